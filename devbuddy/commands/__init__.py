@@ -1,0 +1,1 @@
+"""The chat's slash commands, a module for each topic."""

@@ -1,0 +1,31 @@
+"""What a slash command is, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from devbuddy.session import Session
+    from devbuddy.ui.screen import Screen
+
+
+@dataclass
+class Chat:
+    session: Session
+    screen: Screen
+    commands: dict[str, Command]
+    # Runs a task as if it had been typed.
+    submit: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Command:
+    """`run` gets the text after the name, and raises UserError for bad input."""
+
+    name: str
+    help: str
+    run: Callable[[Chat, str], None]
+    arguments: str = ""
+    complete: Callable[[Chat], Iterable[str]] | None = None

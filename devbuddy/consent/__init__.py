@@ -1,0 +1,1 @@
+"""Deciding what may run: reading a command, modes, rules and secrets."""

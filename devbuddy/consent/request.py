@@ -1,0 +1,56 @@
+"""What a tool asks for, and the answers that it can get."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from devbuddy.events import Proposed
+
+Mode = Literal["ask", "safe", "intent", "all"]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The shell state that decides what a command's words mean."""
+
+    folder: Path
+    root: Path
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # Carried functions and aliases, and carried `shopt` options that differ from a clean bash.
+    defined: frozenset[str] = frozenset()
+    options: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Request:
+    """`text` is the exact command, a file's resolved path, or the name of a set of scripts."""
+
+    kind: Literal["command", "read", "write", "script"]
+    text: str
+    where: Surroundings
+    label: str = ""
+    undo: str = ""
+    preview: str = ""
+
+    def proposal(self) -> Proposed:
+        folder = str(self.where.folder)
+        return Proposed(self.kind, self.text, folder, self.label, self.undo, self.preview)
+
+
+@dataclass(frozen=True)
+class Allow:
+    """`edited` is the command that the user wants run in place of the one proposed."""
+
+    edited: str | None = None
+
+
+@dataclass(frozen=True)
+class Deny:
+    """With a reason the model goes on; without one the turn ends."""
+
+    reason: str = ""
+
+
+# Raises NoUserError when it would have to ask and cannot.
+Approver = Callable[[Request], Allow | Deny]

@@ -1,0 +1,24 @@
+"""Failures that are told in a sentence, and the exit codes that go with them."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    GAVE_UP = 3
+    NEEDS_USER = 4
+    INTERRUPTED = 130
+
+
+class UserError(Exception):
+    """Its text names the cause and the next step, and is shown with no traceback."""
+
+    exit_code = ExitCode.USAGE
+
+
+class NoUserError(UserError):
+    """A question came up, and there is no terminal to ask it on."""
+
+    exit_code = ExitCode.NEEDS_USER

@@ -1,0 +1,198 @@
+"""What happened, as frozen records.
+
+The model's transcript, the window, `--json` and the saved conversation all read this one stream.
+Fields hold only what JSON can.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from devbuddy.errors import ExitCode
+
+
+@dataclass(frozen=True)
+class Event:
+    # Set on a side task, such as a workflow's repair: shown and saved, but not in the chat's memory.
+    aside: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def type_name(cls) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type_name(), **asdict(self)}
+
+
+Emit = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The `Emit` for when nobody is listening."""
+
+
+# These five make up what the model remembers.
+
+
+@dataclass(frozen=True)
+class TaskStarted(Event):
+    text: str
+    attached: str = ""
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    text: str
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class Observed(Event):
+    tool: str
+    argument: str
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    """Something that the model is told between its steps."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Compacted(Event):
+    """The first `dropped` entries gave way to `summary`; output is trimmed in `trimmed` more."""
+
+    dropped: int
+    trimmed: int
+    summary: str = ""
+
+
+# These report progress.
+
+
+@dataclass(frozen=True)
+class Requested(Event):
+    model: str
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    reason: str
+    seconds: float
+    attempt: int
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Used(Event):
+    """The tokens of one request. `cached` is a part of `input`."""
+
+    input: int = 0
+    output: int = 0
+    thinking: int = 0
+    cached: int = 0
+
+
+@dataclass(frozen=True)
+class Malformed(Event):
+    problem: str
+
+
+@dataclass(frozen=True)
+class Said(Event):
+    """The model's explanation, before an action."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class AnswerChunk(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Acted(Event):
+    """The model chose an action. `unasked` is its wish to skip the question, never a permission."""
+
+    tool: str
+    argument: str
+    unasked: bool = False
+
+
+@dataclass(frozen=True)
+class Proposed(Event):
+    """What a tool is about to do, shown once, before any question."""
+
+    kind: str
+    text: str
+    folder: str
+    label: str = ""
+    undo: str = ""
+    preview: str = ""
+
+
+@dataclass(frozen=True)
+class Output(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Ran(Event):
+    """A command ended. `status` is None if it goes on as a job; `folder` is the shell's now."""
+
+    status: int | None
+    seconds: float
+    folder: str
+    note: str = ""
+    changes: str = ""
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    """Slow work, such as a download. `total` is 0 if unknown; an empty label ends it."""
+
+    label: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    text: str
+    level: Literal["info", "success", "warning", "error"] = "info"
+
+
+Status = Literal[
+    "done", "failed", "unusable", "malformed", "limit", "stuck", "budget", "declined",
+    "needs_user", "interrupted",
+]  # fmt: skip
+
+_EXIT_CODES: dict[Status, ExitCode] = {
+    "done": ExitCode.DONE,
+    "failed": ExitCode.FAILED,
+    "unusable": ExitCode.USAGE,
+    "malformed": ExitCode.FAILED,
+    "limit": ExitCode.GAVE_UP,
+    "stuck": ExitCode.GAVE_UP,
+    "budget": ExitCode.GAVE_UP,
+    "declined": ExitCode.NEEDS_USER,
+    "needs_user": ExitCode.NEEDS_USER,
+    "interrupted": ExitCode.INTERRUPTED,
+}
+
+
+@dataclass(frozen=True)
+class TaskEnded(Event):
+    """`reason` says why a task is not done, or what casts doubt on its answer."""
+
+    status: Status
+    answer: str = ""
+    reason: str = ""
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return _EXIT_CODES[self.status]

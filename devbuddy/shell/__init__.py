@@ -1,0 +1,1 @@
+"""Running commands: processes, carried state, output and jobs."""

@@ -1,0 +1,1 @@
+"""The terminal: writing to it, asking on it, and showing events."""

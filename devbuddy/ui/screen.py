@@ -1,0 +1,165 @@
+"""The one way to the user. Whatever text comes in, only colour goes out as a control code."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Literal, TextIO
+
+from devbuddy.errors import NoUserError
+from devbuddy.text import visible
+from devbuddy.ui import terminal
+from devbuddy.ui.spinner import Spinner
+
+Style = Literal["", "bold", "dim", "accent", "success", "warning", "error"]
+Part = str | tuple[Style, str]
+
+
+class Screen:
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self.stream = stream or sys.stdout
+        self.live = self.stream.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "")
+        self.colour = self.live and not os.environ.get("NO_COLOR")
+        self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
+        self._mid_line = False
+
+    @property
+    def width(self) -> int:
+        try:
+            return os.get_terminal_size(self.stream.fileno()).columns or 80
+        except (OSError, ValueError):
+            return 80
+
+    @property
+    def can_ask(self) -> bool:
+        return terminal.keyboard() is not None
+
+    def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
+        """Print a line. Turn `wrap` off for text that will be copied, such as a command."""
+        styled = [("", part) if isinstance(part, str) else part for part in parts]
+        room = self.width - indent if wrap and self.stream.isatty() else sys.maxsize
+        rows = _rows([(style, visible(text)) for style, text in styled], room)
+        painted = ("".join(self.paint(style, text) for style, text in row) for row in rows)
+        self.block("".join(f"{' ' * indent}{row}\n" if row else "\n" for row in painted))
+
+    def markdown(self, text: str) -> None:
+        from devbuddy.ui import formats
+
+        self.block(formats.markdown(text, self))
+
+    def code(self, text: str, language: str = "bash", *, first: str = "  ") -> None:
+        """Print code exactly, with `first` before its first line."""
+        from devbuddy.ui import formats
+
+        self.block(formats.code(text, language, first, self))
+
+    def diff(self, text: str, *, indent: int = 0) -> None:
+        from devbuddy.ui import formats
+
+        self.block(formats.diff(text, indent, self))
+
+    def page(self, lines: list[Part]) -> None:
+        """Print many lines, a screenful at a time if somebody is there to turn the page."""
+        height = os.get_terminal_size(self.stream.fileno()).lines if self.live else 0
+        used = 0
+        for part in lines:
+            style, text = ("", part) if isinstance(part, str) else part
+            for row in text.split("\n"):
+                if 2 < height <= used + 2 and self.can_ask:
+                    self.block(self.paint("dim", self.fit("-- Space: more · a: all · q: stop --")))
+                    key = terminal.read_key()
+                    self.write("\r\x1b[K")
+                    self._mid_line = False
+                    if key in ("q", "\x1b", "\x04", ""):
+                        return
+                    used, height = 0, 0 if key == "a" else height
+                self.line((style, row))
+                used += 1 + len(row) // self.width
+
+    def ask(self, question: str, *, default: str = "", hidden: bool = False) -> str:
+        """Read a line that was typed after the question appeared. Ctrl+D raises EOFError."""
+        if not self.can_ask:
+            raise NoUserError("There is no terminal to ask on. Run it in one, or pass --yes.")
+        from devbuddy.ui.line_input import read_line
+
+        self.block("")
+        return read_line(visible(question), default, hidden)
+
+    def confirm(self, question: str) -> bool:
+        """A bare Enter is no, and anything unclear asks again."""
+        while True:
+            try:
+                answer = self.ask(f"{question} [y]es [N]o: ").strip().lower()
+            except EOFError:
+                return False
+            if answer in ("y", "yes", "n", "no", ""):
+                return answer.startswith("y")
+
+    def busy(self, label: Callable[[], str]) -> None:
+        """Show a spinner until the next thing is printed."""
+        if self.live:
+            if self._mid_line:
+                self.block("")
+            self._spinner.show(label)
+
+    def paint(self, style: Style, text: str) -> str:
+        if not (self.colour and style and text):
+            return text
+        from colorama import Fore
+        from colorama import Style as Weight
+
+        codes = {
+            "bold": Weight.BRIGHT,
+            "dim": Weight.DIM,
+            "accent": Fore.CYAN,
+            "success": Fore.GREEN,
+            "warning": Fore.YELLOW,
+            "error": Fore.RED,
+        }
+        return f"{codes[style]}{text}{Weight.RESET_ALL}"
+
+    def fit(self, text: str) -> str:
+        """Cut a text to one row."""
+        text = visible(" ".join(text.split("\n")))[: self.width * 2]
+        while columns(text) >= self.width > 2:
+            text = text[:-2] + "…"
+        return text
+
+    def block(self, safe: str) -> None:
+        """Write text that is already safe, starting on a fresh line."""
+        self.write("\n" + safe if self._mid_line else safe)
+
+    def write(self, safe: str) -> None:
+        """Write text that is already safe, where the cursor is."""
+        self._spinner.hide()
+        if safe:
+            self._mid_line = not safe.endswith("\n")
+            self._put(safe)
+
+    def _put(self, text: str) -> None:
+        self.stream.write(text)
+        self.stream.flush()
+
+
+def columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcwidth
+
+    return sum(max(wcwidth(character), 0) for character in text)
+
+
+def _rows(parts: list[tuple[Style, str]], room: int) -> Iterator[list[tuple[Style, str]]]:
+    """Break styled text at newlines, and at spaces where it would pass `room` columns."""
+    row: list[tuple[Style, str]] = []
+    used = 0
+    for style, text in parts:
+        for word in re.findall(r"\n| *[^ \n]+| +", text):
+            if word == "\n" or (used and used + columns(word) > room):
+                yield row
+                row, used, word = [], 0, word.lstrip()
+            used += columns(word)
+            if row and row[-1][0] == style:
+                word = row.pop()[1] + word
+            row.append((style, word))
+    yield row

@@ -1,0 +1,1 @@
+"""State-machine workflows: checks run in a fixed order, and the model only repairs."""

@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=100,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+OUTSIDE_SETTINGS = ("DEVBUDDY_", "GEMINI_", "GOOGLE_", "OPENAI_", "OLLAMA_", "XDG_", "GIT_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has an empty home folder, and none of the developer's keys or settings."""
+    folder = tmp_path.resolve() / "home"
+    folder.mkdir()
+    for name in list(os.environ):
+        if name.startswith(OUTSIDE_SETTINGS) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("TERM", "xterm-256color")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
+    return folder
+
+
+@pytest.fixture
+def project(home, monkeypatch):
+    """An empty project, `~/shop`, as the current folder."""
+    folder = home / "shop"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
