@@ -14,7 +14,7 @@ from devbuddy.errors import ExitCode
 
 @dataclass(frozen=True)
 class Event:
-    # Set on a side task, such as a workflow's repair: shown and saved, but not in the chat's memory.
+    # Set on a side task, such as a workflow's repair: shown and saved, but not remembered.
     aside: bool = field(default=False, kw_only=True)
 
     @classmethod

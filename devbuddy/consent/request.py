@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from devbuddy.events import Proposed
+from devbuddy.tool import Observation
 
 Mode = Literal["ask", "safe", "intent", "all"]
 
@@ -54,3 +55,10 @@ class Deny:
 
 # Raises NoUserError when it would have to ask and cannot.
 Approver = Callable[[Request], Allow | Deny]
+
+
+def refusal(denial: Deny) -> Observation:
+    """What the model hears of a no."""
+    if denial.reason:
+        return Observation(f"Refused, so nothing was done. The reason: {denial.reason}")
+    return Observation("The user refused, so nothing was done.", stop="declined")
