@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from devbuddy.errors import ExitCode
+from devbuddy.errors import ExitCode, UserError
 
 
 @dataclass(frozen=True)
@@ -196,3 +196,12 @@ class TaskEnded(Event):
     @property
     def exit_code(self) -> ExitCode:
         return _EXIT_CODES[self.status]
+
+    @classmethod
+    def from_error(cls, error: UserError) -> "TaskEnded":
+        statuses: dict[ExitCode, Status] = {
+            ExitCode.USAGE: "unusable",
+            ExitCode.GAVE_UP: "budget",
+            ExitCode.NEEDS_USER: "needs_user",
+        }
+        return cls(statuses.get(error.exit_code, "failed"), reason=str(error))

@@ -6,7 +6,8 @@ from typing import Self
 from devbuddy.events import Status
 
 # A multi-line action arrives as its argument, a newline, and its body.
-# A tool may have a `usage` attribute: its line in the system prompt.
+# A tool may have `usage`, its line in the system prompt, and `check(argument)`, which raises
+# MalformedError for what may be half an action.
 Tool = Callable[[str], str]
 
 

@@ -1,0 +1,260 @@
+"""The ACT/DONE loop: ask the model, do what it says, tell it what happened, and repeat.
+
+It knows nothing of the screen, consent, undo or any vendor: those arrive as a model, tools and
+`emit`.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+if not __package__:  # imported as `loop`, with the package's own folder on the path
+    sys.path.append(str(Path(__file__).resolve().parent.parent))
+
+from devbuddy import prompts, protocol
+from devbuddy.context import output_budget
+from devbuddy.dialogue import Dialogue
+from devbuddy.errors import NoUserError, UserError
+from devbuddy.events import (
+    Acted,
+    Emit,
+    Malformed,
+    Noted,
+    Notice,
+    Observed,
+    Said,
+    TaskEnded,
+    TaskStarted,
+    ignore,
+)
+from devbuddy.llm import CutOffError, Message, Model
+from devbuddy.meter import Meter
+from devbuddy.protocol import Act, Done, MalformedError
+from devbuddy.text import clip, counted, encodable
+from devbuddy.tool import Observation, Tool
+from devbuddy.watch import STOP_AT, WARN_AT, Watch
+
+MAX_REPAIRS = 2
+
+
+class Agent:
+    """`mask` hides secrets in all that the model is told; `folder` says where commands run."""
+
+    def __init__(
+        self,
+        model: Model,
+        tools: Mapping[str, Tool],
+        *,
+        emit: Emit = ignore,
+        max_steps: int = 30,
+        instructions: str = "",
+        folder: Callable[[], Path] = Path.cwd,
+        mask: Callable[[str], str] = str,
+        meter: Meter | None = None,
+    ) -> None:
+        self.tools = tools
+        self.max_steps = max_steps
+        self._instructions = instructions
+        self._folder = folder
+        self._mask = mask
+        self._watch = Watch()
+        self.dialogue = Dialogue(model, self._setup, emit, meter or Meter())
+        self._record = self.dialogue.record
+
+    @property
+    def model(self) -> Model:
+        return self.dialogue.model
+
+    def run(self, task: str, attached: str = "") -> TaskEnded:
+        """Do a task, remembering the earlier ones."""
+        if self.dialogue.transcript.unanswered:
+            self.note(prompts.UNFINISHED)
+        self._watch = Watch()
+        room = 3 * output_budget(self.model)
+        self._record(TaskStarted(self._safe(task), clip(self._safe(attached), room)))
+        return self.proceed()
+
+    def proceed(self) -> TaskEnded:
+        """Go on with the current task, after the step limit or a failed request."""
+        try:
+            end = self._work()
+        except KeyboardInterrupt:
+            end = TaskEnded("interrupted", reason="Interrupted.")
+        except UserError as error:
+            end = TaskEnded.from_error(error)
+        self._record(end)
+        return end
+
+    def note(self, text: str) -> None:
+        """Tell the model something, along with whatever it is sent next."""
+        self._record(Noted(self._fit(text)))
+
+    def aside(self, extra_tools: Mapping[str, Tool]) -> "Agent":
+        """A fresh agent like this one, whose tasks stay out of this one's memory."""
+        return Agent(
+            self.model,
+            {**self.tools, **extra_tools},
+            emit=lambda event: self.dialogue.emit(replace(event, aside=True)),
+            max_steps=self.max_steps,
+            instructions=self._instructions,
+            folder=self._folder,
+            mask=self._mask,
+            meter=self.dialogue.meter,
+        )
+
+    def _work(self) -> TaskEnded:
+        for steps_left in reversed(range(self.max_steps)):
+            step = self._next_step()
+            if isinstance(step, TaskEnded):
+                return step
+            end = self._act(step) if isinstance(step, Act) else self._finish(step, steps_left)
+            if end:
+                return end
+        return TaskEnded("limit", reason=f"Stopped after {counted(self.max_steps, 'step')}.")
+
+    def _next_step(self) -> Act | Done | TaskEnded:
+        """Ask until the reply is well formed. Nothing of a malformed one is run."""
+        text = ""
+        for _ in range(1 + MAX_REPAIRS):
+            try:
+                reply = self.dialogue.next_reply()
+            except CutOffError:
+                problem = "the reply was cut off; make it shorter"
+            else:
+                text = reply.text
+                try:
+                    step = self._parse(text)
+                except MalformedError as error:
+                    problem = str(error)
+                    self._record(replace(reply, text=clip(text, 2000)))
+                else:
+                    self._record(replace(reply, text=step.kept))
+                    return step
+            self._record(Malformed(problem))
+            self.note(prompts.repair(problem))
+        reason = f"Nothing was run, as {problem.partition(';')[0]}. Try rewording the task."
+        return TaskEnded("malformed", text, reason)
+
+    def _parse(self, reply: str) -> Act | Done:
+        step = protocol.parse(reply)
+        if isinstance(step, Act) and (check := getattr(self.tools.get(step.tool), "check", None)):
+            check(step.argument)
+        return step
+
+    def _act(self, act: Act) -> TaskEnded | None:
+        if act.prose:
+            self._record(Said(act.prose))
+        self._record(Acted(act.tool, act.argument, act.unasked))
+        result = Observation(prompts.INTERRUPTED)
+        try:
+            result = self._call(act)
+        finally:
+            # Every action has its observation, so that the transcript is valid after Ctrl+C.
+            seen = Observed(act.tool, act.argument, self._fit(result), result.failed)
+            self._record(seen)
+        if result.stop:
+            return TaskEnded(result.stop, reason=_STOP_REASONS.get(result.stop, str(result)))
+        return self._check_progress(seen)
+
+    def _call(self, act: Act) -> Observation:
+        if act.tool not in self.tools:
+            self._record(Notice(f"The model asked for an unknown tool, {act.tool}.", "warning"))
+            return Observation(prompts.unknown_tool(act.tool, self.tools), failed=True)
+        try:
+            result = self.tools[act.tool](act.argument)
+        except NoUserError as error:
+            return Observation(f"Nothing was run. {error}", stop="needs_user")
+        except Exception as error:
+            self._record(Notice(f"{act.tool} failed: {error}", "warning"))
+            return Observation(f"error: {type(error).__name__}: {error}", failed=True)
+        return result if isinstance(result, Observation) else Observation(str(result))
+
+    def _check_progress(self, seen: Observed) -> TaskEnded | None:
+        repeats = self._watch.count(seen)
+        if repeats >= STOP_AT:
+            reason = "Stopped: the model keeps repeating an action, with the same result."
+            return TaskEnded("stuck", reason=f"{reason} Give it a hint.")
+        if repeats >= WARN_AT:
+            self._record(Notice("Same action, same result. The model is warned.", "warning"))
+            self.note(prompts.REPEATED)
+        return None
+
+    def _finish(self, done: Done, steps_left: int) -> TaskEnded | None:
+        doubt = self._watch.doubt
+        if steps_left and self._watch.should_challenge(done.answer):
+            self._record(Notice(f"{doubt}, so the model is asked to think again.", "warning"))
+            self.note(prompts.DOUBT)
+            return None
+        return TaskEnded("done", done.answer, doubt and f"{doubt}.")
+
+    def _setup(self, model: Model) -> tuple[str, list[Message]]:
+        instructions = clip(self._safe(self._instructions), 2 * output_budget(model))
+        return prompts.chat_setup(self.tools, self._folder(), instructions, model.context_tokens)
+
+    def _safe(self, text: str) -> str:
+        return self._mask(encodable(text))
+
+    def _fit(self, text: str) -> str:
+        # Tools that cut their own output keep within the budget; this is for those that do not.
+        return clip(self._safe(text), output_budget(self.model) * 9 // 8)
+
+
+_STOP_REASONS = {"declined": "Not run.", "interrupted": "Interrupted."}
+
+
+class Asker(Protocol):
+    def ask(self, prompt: str) -> str: ...
+
+
+def build_prompt(task: str, history: Sequence[str]) -> str:
+    lines = [f"Задача: {task}"]
+    if history:
+        lines += ["Наблюдения:", *(f"- {item}" for item in history)]
+    lines.append("Ответь ровно одной строкой: ACT: <инструмент> <аргумент> или DONE: <ответ>")
+    return "\n".join(lines)
+
+
+def run_agent(llm: Asker, tools: Mapping[str, Tool], task: str, max_steps: int = 5) -> str:
+    """Do one task with the one-line protocol, asking `llm` at most `max_steps` times."""
+    end = _OneLineAgent(llm, tools, task, max_steps)._work()
+    if end.status == "interrupted":
+        raise KeyboardInterrupt
+    if end.status == "limit":
+        return f"ЛИМИТ ШАГОВ ({max_steps})"
+    return end.answer if end.status == "done" else end.reason
+
+
+class _OneLineAgent(Agent):
+    """The same loop with one prompt for each step, and no repairs, warnings or second thoughts."""
+
+    def __init__(self, llm: Asker, tools: Mapping[str, Tool], task: str, max_steps: int) -> None:
+        self._history: list[str] = []
+        model = _OneChunkModel(lambda: llm.ask(build_prompt(task, self._history)))
+        super().__init__(model, tools, max_steps=max_steps)
+
+    def _next_step(self) -> Act | Done:
+        return protocol.parse_strict("".join(map(str, self.model.stream("", []))))
+
+    def _call(self, act: Act) -> Observation:
+        result = super()._call(act)
+        if act.tool in self.tools:
+            self._history.append(f"{act.tool}({act.argument}) -> {result}")
+        else:
+            self._history.append(f"ошибка: неизвестный инструмент {act.tool}")
+        return result
+
+    def _check_progress(self, seen: Observed) -> None:
+        return None
+
+
+class _OneChunkModel:
+    name = "ask"
+    context_tokens = 1_000_000
+
+    def __init__(self, ask: Callable[[], str]) -> None:
+        self._ask = ask
+
+    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[str]:
+        yield self._ask()

@@ -1,0 +1,53 @@
+"""Noticing when a task goes in circles, or claims more than its last step showed."""
+
+import re
+from collections import Counter
+
+from devbuddy.events import Observed
+from devbuddy.text import headline
+
+WARN_AT, STOP_AT = 2, 4
+
+# Only saves a request: an answer that follows a failure is flagged on the screen whatever it says.
+_ADMISSION = re.compile(
+    r"\b(?<!\d )(?<!none )(?<!nothing )(?<!longer )(?:failed|fails|timed out)\b"
+    r"|\b(?:could ?n[o']t|can ?not|can't|unable|does ?n[o']t exist|not found|no such)\b"
+    r"|не удал[оа]сь|не найден|не существует|失败|无法|不存在|找不到",
+    re.IGNORECASE,
+)
+_SUCCESS = re.compile(r"\b(?:succe\w+|pass\w*|fixed|now)\b|успешно|成功", re.IGNORECASE)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._repeats: Counter[int] = Counter()
+        self._last: Observed | None = None
+        self._challenged = False
+
+    def count(self, step: Observed) -> int:
+        """How often this action has had this result, with nothing new in between."""
+        self._last = step
+        self._challenged = self._challenged and step.failed
+        key = hash(step)
+        if key not in self._seen:
+            self._seen.add(key)
+            self._repeats.clear()
+        self._repeats[key] += 1
+        return self._repeats[key]
+
+    @property
+    def doubt(self) -> str:
+        if not (self._last and self._last.failed):
+            return ""
+        noun = "command" if self._last.tool == "bash" else "action"
+        result = headline(self._last.text.partition("\n")[0])
+        return f"The last {noun} failed ({result})"
+
+    def should_challenge(self, answer: str) -> bool:
+        """Once for a run of failures, unless the answer owns up to them."""
+        owns_up = _ADMISSION.search(answer) and not _SUCCESS.search(answer)
+        if not self.doubt or self._challenged or owns_up:
+            return False
+        self._challenged = True
+        return True
