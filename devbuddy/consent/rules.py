@@ -1,0 +1,172 @@
+"""The user's standing answers: where they are kept, and how they are read and changed."""
+
+import fcntl
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from devbuddy import paths
+from devbuddy.errors import UserError
+from devbuddy.files import read_text, write_atomic
+from devbuddy.text import exact, headline
+
+Verdict = Literal["allow", "deny"]
+Scope = Literal["run", "project", "user"]
+
+SCOPES: dict[Scope, str] = {"run": "this run", "project": "this project", "user": "every project"}
+_VERDICTS: tuple[Verdict, ...] = ("deny", "allow")
+_VERSION = 1
+_NEW_FILE = f"# Rules of devbuddy. Edit them here, or with /rules.\nversion = {_VERSION}\n"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`text` is a command's first words; with a `folder`, it is one exact command run there."""
+
+    verdict: Verdict
+    text: str
+    folder: Path | None = None
+
+    @property
+    def words(self) -> list[str]:
+        return shlex.split(self.text)
+
+    def __str__(self) -> str:
+        if self.folder:
+            return f"exactly `{exact(self.text)}` in {paths.shorten(self.folder)}"
+        return f"`{exact(self.text)} …`"
+
+
+def prefix_rule(verdict: Verdict, text: str) -> Rule:
+    """A rule from typed words. Raises ValueError, with the reason, if they cannot be one."""
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise ValueError("has an open quote") from None
+    if words[-1:] in (["*"], ["…"], ["..."]):
+        words.pop()
+    if len(words) == 1 and " " in words[0].strip():
+        return prefix_rule(verdict, words[0])
+    if not words or not words[0]:
+        raise ValueError("names no program")
+    if any(set(word) <= set("();<>|&") or set(word) & set("*$`") for word in words):
+        raise ValueError("must be one program and its first words, with no operator or wildcard")
+    return Rule(verdict, shlex.join(words))
+
+
+class Rules:
+    """The files are read afresh each time, so an edit or another devbuddy counts at once."""
+
+    def __init__(self, root: Path) -> None:
+        self.files: dict[Scope, Path] = {
+            "project": paths.project_data_dir(root) / "rules.toml",
+            "user": paths.config_dir() / "rules.toml",
+        }
+        self._for_run: list[Rule] = []
+
+    def listed(self) -> list[tuple[Scope, Rule]]:
+        """Raises UserError if a file is broken: its deny rules must not be passed over."""
+        found: list[tuple[Scope, Rule]] = [("run", rule) for rule in self._for_run]
+        return found + [(scope, rule) for scope, path in self.files.items() for rule in _load(path)]
+
+    def add(self, rule: Rule, scope: Scope) -> None:
+        if scope == "run":
+            self._for_run += [] if rule in self._for_run else [rule]
+            return
+        with _editing(self.files[scope]) as document:
+            if rule not in _load(self.files[scope]):
+                entries = document.setdefault(rule.verdict, [])
+                entries.append(_entry(rule))
+                entries.multiline(True)
+
+    def remove(self, rule: Rule, scope: Scope) -> None:
+        if scope == "run":
+            self._for_run.remove(rule)
+            return
+        with _editing(self.files[scope]) as document:
+            entries = document.get(rule.verdict, [])
+            for index in reversed(range(len(entries))):
+                if _rule(rule.verdict, entries[index]) == rule:
+                    del entries[index]
+
+
+def _load(path: Path) -> list[Rule]:
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    import tomllib
+
+    try:
+        return _rules_in(tomllib.loads(read_text(path)))
+    except ValueError as error:
+        raise UserError(
+            f"The rules in {paths.shorten(path)} cannot be used: {error}. "
+            "Nothing runs until you mend or remove that file."
+        ) from error
+
+
+def _rules_in(table: dict[str, Any]) -> list[Rule]:
+    version = table.get("version", _VERSION)
+    if not isinstance(version, int) or version < 1:
+        raise ValueError(f"`version` must be {_VERSION}")
+    if version > _VERSION:
+        raise ValueError(f"they are of version {version}, which needs a newer devbuddy")
+    if strange := table.keys() - {"version", *_VERDICTS}:
+        raise ValueError(f"`{min(strange)}` is not one of version, allow and deny")
+    for verdict in _VERDICTS:
+        if not isinstance(table.get(verdict, []), list):
+            raise ValueError(f'`{verdict}` must be a list, as in {verdict} = ["git push"]')
+    return [_rule(verdict, entry) for verdict in _VERDICTS for entry in table.get(verdict, [])]
+
+
+def _rule(verdict: Verdict, entry: object) -> Rule:
+    match entry:
+        case str():
+            try:
+                return prefix_rule(verdict, str(entry))
+            except ValueError as error:
+                raise ValueError(f"the rule `{headline(entry)}` {error}") from None
+        case {"exactly": str(text), "folder": str(folder)} if verdict == "allow":
+            return Rule(verdict, str(text), Path(os.path.expanduser(folder)))
+    raise ValueError(f'`{headline(str(entry))}` under `{verdict}` is not a rule, like "git push"')
+
+
+def _entry(rule: Rule) -> object:
+    import tomlkit
+
+    if rule.folder is None:
+        return rule.text
+    entry = tomlkit.inline_table()
+    entry.update(exactly=rule.text, folder=str(rule.folder))
+    return entry
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    """Change a file under a lock, keeping the user's comments."""
+    import tomllib
+
+    import tomlkit
+
+    try:
+        with open(paths.make_private(path.parent) / "rules.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _load(path)  # A broken or newer file is left alone.
+            document = tomlkit.parse(read_text(path) if path.exists() else _NEW_FILE)
+            yield document
+            text = tomlkit.dumps(document)
+            tomllib.loads(text)
+            write_atomic(path.resolve(), text.encode())
+    except OSError as error:
+        raise UserError(f"Cannot save {path}: {error.strerror}. Check the folder.") from error
+    except ValueError as error:
+        raise UserError(f"{path} cannot hold that rule ({error}). Keep it for this run.") from error

@@ -1,0 +1,73 @@
+"""Telling a secret's name and value from the code that merely handles one."""
+
+import re
+
+_PARTS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+_PASSWORDS = ("password", "passwd", "passphrase", "secret", "apikey", "secretkey", "privatekey")
+_SHORT_PASSWORDS = {"pass", "pwd", "pw"}
+_TOKENS = {"token", "authtoken", "auth", "credential", "credentials", "pat"}
+_KEY_KINDS = {
+    "api", "access", "account", "app", "auth", "client", "encryption", "license", "master",
+    "private", "secret", "signing",
+}  # fmt: skip
+# A name with one of these says something about a secret, or is no secret at all.
+_FIRST_WORDS = {"max", "min", "num", "is", "has", "use", "no", "show", "first", "last", "next"}
+_LAST_WORDS = {
+    "file", "path", "dir", "url", "uri", "endpoint", "host", "port", "sock", "id", "name", "user",
+    "username", "type", "method", "mode", "length", "len", "size", "count", "limit", "ttl",
+    "timeout", "expiry", "minutes", "seconds", "days", "env", "var", "header", "field", "prefix",
+    "pattern", "regex", "re", "prompt", "label", "error", "enabled", "required", "provider",
+}  # fmt: skip
+_PLAIN_KEYS = {"public", "pub", "primary", "foreign", "sort", "partition", "cache", "gpg"}
+_NO_VALUE = {
+    "true", "false", "yes", "no", "on", "off", "none", "null", "nil", "undefined", "0", "1",
+    "str", "string", "bytes", "int", "bool", "boolean", "number", "any", "text", "required",
+    "optional", "read", "write", "inherit",
+}  # fmt: skip
+# A variable, a template's slot or a path stands where the secret would.
+_REFERENCE = (
+    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\{.*\}|\{\{.*|<.*>|%\(?\w*\)?s|\*+|\.{3}|[|>][+-]?"
+    r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*"
+)
+
+
+def names_secret(name: str) -> bool:
+    """Whether a variable or field of this name is likely to hold a secret."""
+    parts = _parts(name)
+    if not parts or parts == ["pwd"] or parts[-1] in _LAST_WORDS or parts[0] in _FIRST_WORDS:
+        return False
+    # Variables are qualified at either end (DB_PASSWORD_PROD); names in code end with their noun.
+    nouns = parts if name.isupper() else parts[-1:]
+    if any(noun.endswith(_PASSWORDS) or noun in _TOKENS for noun in nouns):
+        return True
+    if "key" in nouns and len(parts) > 1 and _PLAIN_KEYS.isdisjoint(parts):
+        return name.isupper() or parts[-2] in _KEY_KINDS
+    return (parts[-1] in _SHORT_PASSWORDS and len(parts) > 1) or parts[:2] == ["secret", "key"]
+
+
+def is_secret_value(name: str, value: str) -> bool:
+    """Whether a literal that is given to a secret's name is the secret itself."""
+    if not value.strip() or value.lower() in _NO_VALUE or re.fullmatch(_REFERENCE, value):
+        return False
+    parts = _parts(name)
+    if " " in value and parts[-1] in value.lower():
+        return False  # A message, such as "Wrong password".
+    if parts[-1] in ("token", "auth", "key", "pass") and not _is_credential(name, parts):
+        return looks_random(value)
+    return True
+
+
+def looks_random(value: str) -> bool:
+    if len(value) < 8 or " " in value:
+        return False
+    return bool(re.search(r"\d", value)) or (len(value) >= 20 and value.isalpha())
+
+
+def _is_credential(name: str, parts: list[str]) -> bool:
+    """Parsers have tokens too, and dictionaries have keys."""
+    kinds = _KEY_KINDS | {"refresh", "bearer", "bot", "github", "db"}
+    return name.isupper() or not kinds.isdisjoint(parts[:-1])
+
+
+def _parts(name: str) -> list[str]:
+    return [part.lower() for part in re.findall(_PARTS, name)]
