@@ -36,9 +36,8 @@ class Screen:
 
     def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
         """Print a line. Turn `wrap` off for text that will be copied, such as a command."""
-        styled = [("", part) if isinstance(part, str) else part for part in parts]
         room = self.width - indent if wrap and self.stream.isatty() else sys.maxsize
-        rows = _rows([(style, visible(text)) for style, text in styled], room)
+        rows = _rows([(style, visible(text)) for style, text in map(_styled, parts)], room)
         painted = ("".join(self.paint(style, text) for style, text in row) for row in rows)
         self.block("".join(f"{' ' * indent}{row}\n" if row else "\n" for row in painted))
 
@@ -62,8 +61,7 @@ class Screen:
         """Print many lines, a screenful at a time if somebody is there to turn the page."""
         height = os.get_terminal_size(self.stream.fileno()).lines if self.live else 0
         used = 0
-        for part in lines:
-            style, text = ("", part) if isinstance(part, str) else part
+        for style, text in map(_styled, lines):
             for row in text.split("\n"):
                 if 2 < height <= used + 2 and self.can_ask:
                     self.block(self.paint("dim", self.fit("-- Space: more · a: all · q: stop --")))
@@ -147,6 +145,10 @@ def columns(text: str) -> int:
     from wcwidth import wcwidth
 
     return sum(max(wcwidth(character), 0) for character in text)
+
+
+def _styled(part: Part) -> tuple[Style, str]:
+    return ("", part) if isinstance(part, str) else part
 
 
 def _rows(parts: list[tuple[Style, str]], room: int) -> Iterator[list[tuple[Style, str]]]:

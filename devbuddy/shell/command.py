@@ -1,0 +1,163 @@
+"""One command, from its start to its exit, its timeout, Ctrl+C or the background."""
+
+import os
+import select
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from devbuddy.shell.jobs import Job, Jobs, Stream
+from devbuddy.shell.output import Capture, Live
+from devbuddy.shell.process import TICK, Process
+from devbuddy.shell.tty import PrivateTerminal
+
+Choice = Literal["wait", "background", "stop"]
+OnTimeout = Callable[[float], Choice]
+Ending = Literal["exit", "timeout", "interrupt", "background"]
+
+# What only looks like a prompt must not stop the clock for ever.
+_LONGEST_PROMPT = 600
+_LARGEST_STATE = 32 << 20
+_STATE_DESCRIPTOR = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    """`status` is as bash reports it: 128+N after signal N. It is None in the background."""
+
+    ending: Ending
+    status: int | None
+    seconds: float
+    output: Capture
+    job: Job | None
+
+
+class Command:
+    """Leaving the `with` block ends it, unless it has exited or gone to the background.
+
+    With no `show`, the terminal takes all output, and the user sees it as it is.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        jobs: Jobs,
+        terminal: PrivateTerminal | None,
+        show: Callable[[str], None] | None,
+    ) -> None:
+        self.text = text
+        self._jobs = jobs
+        self._terminal = terminal
+        self._live = Live(show) if show else None
+        self._process = Process()
+        self._output = Stream()
+        self._dump = bytearray()
+        self._ending: Ending = "exit"
+        self._in_front = True
+        self._started = time.monotonic()
+        self._seconds = 0.0
+
+    @property
+    def dump(self) -> bytes:
+        return bytes(self._dump)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def start(
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        script: Callable[[int], bytes],
+    ) -> None:
+        output = self._process.pipe(self._on_output)
+        channel = self._process.pipe(self._on_dump, lowest=_STATE_DESCRIPTOR)
+        if self._terminal and not self._live:
+            self._process.adopt(os.dup(self._terminal.master), self._on_terminal_output)
+        self._process.start(argv, folder, environment, (output, output), script(channel))
+
+    def wait(self, timeout: float, on_timeout: OnTimeout | None) -> None:
+        while not self._wait_for(timeout):
+            choice = on_timeout(time.monotonic() - self._started) if on_timeout else "stop"
+            if choice != "wait" and self._process.status is None:
+                self._ending = "timeout" if choice == "stop" else "background"
+                return
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> bool:
+        interrupted = kind is KeyboardInterrupt
+        if interrupted:
+            self._ending = "interrupt"
+        self._seconds = time.monotonic() - self._started
+        try:
+            if self._process.pid and (kind or self._ending == "timeout"):
+                self._process.end()
+        finally:
+            self._let_go()
+        return interrupted
+
+    def result(self, look_for_job: bool) -> Result:
+        output, status, job = self._output.take(), self._process.status, None
+        if self._ending == "background":
+            status, job = None, self._jobs.add(self.text, self._process, self._output)
+        elif self._process.pid and (look_for_job or self._process.may_live_on()):
+            if self._process.survivors():
+                job = self._jobs.add(self.text, self._process, self._output)
+            else:
+                self._process.detach()
+        if status is not None and status < 0:
+            status = 128 - status
+        return Result(self._ending, status, self._seconds, output, job)
+
+    def _wait_for(self, timeout: float) -> bool:
+        terminal, patience = self._terminal, float(_LONGEST_PROMPT)
+        while self._process.status is None and timeout > 0:
+            began, also = time.monotonic(), {}
+            if terminal:
+                also = terminal.key_source() | (
+                    {terminal.master: terminal.relay} if self._live else {}
+                )
+            busy = self._process.pump(TICK, also)
+            if self._live:
+                self._live.tick()
+            elif terminal:
+                terminal.follow_size()
+            if not busy and patience > 0 and terminal and terminal.prompting:
+                patience -= time.monotonic() - began
+            else:
+                timeout -= time.monotonic() - began
+        return self._process.status is not None
+
+    def _let_go(self) -> None:
+        terminal = self._terminal
+        if terminal:
+            if self._live and select.select([terminal.master], [], [], 0)[0]:
+                terminal.relay()
+            os.close(terminal.slave)
+        try:
+            if self._process.pid:
+                self._process.drain()
+        finally:
+            self._in_front = False
+            if terminal:
+                os.close(terminal.master)
+        if self._live:
+            self._live.close()
+
+    def _on_output(self, data: bytes) -> None:
+        self._output.feed(data)
+        if self._in_front and self._live:
+            self._live.feed(data)
+            if self._terminal:
+                self._terminal.saw_output(data)
+
+    def _on_terminal_output(self, data: bytes) -> None:
+        self._output.feed(self._terminal.outside_full_screen(data) if self._terminal else data)
+        if self._in_front and self._terminal:
+            self._terminal.user.show(data)
+
+    def _on_dump(self, data: bytes) -> None:
+        if len(self._dump) < _LARGEST_STATE:
+            self._dump += data

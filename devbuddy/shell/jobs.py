@@ -1,0 +1,79 @@
+"""Commands that go on in the background."""
+
+import threading
+import time
+
+from devbuddy.errors import UserError
+from devbuddy.shell.output import Capture, readable
+from devbuddy.shell.process import Process
+from devbuddy.text import headline
+
+
+class Stream:
+    """A command's output, which can be taken in instalments while a thread still feeds it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._unread = Capture()
+        self._recent = b""
+
+    def feed(self, data: bytes) -> None:
+        with self._lock:
+            self._unread.feed(data)
+            self._recent = (self._recent + data[-4000:])[-4000:]
+
+    def take(self) -> Capture:
+        with self._lock:
+            taken, self._unread = self._unread, Capture()
+        return taken
+
+    def last_lines(self, count: int) -> list[str]:
+        return readable(self._recent).splitlines()[-count:]
+
+
+class Job:
+    def __init__(self, number: int, command: str, process: Process, output: Stream) -> None:
+        self.number = number
+        self.command = command
+        self.process = process
+        self.output = output
+        # With `cmd &`, bash has gone already, and the job's own status with it.
+        self._has_status = process.status is None
+        self._started = time.monotonic()
+        self._ending = ""
+        process.detach()
+
+    @property
+    def running(self) -> bool:
+        if not self._ending and self.process.status is not None and not self.process.survivors():
+            self._ending = f"ended, exit {self.process.status}" if self._has_status else "ended"
+        return not self._ending
+
+    def describe(self) -> str:
+        age = time.monotonic() - self._started
+        state = f"running for {age:.0f} s" if self.running else self._ending
+        return f"job {self.number} ({state}): {headline(self.command)}"
+
+    def wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.running and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        if self.running:
+            self.process.end()
+            if not self.process.survivors():
+                self._ending = "stopped"
+
+
+class Jobs(list[Job]):
+    def add(self, command: str, process: Process, output: Stream) -> Job:
+        self.append(Job(len(self) + 1, command, process, output))
+        return self[-1]
+
+    def find(self, number: str) -> Job:
+        for job in self:
+            if str(job.number) == number.lstrip("%#"):
+                return job
+        known = f"Give a number from 1 to {len(self)}." if self else "None has been started."
+        raise UserError(f"There is no job {number or 'number'}. {known}")

@@ -1,0 +1,180 @@
+"""A command's output: kept in flat memory for the model, and thinned for the screen."""
+
+import codecs
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from devbuddy.text import clip, plain, size
+
+_HEAD_SIZE = 4 << 20
+_TAIL_SIZE = 1 << 18
+_PIECE_SIZE = 1 << 18
+_SAMPLE_SIZE = 4096
+
+_NOT_TEXT = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_OVERSTRUCK = re.compile(".\x08")
+_HALF_A_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]{0,500}|[ -/]*)\Z")
+
+Mask = Callable[[str], str]
+
+
+def readable(data: bytes) -> str:
+    """What a terminal would be left showing: no codes, and only the last frame of each line."""
+    text = data.decode(errors="replace").replace("\0", "\n")
+    if "\x08" in text:
+        text = _OVERSTRUCK.sub("", text)
+    if "\r" not in text:
+        return plain(text)
+    return "\n".join(_last_frame(line) for line in text.split("\n"))
+
+
+def _last_frame(line: str) -> str:
+    return next((frame for frame in map(plain, reversed(line.split("\r"))) if frame), "")
+
+
+def _is_binary(sample: bytes) -> bool:
+    text = sample.decode(errors="replace")
+    return len(text) >= 32 and len(_NOT_TEXT.findall(text)) > len(text) * 0.3
+
+
+class Capture:
+    """Keeps the head and the true tail of a stream, and counts what lies between."""
+
+    def __init__(self, forward: Callable[[bytes], None] | None = None) -> None:
+        self.total = 0
+        self._forward = forward
+        self._head = bytearray()
+        self._tail: deque[bytes] = deque()
+        self._tail_size = 0
+
+    def feed(self, data: bytes) -> None:
+        self.total += len(data)
+        if len(self._head) < _HEAD_SIZE:
+            self._head += data
+        else:
+            self._tail.append(data)
+            self._tail_size += len(data)
+            while self._tail_size - len(self._tail[0]) >= _TAIL_SIZE:
+                self._tail_size -= len(self._tail.popleft())
+        if self._forward:
+            self._forward(data)
+
+    def text(
+        self, limit: int, mask: Mask = str, log: Callable[[Iterator[str]], str] | None = None
+    ) -> str:
+        """About `limit` bytes of plain text. If more came, `log` stores it and says where."""
+        window = max(limit, _PIECE_SIZE // 4)
+        first, last = bytes(self._head[: 2 * window]), self._last(window)
+        if _is_binary(first[:_SAMPLE_SIZE]) or _is_binary(last[-_SAMPLE_SIZE:]):
+            return mask(_binary_summary(first, last, self.total))
+        # Secrets are masked before the cut, which could leave half of one unrecognisable.
+        if self.total <= 2 * window:
+            text, total = mask(readable(first)), None
+        else:
+            text = f"{mask(readable(first[:window]))}\n{mask(readable(last))}"
+            total = self.total
+        if len(text.encode()) <= limit:
+            return text if total is None or b"\r" in last else f"{text}\n[of {size(total)}]"
+        hint = log(map(mask, self._pieces())) if log else ""
+        return clip(text, limit, hint=hint, total=total)
+
+    def _last(self, count: int) -> bytes:
+        return (bytes(self._head[-count:]) + b"".join(self._tail))[-count:]
+
+    def _pieces(self) -> Iterator[str]:
+        start = 0
+        while start < len(self._head):
+            end = self._head.rfind(b"\n", start, start + _PIECE_SIZE) + 1 or start + _PIECE_SIZE
+            yield readable(bytes(self._head[start:end]))
+            start = end
+        if lost := self.total - len(self._head) - self._tail_size:
+            yield f"\n[... {lost:,} bytes are not in this log ...]\n"
+        yield readable(b"".join(self._tail))
+
+
+def _binary_summary(first: bytes, last: bytes, total: int) -> str:
+    """Lines of text before and after the binary part are kept: one may be an error."""
+    before = _NOT_TEXT.split(first[:1000].decode(errors="replace"))[0].rpartition("\n")[0]
+    after = _NOT_TEXT.split(last[-1000:].decode(errors="replace"))[-1]
+    summary = f"[binary output, {total:,} bytes; try file, strings or xxd]"
+    return plain(f"{before}\n{summary}\n{after if after.endswith(chr(10)) else ''}").strip()
+
+
+class Live:
+    """Passes output on as it comes, with colour as its only code. A flood is thinned to samples."""
+
+    _BURST = 40
+    _LINES_A_SECOND = 20
+    _LINE_SIZE = 200
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._half_code = ""
+        self._allowance = float(self._BURST)
+        self._fed_at = self._sampled_at = time.monotonic()
+        self._interval = 1.0
+        self._held = 0
+        self._recent = b""
+        self._mid_line = False
+
+    def feed(self, data: bytes) -> None:
+        now = time.monotonic()
+        if not self._held:
+            earned = (now - self._fed_at) * self._LINES_A_SECOND
+            self._allowance = min(self._allowance + earned, self._BURST)
+            self._sampled_at = now
+            shown = 0 if _is_binary(data[:_SAMPLE_SIZE]) else self._affordable(data)
+            self._pass_on(data[:shown])
+            data = data[shown:]
+        self._fed_at = now
+        self._held += len(data)
+        self._recent = (self._recent + data[-2000:])[-2000:]
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if self._held and now - self._fed_at > 0.3:
+            self.close()
+        elif self._held and now - self._sampled_at > self._interval:
+            self._sample(1)
+            self._allowance, self._interval = 0, self._interval * 1.5
+
+    def close(self) -> None:
+        if self._held:
+            self._sample(10)
+
+    def _affordable(self, data: bytes) -> int:
+        end = 0
+        while end < len(data) and self._allowance > 0:
+            stop = min(end + self._LINE_SIZE, len(data))
+            newline = data.find(b"\n", end, stop)
+            self._allowance -= 1 if newline >= 0 else (stop - end) / self._LINE_SIZE
+            end = newline + 1 or stop
+        return end
+
+    def _sample(self, lines: int) -> None:
+        last = b"".join(self._recent.splitlines(keepends=True)[-lines:])
+        if binary := _is_binary(self._recent):
+            last = b""
+        elif b"\r" in last.replace(b"\r\n", b""):
+            # A progress bar: the next frame replaces what is there.
+            last = b"\r" + last
+        if (skipped := self._held - len(last)) > 0 and not last.startswith(b"\r"):
+            self._decoder.reset()
+            self._half_code = ""
+            note = f"[{size(skipped)} {'of binary output ' if binary else ''}not shown]\n"
+            self._show("\n" + note if self._mid_line else note)
+            self._mid_line = False
+        self._pass_on(last)
+        self._held, self._recent = 0, b""
+
+    def _pass_on(self, data: bytes) -> None:
+        text = self._half_code + self._decoder.decode(data).replace("\0", "\n")
+        half = _HALF_A_CODE.search(text)
+        self._half_code = half[0] if half else ""
+        frames = text.removesuffix(self._half_code).split("\r")
+        if text := "\r".join(plain(frame, keep_colour=True) for frame in frames):
+            self._mid_line = not text.endswith("\n")
+            self._show(text)

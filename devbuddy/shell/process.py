@@ -1,0 +1,246 @@
+"""The one way in which a program is started, read and ended."""
+
+import atexit
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from devbuddy.shell.output import Capture, Live
+
+# Inherited by all descendants, so that even a daemon can be found and ended.
+TAG_VARIABLE = "DEVBUDDY_TAGS"
+MODEL_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY")
+
+TICK = 0.1
+_GRACE = 1.0
+_READ_SIZE = 1 << 16
+
+Reader = Callable[[bytes], None]
+
+
+def child_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in MODEL_KEYS}
+
+
+def new_tag() -> str:
+    return os.urandom(8).hex()
+
+
+class Process:
+    """A program in a session of its own, so it has no way to the user's terminal."""
+
+    def __init__(self, tag: str | None = None) -> None:
+        self.tag = tag or new_tag()
+        self.status: int | None = None
+        self.pid = 0
+        self._readers: dict[int, Reader] = {}
+        self._child_ends: list[int] = []
+
+    def pipe(self, reader: Reader, *, lowest: int = 0) -> int:
+        """A descriptor for the program to write to. `lowest` keeps it out of a script's way."""
+        ours, theirs = os.pipe()
+        self._child_ends.append(fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, lowest))
+        os.close(theirs)
+        self.adopt(ours, reader)
+        return self._child_ends[-1]
+
+    def adopt(self, descriptor: int, reader: Reader) -> None:
+        """Read a descriptor to its end, and close it then."""
+        self._readers[descriptor] = reader
+
+    def start(
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        outputs: tuple[int, int],
+        feed: bytes | None = None,
+    ) -> None:
+        tags = f"{environment.get(TAG_VARIABLE, '')} {self.tag}".strip()
+        # Finishing is the program's exit, not its output's end: a background child holds that open.
+        exited, exit_signal = os.pipe()
+        self._readers[exited] = lambda data: None
+        try:
+            child = subprocess.Popen(
+                argv,
+                cwd=folder,
+                env={**environment, TAG_VARIABLE: tags},
+                stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
+                stdout=outputs[0],
+                stderr=outputs[1],
+                pass_fds=[end for end in self._child_ends if end not in outputs],
+                start_new_session=True,
+            )
+        except BaseException:
+            for descriptor in (exit_signal, *self._readers):
+                os.close(descriptor)
+            raise
+        finally:
+            for end in self._child_ends:
+                os.close(end)
+        self.pid = child.pid
+
+        def wait() -> None:
+            if child.stdin and feed is not None:
+                with suppress(BrokenPipeError), child.stdin:
+                    child.stdin.write(feed)
+            self.status = child.wait()
+            os.close(exit_signal)
+
+        threading.Thread(target=wait, daemon=True).start()
+
+    def pump(self, seconds: float, also: Mapping[int, Callable[[], None]] | None = None) -> bool:
+        """Wait for output or the exit and pass on what came; `also` are others' descriptors."""
+        also = also or {}
+        ready = select.select([*self._readers, *also], [], [], seconds)[0]
+        for descriptor in ready:
+            if descriptor in also:
+                also[descriptor]()
+            elif data := read(descriptor):
+                self._readers[descriptor](data)
+            else:
+                del self._readers[descriptor]
+                os.close(descriptor)
+        return bool(ready)
+
+    def drain(self) -> None:
+        """Collect the last output, without waiting for a child that lives on."""
+        deadline = time.monotonic() + 0.05
+        while self._readers and (left := deadline - time.monotonic()) > 0:
+            self.pump(left)
+        # On a busy machine the time can pass before the first read.
+        for _ in range(4):
+            self.pump(0)
+
+    def may_live_on(self) -> bool:
+        """A cheap first look. `survivors` is the sure one."""
+        return bool(self._readers) or _signal_group(self.pid, 0)
+
+    def survivors(self) -> list[int]:
+        return _find(self.tag, [self.pid])
+
+    def detach(self) -> None:
+        """Keep reading on a thread: a background job's next write would fail otherwise."""
+
+        def keep_reading() -> None:
+            while self._readers:
+                self.pump(60)
+
+        threading.Thread(target=keep_reading, daemon=True).start()
+
+    def end(self) -> None:
+        end_tagged(self.tag, [self.pid])
+        # What runs as root cannot be ended, so this wait has a limit too.
+        deadline = time.monotonic() + _GRACE
+        while self.status is None and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+def read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, _READ_SIZE)
+    except OSError:  # a terminal's way of saying EOF
+        return b""
+
+
+def end_tagged(tag: str, sessions: Collection[int] = ()) -> None:
+    """End all that carries `tag` or is in one of `sessions`: with TERM, and soon with KILL."""
+    found = _find(tag, sessions)
+    try:
+        _signal_all(found, sessions, signal.SIGTERM)
+        _signal_all(found, sessions, signal.SIGCONT)
+        deadline = time.monotonic() + _GRACE
+        while found and time.monotonic() < deadline:
+            time.sleep(0.01)
+            found = _find(tag, sessions)
+    finally:
+        # Again and again, as a dying process may just have started another.
+        for _ in range(20):
+            if found:
+                _signal_all(found, sessions, signal.SIGKILL)
+                time.sleep(0.005)
+                found = _find(tag, sessions)
+
+
+def _find(tag: str, sessions: Collection[int]) -> list[int]:
+    import psutil
+
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            ours = os.getsid(pid) in sessions or tag in _tags(process.environ())
+            if ours and pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(pid)
+    return found
+
+
+def _tags(environment: Mapping[str, str]) -> list[str]:
+    return environment.get(TAG_VARIABLE, "").split()
+
+
+def _signal_all(pids: Collection[int], groups: Collection[int], number: int) -> None:
+    # A whole group at once, or a script would go on to its next line when its child dies.
+    signalled = [group for group in groups if pids and _signal_group(group, number)]
+    for pid in pids:
+        with suppress(OSError):
+            if os.getpgid(pid) not in signalled:
+                os.kill(pid, number)
+
+
+def _signal_group(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except OSError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`status` is -N after signal N. The texts are plain and bounded."""
+
+    status: int
+    timed_out: bool
+    stdout: str
+    stderr: str
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    folder: Path,
+    environment: Mapping[str, str],
+    timeout: float,
+    tag: str | None = None,
+    on_output: Callable[[str], None] | None = None,
+    limit: int = 64_000,
+) -> Finished:
+    """Run a program with no input. What it leaves running ends when devbuddy does."""
+    live = Live(on_output or (lambda text: None))
+    stdout, stderr = Capture(live.feed), Capture(live.feed)
+    process = Process(tag)
+    process.start(argv, folder, environment, (process.pipe(stdout.feed), process.pipe(stderr.feed)))
+    deadline = time.monotonic() + timeout
+    try:
+        while process.status is None and time.monotonic() < deadline:
+            process.pump(min(TICK, timeout))
+            live.tick()
+    finally:
+        if timed_out := process.status is None:
+            process.end()
+        process.drain()
+        live.close()
+        if process.may_live_on():
+            process.detach()
+            atexit.register(process.end)
+    status = -signal.SIGKILL if process.status is None else process.status
+    return Finished(status, timed_out, stdout.text(limit), stderr.text(limit))

@@ -1,0 +1,138 @@
+"""What carries from one bash to the next: the folder, variables, functions, aliases, umask.
+
+It travels through pipes and stays in memory, as it may hold a password that was typed.
+"""
+
+import os
+import re
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from shlex import quote
+
+from devbuddy.shell.process import TAG_VARIABLE
+
+# One line, so that line numbers in error messages are the command's own.
+WRAPPER = (
+    'builtin eval "$(</dev/stdin)"; builtin eval "$__devbuddy_command"; '
+    "{ __devbuddy_status=$?; __devbuddy_dump; } 2>/dev/null; builtin exit $__devbuddy_status"
+)
+
+_ALL_NAMES = " ".join(f'"${{!{letter}@}}"' for letter in string.ascii_letters + "_")
+_END = "end of state"
+
+# Fields end in NUL. Everything here works on bash 3.2.
+_DUMP = f"""\
+__devbuddy_dump() {{
+  builtin set +euxv; builtin trap - DEBUG RETURN ERR
+  [[ $__devbuddy_dumped ]] && return; __devbuddy_dumped=1
+  local IFS=' ' __devbuddy_name
+  {{
+    builtin pwd; builtin printf '\\0'; builtin umask; builtin printf '\\0'
+    builtin shopt -p; builtin printf '\\0%s\\0' "$!"; builtin declare -F; builtin printf '\\0'
+    builtin declare -f; builtin printf '\\0'; builtin alias -p; builtin printf '\\0'
+    for __devbuddy_name in {_ALL_NAMES}; do
+      [[ $__devbuddy_name == __devbuddy* || $__devbuddy_name == BASH_[^E]* ]] && continue
+      builtin printf '%s\\0%s\\0' "$__devbuddy_name" "${{!__devbuddy_name}}"
+      builtin declare -p "$__devbuddy_name"; builtin printf '\\0'
+    done
+    builtin printf '{_END}'
+  }} >&CHANNEL
+}}
+trap '{{ __devbuddy_dump; }} 2>/dev/null' EXIT
+"""
+
+_BASH_OWN = re.compile(
+    r"BASH(|OPTS|PID|_EXECUTION_STRING)|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID|FUNCNAME|GROUPS"
+    r"|HISTCMD|IFS|LINENO|OPT(ERR|IND)|PIPESTATUS|PPID|PS4|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|_"
+    f"|{TAG_VARIABLE}"
+)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Variable:
+    value: str
+    flags: str = "x"
+    # bash's own words, for an array or a reference.
+    declaration: str = ""
+
+    def restore(self, name: str) -> str:
+        return self.declaration or f"declare -{self.flags} {name}={quote(self.value)}"
+
+
+@dataclass(frozen=True)
+class State:
+    folder: Path
+    variables: Mapping[str, Variable]
+    umask: str = ""
+    options: frozenset[str] = frozenset()
+    functions: str = ""
+    aliases: str = ""
+    defined: frozenset[str] = frozenset()
+    started_job: bool = field(default=False, compare=False)
+
+    @classmethod
+    def fresh(cls, folder: Path, environment: Mapping[str, str]) -> "State":
+        inherited = (re.fullmatch(r"BASH_FUNC_(.+)(%%|\(\))", name) for name in environment)
+        return cls(
+            folder,
+            {name: Variable(value) for name, value in environment.items() if _is_carried(name)},
+            defined=frozenset(found[1] for found in inherited if found),
+        )
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: item.value for name, item in self.variables.items() if "x" in item.flags}
+
+    def script(self, command: str, inherited: Mapping[str, str], channel: int, setup: str) -> bytes:
+        """What `WRAPPER` reads: bring a bash that has `inherited` to this state."""
+        lines = [setup, "shopt -s expand_aliases", f"{{ shopt -p; printf '\\0'; }} >&{channel}"]
+        lines += [_DUMP.replace("CHANNEL", str(channel)), f"__devbuddy_command={quote(command)}"]
+        start = State.fresh(self.folder, inherited).variables
+        lines += [
+            f"unset {name}" for name, item in start.items() if self.variables.get(name) != item
+        ]
+        # bash drops OLDPWD and PS1 from what it inherits.
+        lines += [
+            f"{item.restore(name)}"
+            for name, item in self.variables.items()
+            if start.get(name) != item or name in ("OLDPWD", "PS1")
+        ]
+        lines += [f"umask {self.umask}"] if self.umask else []
+        if self.functions:
+            lines += ["shopt -s extglob", self.functions, "builtin shopt -u extglob"]
+        lines += [f"builtin {option}" for option in sorted(self.options)]
+        # As one group, or an alias would change the lines that follow it.
+        lines += [f"{{ :\n{self.aliases}}}"]
+        return os.fsencode("\n".join(lines))
+
+    def after(self, dump: bytes) -> "State":
+        """The state that a command left. After `exec` or a kill there is no whole dump."""
+        fields = os.fsdecode(dump).split("\0")
+        if len(fields) < 9 or fields[-1] != _END:
+            return replace(self, started_job=True)
+        clean, folder, umask, options, job, names, functions, aliases, *rest, _ = fields
+        defined = re.findall(r"^declare -\w+ (.+)", names, re.MULTILINE)
+        defined += re.findall(r"^alias (?:-- )?([^=\s]+)=", aliases, re.MULTILINE)
+        triples = zip(rest[0::3], rest[1::3], rest[2::3], strict=False)
+        return State(
+            Path(folder.removesuffix("\n")) if folder else self.folder,
+            {name: _variable(value, line) for name, value, line in triples if _is_carried(name)},
+            umask.strip(),
+            frozenset(options.splitlines()) - frozenset(clean.splitlines()),
+            functions,
+            aliases,
+            frozenset(defined),
+            started_job=bool(job),
+        )
+
+
+def _is_carried(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and not _BASH_OWN.fullmatch(name)
+
+
+def _variable(value: str, declaration: str) -> Variable:
+    flags = declaration[:40].partition(" -")[2].partition(" ")[0] or "-"
+    return Variable(value, flags, declaration if set(flags) & set("aAn") else "")
