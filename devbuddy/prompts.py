@@ -1,7 +1,7 @@
 """The words that the loop says to the model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from devbuddy.llm import Message
@@ -45,6 +45,8 @@ _EXAMPLES = (
     "DONE: Moved report.pdf into old.",
 )
 
+_NEW_SESSION = "Those were examples. A new session starts, with other files."
+
 SUMMARISER = """\
 Summarise this conversation between a user and a shell agent, for the agent to go on from. Keep \
 the user's goals and wishes, what was done and found, file names, and what is left. Be brief."""
@@ -63,8 +65,18 @@ def chat_setup(
 ) -> tuple[str, list[Message]]:
     """The system instruction, and worked examples for a model that is small enough to need them."""
     place = f"System: {_system_name()}. Folder: {folder}"
-    system = "\n".join(filter(None, [_RULES, _tool_list(tools), place, instructions]))
-    return system, _turns(_EXAMPLES) if context_tokens <= SMALL_CONTEXT else []
+    system = f"{_RULES}\n{_tool_list(tools)}"
+    particulars = f"{place}\n{instructions}".strip()
+    if context_tokens > SMALL_CONTEXT:
+        return f"{system}\n{particulars}", []
+    # What varies comes last, so that a slow model can keep what it made of the rest.
+    return system, _turns((*_EXAMPLES, f"{_NEW_SESSION}\n{particulars}", "DONE: Ready."))
+
+
+def leading_examples(messages: Sequence[Message]) -> list[Message]:
+    """The worked examples that a chat starts with: the same for every user and folder."""
+    examples = _turns(_EXAMPLES)
+    return examples if list(messages[: len(examples)]) == examples else []
 
 
 def one_line_setup(tools: Mapping[str, Tool] | None) -> tuple[str, list[Message]]:

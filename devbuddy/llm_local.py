@@ -1,0 +1,120 @@
+"""A model that runs on this machine: no key, and no network once it is downloaded."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from devbuddy import completions, paths, prompts
+from devbuddy.adapter import Adapter
+from devbuddy.errors import UserError
+from devbuddy.events import Emit, Used, ignore
+from devbuddy.llm import Chunk, Message
+from devbuddy.local.rambling import without_rambling
+from devbuddy.local.server import CONTEXT_TOKENS
+from devbuddy.local.sources import DEFAULT_REPO, Source
+from devbuddy.text import size
+from devbuddy.tool import Tool
+
+if TYPE_CHECKING:
+    from devbuddy.local.runtime import Runtime
+
+_LONGEST_REPLY = 1024
+_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+
+
+class LocalLLM(Adapter):
+    """`source` is a Hugging Face repository, a folder of safetensors or a .gguf file."""
+
+    context_tokens = CONTEXT_TOKENS
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        emit: Emit = ignore,
+        tools: Mapping[str, Tool] | None = None,
+    ) -> None:
+        super().__init__(tools)
+        source = (source or "").strip()
+        self.name = f"local:{source}" if source else "local"
+        self._source = Source(source or DEFAULT_REPO, emit)
+        self._emit = emit
+        self._starting = threading.Lock()
+        self._runtime: Runtime | None = None
+        self._recalled: list[dict[str, str]] = []
+
+    def download_size(self) -> int:
+        """The bytes that `prepare` would download."""
+        return self._source.download_size()
+
+    def prepare(self) -> None:
+        """Download and convert whatever is missing. It can be interrupted, and called again."""
+        require_runtime()
+        self._source.prepare()
+
+    def warm_up(self) -> None:
+        with suppress(UserError, OSError):
+            require_runtime()
+            if self._source.file.exists():
+                self._start()
+
+    def check(self) -> str:
+        require_runtime()
+        if not (file := self._source.file).exists():
+            advice = f"Start `devbuddy --model {self.name}` to get it."
+            raise UserError(f"The local model is not ready. {advice}")
+        return f"{paths.shorten(file)} ({size(file.stat().st_size)}) is ready"
+
+    def close(self) -> None:
+        """Free the model's memory. The next request loads it again."""
+        if self._runtime:
+            self._runtime.close()
+
+    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+        self.prepare()
+        runtime = self._start()
+        runtime.wait_until_ready()
+        # The examples never change and hold nothing private, so they are read once and kept.
+        fixed = completions.turns(system, prompts.leading_examples(messages)[:-1])
+        if len(fixed) > 1 and fixed != self._recalled:
+            runtime.recall({"messages": fixed, **_NO_THINKING})
+        self._recalled = fixed
+        body = completions.request(self.name, system, messages) | _NO_THINKING
+        body |= {"temperature": 0, "max_tokens": _LONGEST_REPLY, "timings_per_token": True}
+        with closing(runtime.events("/v1/chat/completions", body)) as events:
+            yield from _reply(events)
+
+    def _start(self) -> "Runtime":
+        from devbuddy.local.runtime import Runtime
+
+        with self._starting:
+            if not (self._runtime and self._runtime.alive):
+                self._runtime, self._recalled = Runtime(self._source.file, self._emit), []
+            return self._runtime
+
+
+def require_runtime() -> None:
+    if not (find_spec("xllamacpp") and find_spec("gguf")):
+        raise UserError(
+            "A local model needs devbuddy's `local` extra. In devbuddy's folder, run "
+            "`pip install '.[local]'`, or start it with scripts/run."
+        )
+
+
+def _reply(events: Iterable[dict[str, Any]]) -> Iterator[Chunk]:
+    """A reply that is stopped early has no closing usage, so the running count stands in."""
+    count: dict[str, int] = {}
+
+    def counting() -> Iterator[dict[str, Any]]:
+        for event in events:
+            count.update(event.get("timings", {}))
+            yield event
+
+    chunk: Chunk = ""
+    for chunk in without_rambling(completions.reply(counting())):
+        yield chunk
+    if count and not isinstance(chunk, Used):
+        cached = count["cache_n"]
+        yield Used(cached + count["prompt_n"], count["predicted_n"], cached=cached)

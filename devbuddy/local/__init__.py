@@ -1,0 +1,1 @@
+"""Getting a model onto this machine, and running it there."""
