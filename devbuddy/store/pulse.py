@@ -1,0 +1,42 @@
+"""How others know that a step is running, or when its process was killed."""
+
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from devbuddy.store.database import try_lock
+
+_BEAT_SECONDS = 0.04
+_GRACE_NS = 100_000_000
+
+
+class Pulse:
+    """A file that is locked, and touched many times a second, until `stop`."""
+
+    def __init__(self, file: Path) -> None:
+        self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
+        try_lock(self._descriptor)
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+        os.close(self._descriptor)
+
+    def _beat(self) -> None:
+        with suppress(OSError):
+            while not self._stopped.wait(_BEAT_SECONDS):
+                os.utime(self._descriptor)
+            os.utime(self._descriptor)
+
+
+def stopped_at(file: Path) -> int | None:
+    """The time in nanoseconds by which a pulse had stopped, or None if it goes on."""
+    try:
+        with file.open("r+b") as pulse:
+            return file.stat().st_mtime_ns + _GRACE_NS if try_lock(pulse.fileno()) else None
+    except FileNotFoundError:
+        return 0

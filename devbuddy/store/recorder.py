@@ -1,0 +1,138 @@
+"""Snapshots before and after each step. Use it only while the database is locked.
+
+The store holds one tree: the project as any process last saw it. Whoever finds a difference books
+it to the steps that are running, so a step whose process was killed is finished by the next look.
+"""
+
+import os
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from devbuddy.store import scan
+from devbuddy.store.database import Database
+from devbuddy.store.entries import Change, Entry
+from devbuddy.store.history import History
+from devbuddy.store.pulse import Pulse, stopped_at
+from devbuddy.store.tree import Seen, Tree
+
+_BATCH_BYTES = 4_000_000
+
+
+class Running(NamedTuple):
+    id: str
+    task: str
+    title: str
+    stopped_at: int | None = None
+
+
+class Recorder:
+    def __init__(self, scanner: scan.Scanner, database: Database, tick: Callable[[], None]) -> None:
+        """`tick` is called often during long work, and may raise to end it."""
+        self._scanner = scanner
+        self._database = database
+        self._history = History(database)
+        self._tick = tick
+        self._revision: tuple[int, int] | None = None
+        self.tree = Tree(scanner, [])
+
+    def too_many_paths(self) -> bool:
+        """Count names only, which is far quicker than a snapshot."""
+        known = self._database.sql.execute("SELECT count(*) FROM tree").fetchone()[0]
+        if 1000 < known < scan.MAX_PATHS:
+            return False
+        for _ in islice(self._scanner.walk(), scan.MAX_PATHS, None):
+            return True
+        return False
+
+    def begin(self, step: Running) -> Pulse:
+        self._database.need_room()
+        self.snapshot()
+        self._database.sql.execute("INSERT INTO steps VALUES (?, ?, ?)", step[:3])
+        self._database.sql.commit()
+        return Pulse(self._pulse_file(step.id))
+
+    def end(self, step: Running) -> list[Change] | None:
+        """What the step changed, or None if the store has lost it."""
+        if step not in self.snapshot():
+            return None
+        return self._close(step)
+
+    def recover(self) -> None:
+        if any(step.stopped_at is not None for step in self._running()):
+            self.snapshot()
+
+    def snapshot(self) -> list[Running]:
+        """Bring the tree up to date, and return the steps that are running."""
+        sql = self._database.sql
+        steps = self._running()
+        self._load()
+        unsaved = 0
+        for seen in self.tree.refresh(self._database.keep):
+            self._tick()
+            self._save(seen)
+            self._book(seen, steps)
+            unsaved += 1000 + seen.after.size
+            # A first snapshot that is cut short goes on from here the next time.
+            if unsaved > _BATCH_BYTES and not steps:
+                sql.commit()
+                unsaved = 0
+        for step in steps:
+            if step.stopped_at is not None:
+                self._close(step)
+        return steps
+
+    def _load(self) -> None:
+        if self._revision != (revision := self._database.revision):
+            query = "SELECT * FROM tree ORDER BY path != CAST('.' AS BLOB), path"
+            rows = self._database.sql.execute(query)
+            entries = ((os.fsdecode(row[0]), Entry(*row[1:5]), row[5]) for row in rows)
+            self.tree = Tree(self._scanner, entries)
+            self._revision = revision
+
+    def _save(self, seen: Seen) -> None:
+        path = os.fsencode(seen.path)
+        if seen.after.kind == "absent":
+            self._database.sql.execute("DELETE FROM tree WHERE path = ?", [path])
+        else:
+            query = "INSERT OR REPLACE INTO tree VALUES (?, ?, ?, ?, ?, ?)"
+            self._database.sql.execute(query, [path, *seen.after, seen.stamp])
+
+    def _book(self, seen: Seen, steps: list[Running]) -> None:
+        if not steps or seen.before is None or scan.same(seen.before, seen.after):
+            return
+        if {seen.before.kind, seen.after.kind} <= {"absent", "cache"}:
+            return
+        suspects = [step for step in steps if not _came_later(seen, step)]
+        for step in steps:
+            if step not in suspects:
+                doubt = "changed after devbuddy was stopped"
+            elif step != suspects[-1]:
+                doubt = "changed while another devbuddy ran a command"
+            else:
+                doubt = ""
+            self._history.record(step.id, Change(seen.path, seen.before, seen.after, doubt))
+
+    def _running(self) -> list[Running]:
+        rows = self._database.sql.execute("SELECT id, task, title FROM steps ORDER BY rowid")
+        return [
+            Running(id, task, title, stopped_at(self._pulse_file(id))) for id, task, title in rows
+        ]
+
+    def _close(self, step: Running) -> list[Change]:
+        changes = self._history.fold(step.id, step.task, step.title)
+        self._database.sql.execute("DELETE FROM steps WHERE id = ?", [step.id])
+        self._database.sql.commit()
+        self._pulse_file(step.id).unlink(missing_ok=True)
+        return changes
+
+    def _pulse_file(self, step: str) -> Path:
+        return self._database.folder / f"{step}.step"
+
+
+def _came_later(seen: Seen, step: Running) -> bool:
+    # A folder's time tells of its contents, and undo removes a folder only if it is empty.
+    if step.stopped_at is None or seen.after.is_folder:
+        return False
+    return seen.changed_at > step.stopped_at

@@ -1,0 +1,147 @@
+"""Watching one project: when undo is on, what the user is told, and what a failure means."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from devbuddy.events import Emit, Notice, Progress
+from devbuddy.paths import project_data_dir, shorten
+from devbuddy.store import reach, scan
+from devbuddy.store.database import Database
+from devbuddy.store.failures import DamagedError, NewerFormatError, SnapshotError
+from devbuddy.store.prune import prune
+from devbuddy.store.recorder import Recorder, Running
+from devbuddy.store.summary import summarise
+from devbuddy.text import size
+
+T = TypeVar("T")
+_PATIENCE_SECONDS = 0.3
+
+
+def store_folder(root: Path) -> Path:
+    return project_data_dir(root) / "undo"
+
+
+class Watch:
+    def __init__(self, root: Path, emit: Emit, closed: Callable[[], bool]) -> None:
+        self.scanner = scan.Scanner(root)
+        self.database = Database(store_folder(root), self._tick)
+        self.recorder = Recorder(self.scanner, self.database, self._tick)
+        # Why undo is off, if it is.
+        self.off = ""
+        if scan.too_wide(root):
+            self.off = f"{shorten(root)} is too wide to watch. Start devbuddy in a project's folder"
+        self._emit = emit
+        self._closed = closed
+        self._ready = False
+        # Each warning, and whether it has been given.
+        self._warnings: dict[str, bool] = {}
+        self._slow_after: dict[int, float] = {}
+
+    def warm_up(self) -> None:
+        """Take the first snapshot, unless it has been taken."""
+        if self._ready or self.off:
+            return
+        try:
+            self._despite_damage(self._first_snapshot)
+        except NewerFormatError as error:
+            self.off = f"{error.problem}. Upgrade devbuddy"
+
+    def first_gap(self, written: Sequence[Path]) -> str:
+        self._prepare()
+        if self.off:
+            return "undo is off here"
+        return reach.first_gap(written, self.scanner, self.recorder.tree)
+
+    @contextmanager
+    def step(self, id: str, task: str, title: str, tell: Callable[[str], None]) -> Iterator[None]:
+        self._prepare()
+        if self.off:
+            yield
+            return
+        step = Running(id, task, title)
+        with self.progress():
+            pulse = self._despite_damage(lambda: self.recorder.begin(step))
+        try:
+            self._warn()
+            yield
+        finally:
+            try:
+                self._end(step, tell)
+            finally:
+                pulse.stop()
+
+    @contextmanager
+    def progress(self) -> Iterator[None]:
+        """Show that this thread is busy, if it turns out to take long."""
+        thread = threading.get_ident()
+        self._slow_after[thread] = time.monotonic() + _PATIENCE_SECONDS
+        try:
+            yield
+        finally:
+            if self._slow_after.pop(thread, None) is None:
+                self._emit(Progress(""))
+
+    def _tick(self) -> None:
+        if self._closed():
+            raise SnapshotError("devbuddy is closing", "Start it again")
+        thread = threading.get_ident()
+        if thread in self._slow_after and time.monotonic() > self._slow_after[thread]:
+            del self._slow_after[thread]
+            self._emit(Progress("Saving a snapshot for undo"))
+
+    def _prepare(self) -> None:
+        with self.progress():
+            self.warm_up()
+        self._warn()
+
+    def _first_snapshot(self) -> None:
+        # Another thread may have done it while this one waited for the lock.
+        if self._ready or self.off:
+            return
+        if self.recorder.too_many_paths():
+            self.off = f"this folder has over {scan.MAX_PATHS:,} files. Start in a smaller one"
+            return
+        self.recorder.snapshot()
+        prune(self.database)
+        self._ready = True
+
+    def _despite_damage(self, work: Callable[[], T]) -> T:
+        try:
+            with self.database.locked():
+                return work()
+        except DamagedError as error:
+            self._warnings.setdefault(str(error), False)
+        with self.database.locked():
+            return work()
+
+    def _end(self, step: Running, tell: Callable[[str], None]) -> None:
+        """If this fails, the step stays in the store, and the next snapshot ends it."""
+        tell("changes not listed yet; /diff shows them")
+        try:
+            with self.progress(), self.database.locked():
+                changes = self.recorder.end(step)
+            tell(
+                "changes unknown: the undo store is gone" if changes is None else summarise(changes)
+            )
+        except SnapshotError as error:
+            tell(f"changes not listed: {error.problem}")
+            return
+        if changes:
+            with suppress(SnapshotError), self.database.locked():
+                prune(self.database)
+
+    def _warn(self) -> None:
+        if self.off:
+            self._warnings.setdefault(f"Undo is off: {self.off}.", False)
+        elif any(entry.kind == "surplus" for entry in self.recorder.tree.uncovered.values()):
+            budget = f"{size(scan.MAX_TOTAL_SIZE)} or {scan.MAX_PATHS:,} files"
+            text = f"Undo is partial: this project is over {budget}, so some files have no copy."
+            self._warnings.setdefault(text, False)
+        for text, given in list(self._warnings.items()):
+            if not given:
+                self._warnings[text] = True
+                self._emit(Notice(text, "warning"))

@@ -1,0 +1,218 @@
+"""read_file, write_file and edit_file, under the same consent and undo as a command."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from devbuddy.consent.masking import has_placeholder
+from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
+from devbuddy.consent.secret_files import looks_secret
+from devbuddy.diffs import hunks, lines
+from devbuddy.editing.blocks import apply_blocks, parse_blocks
+from devbuddy.editing.document import Document, NotTextError, load, parse, save
+from devbuddy.editing.excerpt import excerpt, shown
+from devbuddy.editing.naming import locate, name_of, resolve
+from devbuddy.errors import NoUserError, UserError
+from devbuddy.events import Emit, Notice
+from devbuddy.store.undo import SnapshotError, Undo
+from devbuddy.tool import Observation, Tool
+
+_RANGE = re.compile(
+    r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Target:
+    path: Path
+    name: str
+    where: Surroundings
+    # Why reading it needs consent, if it does.
+    caution: str
+
+
+@dataclass
+class _FileTool:
+    where: Callable[[], Surroundings]
+    approve: Approver
+    emit: Emit
+
+    def __call__(self, action: str) -> str:
+        argument, _, body = action.partition("\n")
+        try:
+            return self.run(argument.strip(), body.replace("\r\n", "\n"), "\n" in action)
+        except NoUserError:
+            raise
+        except NotTextError as error:
+            problem = f"{argument.strip()} {error}"
+        except UserError as error:
+            problem = str(error)
+        except OSError as error:
+            problem = f"{argument.strip()}: {error.strerror} (in {self.where().folder})."
+        return Observation(problem, failed=True)
+
+    def run(self, argument: str, body: str, has_body: bool) -> str:
+        raise NotImplementedError
+
+    def target(self, typed: str) -> _Target:
+        where = self.where()
+        given = locate(typed, where.folder)
+        path = resolve(given)
+        caution = "" if path.is_relative_to(resolve(where.root)) else "a file outside the project"
+        if looks_secret(given):
+            caution = "a file that may hold secrets"
+        return _Target(path, name_of(path, where), where, caution)
+
+    def ask(self, request: Request) -> Observation | None:
+        """What the model hears if the answer is no."""
+        self.emit(request.proposal())
+        answer = self.approve(request)
+        return refusal(answer) if isinstance(answer, Deny) else None
+
+
+@dataclass
+class ReadFile(_FileTool):
+    limit: Callable[[], int]
+
+    usage = "ACT: read_file PATH [FIRST-LAST]"
+
+    def run(self, argument: str, body: str, has_body: bool) -> str:
+        typed, first, last = self._range(argument or body.strip())
+        target = self.target(typed)
+        if target.caution:
+            request = Request("read", str(target.path), target.where, f"reads {target.caution}")
+            if refused := self.ask(request):
+                return refused
+        if resolve(target.path) != target.path:
+            raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
+        document = load(target.path)
+        text = excerpt(document, target.name, self.limit(), first, last)
+        shown[target.path] = hash(document.data)
+        if not target.caution:
+            span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
+            self.emit(Notice(f"Read {target.name}{span}"))
+        return text
+
+    def _range(self, argument: str) -> tuple[str, int, int]:
+        found = _RANGE.fullmatch(re.sub(r" \[([\d -]+)\]$", r" \1", argument))
+        # A file may really be called `chapter 1`.
+        if not found or os.path.lexists(locate(argument, self.where().folder)):
+            return argument, 1, 0
+        first, last = max(int(found["first"]), 1), int(found["last"] or 0)
+        if found["last"] and last < first:
+            raise UserError("Give the lines as FIRST-LAST, counted from 1, such as 10-40.")
+        return found["path"], first, last
+
+
+@dataclass
+class _Writer(_FileTool):
+    undo: Undo
+
+    def change(self, target: _Target, old: Document | None, text: str) -> str:
+        """Show the change, ask, and write. `old` is None for a new file."""
+        form = old or parse(b"")
+        data = form.encode(text)
+        if old is not None and data == old.data:
+            return f"{target.name} already has this content. Nothing was changed."
+        _check_writable(target, form.text, text)
+        label = "creates a file" if old is None else "changes a file"
+        reach = self.undo.reach([target.path], True, False)
+        preview = hunks(form.text, text)
+        request = Request("write", str(target.path), target.where, label, reach, preview)
+        if refused := self.ask(request):
+            return refused
+        summary = ""
+        try:
+            with self.undo.step() as step:
+                _write(target, old, data)
+            summary = step.summary
+        except SnapshotError as error:
+            if reach != str(error) and (refused := self.ask(replace(request, undo=str(error)))):
+                return refused
+            _write(target, old, data)
+        done = f"{'created' if old is None else 'changed'} {target.name}"
+        self.emit(Notice(summary or done, "success"))
+        return f"Done: {done}."
+
+
+class WriteFile(_Writer):
+    usage = "ACT: write_file PATH, then a fenced block with the whole content"
+
+    def run(self, argument: str, body: str, has_body: bool) -> str:
+        target = self.target(argument)
+        if not has_body:
+            raise UserError("Put the file's content in a fenced block under the ACT line.")
+        if argument.rstrip("\"'`").endswith("/"):
+            raise NotTextError("names a folder. Give a file's path.")
+        old = load(target.path) if os.path.lexists(target.path) else None
+        if old is not None and shown.get(target.path, hash(old.data)) != hash(old.data):
+            raise UserError(f"{target.name} has changed since you saw it. Use read_file again.")
+        return self.change(target, old, body)
+
+
+class EditFile(_Writer):
+    usage = (
+        "ACT: edit_file PATH, then a fenced block with one or more of:\n"
+        "<<<<<<< SEARCH\nexact old lines, unique in the file\n=======\nnew lines\n>>>>>>> REPLACE"
+    )
+
+    def run(self, argument: str, body: str, has_body: bool) -> str:
+        target = self.target(argument)
+        blocks = parse_blocks(body)
+        if not os.path.lexists(target.path):
+            raise UserError(f"There is no {target.name}. Check the path, or use write_file.")
+        old = load(target.path)
+        return self.change(
+            target, old, apply_blocks(old.text, blocks, may_quote=not target.caution)
+        )
+
+
+def file_tools(
+    where: Callable[[], Surroundings],
+    approve: Approver,
+    emit: Emit,
+    undo: Undo,
+    *,
+    limit: Callable[[], int] = lambda: 16_000,
+) -> dict[str, Tool]:
+    return {
+        "read_file": ReadFile(where, approve, emit, limit),
+        "write_file": WriteFile(where, approve, emit, undo),
+        "edit_file": EditFile(where, approve, emit, undo),
+    }
+
+
+def _check_writable(target: _Target, old: str, new: str) -> None:
+    # A rename would get past the file's own protection.
+    if target.path.exists() and not os.access(target.path, os.W_OK):
+        raise UserError(f"{target.name} is read-only, so it was not changed.")
+    added = "".join(set(lines(new)) - set(lines(old)))
+    if has_placeholder(added):
+        raise UserError(
+            "The new text holds the placeholder of a masked secret, which would take the real "
+            "value's place. Nothing was written. Use edit_file on the other lines only."
+        )
+    if "\ufffd" in added and re.search("[\ud800-\udfff]", old):
+        raise UserError(
+            f"{target.name} has bytes that cannot be shown as text, and this would replace them. "
+            "Use edit_file on the other lines only."
+        )
+
+
+def _write(target: _Target, old: Document | None, data: bytes) -> None:
+    """Write, unless the file is no longer the one that the diff was made from."""
+    path = target.path
+    now = load(path) if os.path.lexists(path) else None
+    if resolve(path) != path or now != old:
+        raise UserError(
+            f"{target.name} changed after the diff was shown, so it was not overwritten. "
+            "Read it again."
+        )
+    save(path, data)
+    if old is None:
+        shown.pop(path, None)
+    elif shown.get(path) == hash(old.data):
+        shown[path] = hash(data)
