@@ -1,0 +1,45 @@
+"""A recorded change as a diff."""
+
+import stat
+from collections.abc import Callable
+
+from devbuddy.diffs import hunks
+from devbuddy.editing.document import MAX_SIZE, NotTextError, parse
+from devbuddy.store.entries import ABSENT, UNCOVERED, Change, Entry
+from devbuddy.store.summary import shown
+from devbuddy.text import size
+
+
+def difference(change: Change, content: Callable[[Entry], bytes]) -> str:
+    before, after = ends = change.before, change.after
+    old, new = (shown(change.path, e.is_folder) if e != ABSENT else "/dev/null" for e in ends)
+    text = f"--- {old}\n+++ {new}\n"
+    if before.mode and after.mode and stat.S_IMODE(before.mode ^ after.mode):
+        text += f"\\ mode {stat.S_IMODE(before.mode):o} -> {stat.S_IMODE(after.mode):o}\n"
+    if (before.kind, before.data) == (after.kind, after.data):
+        return text
+    try:
+        lines = hunks(_text(before, content), _text(after, content))
+    except NotTextError:
+        return f"{text}\\ {_described(before)} -> {_described(after)}\n"
+    if not lines and before.kind == after.kind:
+        lines = "\\ only the line ends or the encoding changed\n"
+    return text + lines
+
+
+def _text(entry: Entry, content: Callable[[Entry], bytes]) -> str:
+    if entry == ABSENT:
+        return ""
+    if entry.kind != "file" or entry.size > MAX_SIZE:
+        raise NotTextError
+    return parse(content(entry)).text
+
+
+def _described(entry: Entry) -> str:
+    if entry == ABSENT:
+        return "nothing"
+    if entry.kind == "link":
+        return f"a link to {shown(entry.data.decode(errors='surrogateescape'))}"
+    if entry.kind == "file":
+        return f"a file of {size(entry.size)}"
+    return UNCOVERED.get(entry.kind, f"a {entry.kind}")
