@@ -7,19 +7,21 @@ from typing import Any
 
 from devbuddy.events import Used
 from devbuddy.llm import CutOffError, Message, ModelError, TooLongError, TransientError
-from devbuddy.text import headline
+from devbuddy.text import encodable, headline
 
 # As OpenAI, vLLM, llama.cpp, Ollama and LM Studio word it.
 _TOO_LONG = re.compile(
-    r"context[_ ](length|size|window)|maximum model length|prompt is too long|input is too long",
+    r"context[_ ](length|size|window)|maximum model length|(prompt|input) is too long",
     re.IGNORECASE,
 )
 
 
 def turns(system: str, messages: Sequence[Message]) -> list[dict[str, str]]:
     roles = {"user": "user", "model": "assistant"}
-    chat = [{"role": roles[message.role], "content": message.text} for message in messages]
-    return [{"role": "system", "content": system}, *chat]
+    chat = [
+        {"role": roles[message.role], "content": encodable(message.text)} for message in messages
+    ]
+    return [{"role": "system", "content": encodable(system)}, *chat]
 
 
 def request(model: str, system: str, messages: Sequence[Message]) -> dict[str, Any]:
@@ -84,7 +86,7 @@ def error_text(body: str) -> str:
             found = found[0]
         else:
             found = found.get("error") or found.get("message") or found.get("detail")
-    return headline(str(found or ""), 300)
+    return headline(str(found or ""), 1000)
 
 
 def too_long(problem: str) -> TooLongError | None:

@@ -10,10 +10,9 @@ from urllib.parse import quote
 
 import httpx2
 
+from devbuddy import network
 from devbuddy.errors import UserError
 from devbuddy.llm import TransientError
-
-_TIMEOUT = httpx2.Timeout(120, connect=10)
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,10 @@ def list_files(repo: str) -> list[RemoteFile]:
             if e["type"] == "file" and "/" not in e["path"]
         ]
     except (ValueError, KeyError, TypeError) as error:
-        advice = "Check the connection and HF_ENDPOINT."
-        raise UserError(f"{_endpoint()} did not answer as a model hub. {advice}") from error
+        advice = "Check HF_ENDPOINT."
+        raise UserError(
+            f"{network.host(_endpoint())} did not answer as a model hub. {advice}"
+        ) from error
 
 
 def download(file: RemoteFile, folder: Path, report: Callable[[], None]) -> None:
@@ -91,24 +92,20 @@ def _get(repo: str, route: str, start: int = 0) -> Iterator[httpx2.Response]:
     headers = {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
-    token = os.environ.get("HF_TOKEN", "").strip()
-    if token and token.isascii() and token.isprintable():
+    if token := network.checked_key(os.environ.get("HF_TOKEN", ""), "HF_TOKEN"):
         # The client drops this when it is redirected to another host.
         headers["Authorization"] = f"Bearer {token}"
-    url = f"{_endpoint()}/{route}"
-    try:
-        with httpx2.stream(
-            "GET", url, headers=headers, timeout=_TIMEOUT, follow_redirects=True
-        ) as response:
-            if response.status_code == 429 or response.is_server_error:
-                raise TransientError(f"The model hub answered {response.status_code}")
-            if response.is_error:
-                raise UserError(
-                    f"The model hub has no open model {repo} (HTTP {response.status_code}), and "
-                    "there is no such path. Check the name; a gated model needs HF_TOKEN."
-                )
-            yield response
-    except (httpx2.UnsupportedProtocol, httpx2.InvalidURL) as error:
-        raise UserError("HF_ENDPOINT is not an http(s) address. Correct or unset it.") from error
-    except httpx2.RequestError as error:
-        raise TransientError(f"Cannot download from {httpx2.URL(url).host}") from error
+    hub = _endpoint()
+    with (
+        network.http_client(hub) as client,
+        network.transport_errors(hub),
+        client.stream("GET", f"{hub}/{route}", headers=headers, follow_redirects=True) as response,
+    ):
+        if response.status_code == 429 or response.is_server_error:
+            raise TransientError(f"The model hub answered {response.status_code}")
+        if response.is_error:
+            raise UserError(
+                f"The model hub has no open model {repo} (HTTP {response.status_code}), and "
+                "there is no such path. Check the name; a gated model needs HF_TOKEN."
+            )
+        yield response

@@ -24,6 +24,9 @@ def without_rambling(chunks: Iterable[str | Used]) -> Iterator[str | Used]:
 
 
 def action_is_settled(reply: str) -> bool:
+    # A leading fence may turn out to wrap the reply, or to hold a quotation.
+    if reply.lstrip().startswith(("```", "~~~")):
+        return False
     try:
         act = protocol.parse(reply)
     except protocol.MalformedError:

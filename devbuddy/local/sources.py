@@ -68,12 +68,13 @@ class Source:
     def prepare(self) -> None:
         if self.file.exists():
             return
+        wanted = self._wanted if self._is_repo else []
         try:
             with self._only_writer():
                 if self.file.exists():
                     return
-                if self._is_repo:
-                    self._fetch()
+                if wanted:
+                    self._fetch(wanted)
                 else:
                     self._convert(self._path)
         except OSError as error:
@@ -102,19 +103,19 @@ class Source:
     def _missing_bytes(self) -> int:
         return sum(file.missing_bytes(self._downloads) for file in self._wanted)
 
-    def _fetch(self) -> None:
+    def _fetch(self, wanted: "list[RemoteFile]") -> None:
         from devbuddy.local import hub
 
         folder = paths.make_private(self._downloads)
-        total = sum(file.size for file in self._wanted)
-        converted = not self._wanted[0].name.endswith(".gguf")
+        total = sum(file.size for file in wanted)
+        converted = not wanted[0].name.endswith(".gguf")
         self._need_room(self._missing_bytes() + converted * total * _CONVERTED_SHARE)
 
         def report() -> None:
             if self._report_is_due():
                 self._emit(Progress("Downloading the model", total - self._missing_bytes(), total))
 
-        for file in self._wanted:
+        for file in wanted:
             if file.name.endswith(".safetensors"):
                 with self._refusing_odd_models():
                     Checkpoint(folder).verify()
@@ -122,7 +123,7 @@ class Source:
         if converted:
             self._convert(folder)
         else:
-            self._verified(folder / self._wanted[0].name).replace(self.file)
+            self._verified(folder / wanted[0].name).replace(self.file)
         shutil.rmtree(folder)
 
     def _convert(self, folder: Path) -> None:
