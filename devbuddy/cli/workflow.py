@@ -1,0 +1,179 @@
+"""`devbuddy workflow`: running, driving and inspecting workflows."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from devbuddy.cli.options import agent_options
+
+from devbuddy import paths
+from devbuddy.errors import ExitCode
+from devbuddy.ui.screen import Screen
+
+if TYPE_CHECKING:
+    from devbuddy.events import Event
+    from devbuddy.workflow.control import Control
+    from devbuddy.workflow.runner import Outcome
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
+_external_option = click.option(
+    "--external", is_flag=True, help="Use no model: print each request, and exit with 4."
+)
+
+
+def _root() -> Path:
+    return paths.project_root(Path.cwd())
+
+
+def _complete_name(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from devbuddy.workflow import catalog
+
+    return [entry.name for entry in catalog.entries(_root()) if entry.name.startswith(start)]
+
+
+def _print_json(events: Iterable[Event]) -> None:
+    for event in events:
+        print(json.dumps(event.as_json()))
+
+
+def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
+    from devbuddy.cli.wiring import open_session
+
+    from devbuddy.workflow.control import Control, exit_code
+
+    as_json = bool(flags.get("json"))
+    screen = Screen(sys.stderr if as_json else sys.stdout)
+    with open_session(flags, screen, as_json=as_json) as session:
+        outcome = action(Control(session, screen))
+    sys.exit(exit_code(outcome))
+
+
+@click.group("workflow")
+def command() -> None:
+    """Run checks in a fixed order, with the model only for repairs.
+
+    Exit codes: 0 finished, 1 a failure finish, 2 bad input, 3 no progress, 4 waiting for you.
+    """
+
+
+@command.command()
+@click.argument("name", shell_complete=_complete_name)
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a variable.")
+@click.option("--recheck", is_flag=True, help="Treat each script that has a repair as a check.")
+@_external_option
+@agent_options
+def run(name: str, settings: tuple[str, ...], recheck: bool, external: bool, **flags: Any) -> None:
+    """Run a workflow, by its short name, path or Donna id."""
+    from devbuddy.workflow.control import parse_variables
+
+    variables = parse_variables(settings)
+    _drive(flags, lambda control: control.start(name, variables, recheck, external))
+
+
+@command.command("next")
+@click.argument("state")
+@click.option(
+    "--in", "workflow", default="", metavar="NAME", help="Refuse another workflow's request."
+)
+@click.option("--external", is_flag=True, hidden=True, expose_value=False)
+@click.option("--yes", "-y", is_flag=True, help="Run scripts without asking.")
+@click.option("--json", is_flag=True, help="Print JSON lines.")
+def take_exit(state: str, workflow: str, **flags: Any) -> None:
+    """Take an exit of the pending request, and go on."""
+    _drive(flags, lambda control: control.answer(state, workflow))
+
+
+@command.command()
+@_external_option
+@agent_options
+def resume(external: bool, **flags: Any) -> None:
+    """Go on with a run that was stopped or killed."""
+    _drive(flags, lambda control: control.resume(external or None))
+
+
+@command.command()
+@_json_option
+def status(as_json: bool) -> None:
+    """Show the unfinished runs, and the pending request."""
+    from devbuddy.workflow import stack
+    from devbuddy.workflow.view import WorkflowView
+
+    runs = stack.status(_root())
+    if as_json:
+        _print_json(runs)
+    elif not runs:
+        Screen().line(stack.NO_RUN)
+    else:
+        for event in runs:
+            WorkflowView(Screen())(event)
+
+
+@command.command()
+@click.option("--all", "everything", is_flag=True, help="Drop every unfinished run.")
+@_json_option
+def abort(everything: bool, as_json: bool) -> None:
+    """Drop the newest unfinished run. Its changes to files stay."""
+    from devbuddy.workflow import stack
+    from devbuddy.workflow.view import WorkflowView
+
+    event = stack.abort(_root(), everything)
+    if as_json:
+        _print_json([event])
+    else:
+        WorkflowView(Screen())(event)
+
+
+@command.command("list")
+@_json_option
+def list_workflows(as_json: bool) -> None:
+    """List the project's workflows."""
+    from devbuddy.workflow import reports
+
+    found = reports.inspect(_root())
+    if as_json:
+        _print_json(found)
+    else:
+        reports.show_list(found, Screen())
+
+
+@command.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=_complete_name)
+@_json_option
+def validate(names: tuple[str, ...], as_json: bool) -> None:
+    """Report every problem of these workflows, or of all. Runs nothing."""
+    from devbuddy.workflow import reports
+
+    found = reports.inspect(_root(), names)
+    if as_json:
+        _print_json(found)
+    else:
+        reports.show_problems(found, Screen())
+    sys.exit(ExitCode.USAGE if any(workflow.errors for workflow in found) else ExitCode.DONE)
+
+
+@command.command()
+@click.argument("name", shell_complete=_complete_name)
+def graph(name: str) -> None:
+    """Print a workflow as a Mermaid flowchart."""
+    from devbuddy.workflow.graph import mermaid
+    from devbuddy.workflow.validator import load_valid
+
+    Screen().line(mermaid(load_valid(_root(), name)), wrap=False)
+
+
+@command.command()
+@click.option("--force", is_flag=True, help="Replace the polish workflow that is there.")
+def init(force: bool) -> None:
+    """Write a polish workflow for the tools that this project uses."""
+    from devbuddy.workflow import reports
+
+    screen = Screen()
+    reports.create_polish(_root(), screen, force)
+    screen.line(
+        "Run it with ", ("accent", "devbuddy workflow run polish"), ", or /polish in the chat."
+    )

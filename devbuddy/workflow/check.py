@@ -1,0 +1,76 @@
+"""`--check CMD`: the smallest workflow. A task is done only when the commands pass."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from devbuddy.context import output_budget
+from devbuddy.events import TaskEnded
+from devbuddy.session import Session
+from devbuddy.text import counted, headline
+from devbuddy.ui.screen import Screen
+from devbuddy.workflow import wording
+from devbuddy.workflow.events import WorkflowEnded
+from devbuddy.workflow.journal import Journal, Start, Step
+from devbuddy.workflow.model import Route, Source, State, Workflow
+from devbuddy.workflow.run import Run
+from devbuddy.workflow.runner import Runner
+from devbuddy.workflow.view import CheckView, watching
+
+REPAIRS = 3
+SHORTEST_TIMEOUT = 600
+
+_REPAIR = (
+    "That is the user's check, so the task is not done yet. Fix the cause, without weakening the "
+    "check. Then reply DONE: with your answer to the whole task, and it runs again."
+)
+
+
+def run_checked(
+    session: Session, screen: Screen, task: str, attached: str, commands: Sequence[str]
+) -> TaskEnded:
+    """Do a task in the conversation, and send each failure of `commands` back to the model."""
+    with session.undo.task(session.masker.mask(task)):
+        ends = [session.agent.run(task, attached)]
+        if ends[0].status != "done":
+            return ends[0]
+
+        def repair(run: Run, request: State) -> Step | TaskEnded:
+            limit = min(wording.SHOWN_BYTES, output_budget(session.agent.model))
+            ends.append(session.agent.run(wording.request(run, request, limit=limit)))
+            return Step(request.id, request.targets[0]) if ends[-1].status == "done" else ends[-1]
+
+        workflow = _workflow(commands, max(session.settings.timeout, SHORTEST_TIMEOUT))
+        run = Run(Journal(Start(workflow.source, trusted=True)), workflow)
+        with tempfile.TemporaryDirectory() as scratch, watching(session, CheckView(screen)):
+            outcome = Runner(session, run, repair, Path(scratch)).drive()
+    assert isinstance(outcome, WorkflowEnded)
+    if outcome.finished:
+        return TaskEnded("done", ends[-1].answer)
+    if ends[-1].status != "done":
+        return ends[-1]
+    end = TaskEnded(outcome.status, reason=outcome.reason)
+    if outcome.status == "stuck" and run.failure:
+        command = headline(workflow.states[run.failure.state].title)
+        reason = f"Not done: `{command}` still fails after {counted(REPAIRS, 'repair')}."
+        end = TaskEnded("limit", reason=reason)
+    session.agent.note(end.reason)
+    session.emit(end)
+    return end
+
+
+def _workflow(commands: Sequence[str], timeout: float) -> Workflow:
+    """Each repair goes back to the first command, so no pass can be stale."""
+    names = [f"check{number}" for number in range(1, len(commands) + 1)] + ["done"]
+    first = (Route(names[0]),)
+    states = [State("start", "workflow", routes=first)]
+    for command, name, following in zip(commands, names, names[1:], strict=False):
+        routes = Route(following, "success"), Route("repair", "failure")
+        states.append(
+            State(name, "run_script", command, script=(command,), routes=routes, timeout=timeout)
+        )
+    states += [
+        State("repair", "request_action", body=(_REPAIR,), routes=first, max_visits=REPAIRS),
+        State("done", "finish"),
+    ]
+    return Workflow(Source("check", "", str(Path.cwd()), ""), {state.id: state for state in states})

@@ -1,0 +1,196 @@
+"""Starting runs, answering their requests and resuming them."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from devbuddy.errors import ExitCode, UserError
+from devbuddy.events import Notice, TaskEnded
+from devbuddy.session import Session
+from devbuddy.text import encodable
+from devbuddy.tool import Observation
+from devbuddy.ui.screen import Screen
+from devbuddy.workflow import catalog, stack, wording
+from devbuddy.workflow.approval import approve_workflow
+from devbuddy.workflow.events import StateEnded, WorkflowEnded, WorkflowStarted, WorkflowWaiting
+from devbuddy.workflow.journal import Journal, Runs, Start, Step
+from devbuddy.workflow.model import Workflow
+from devbuddy.workflow.run import Run
+from devbuddy.workflow.runner import Outcome, Runner, Worker
+from devbuddy.workflow.validator import load_valid
+from devbuddy.workflow.view import WorkflowView, watching
+
+DEEPEST = 8
+
+
+def parse_variables(settings: Iterable[str]) -> dict[str, str]:
+    variables = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (equals and name.strip()):
+            raise UserError(f"`{setting}` sets nothing. Write it as NAME=VALUE.")
+        variables[name.strip()] = encodable(value)
+    return variables
+
+
+def exit_code(outcome: Outcome) -> ExitCode:
+    if isinstance(outcome, WorkflowWaiting):
+        return ExitCode.NEEDS_USER
+    return TaskEnded(outcome.status).exit_code
+
+
+class Control:
+    def __init__(self, session: Session, screen: Screen, in_chat: bool = False) -> None:
+        self._view = WorkflowView(screen, "/workflow" if in_chat else "devbuddy workflow")
+        self._session = session
+        self._screen = screen
+        self._runs = Runs(session.root)
+
+    def start(
+        self, name: str, variables: dict[str, str], recheck: bool = False, external: bool = False
+    ) -> Outcome:
+        workflow = load_valid(self._session.root, name)
+        with self._working(workflow.name):
+            approve_workflow(self._session, workflow)
+            below = self._make_way(workflow, external)
+            # Whoever answers the request below runs this workflow as a part of that work.
+            child = bool(external and below and Run(below[-1]).state.kind == "request_action")
+            start = Start(workflow.source, variables, recheck, external, child)
+            return self._unwind(self._create(start, workflow), external)
+
+    def resume(self, external: bool | None = None) -> Outcome:
+        """Go on with the newest run: the way that it was started, unless `external` says how."""
+        with self._working(stack.top(self._runs).start.source.name):
+            run = self._reopen(stack.top(self._runs))
+            return self._unwind(run, run.start.external if external is None else external)
+
+    def answer(self, state: str, workflow: str = "") -> Outcome:
+        """Take an exit of the pending request, and go on to the next one."""
+        with self._working(stack.top(self._runs).start.source.name):
+            run = Run(stack.top(self._runs))
+            step = Step(run.state.id, self._checked_exit(run, state.strip(), workflow))
+            if not run.start.trusted:
+                approve_workflow(self._session, run.workflow)
+            run.record(step)
+            self._session.emit(StateEnded(run.name, step.state, "request_action", step.next))
+            return self._unwind(run, external=True)
+
+    @contextmanager
+    def _working(self, name: str) -> Iterator[None]:
+        session = self._session
+        with (
+            stack.held(session.root),
+            session.undo.task(f"workflow {name}"),
+            watching(session, self._view),
+        ):
+            yield
+
+    def _make_way(self, workflow: Workflow, external: bool) -> list[Journal]:
+        """Drop an unfinished run of the same workflow, with its children. Gives the runs left."""
+        journals = self._runs.journals()
+        paths = [journal.start.source.path for journal in journals]
+        if workflow.source.path not in paths:
+            return journals
+        first = last = paths.index(workflow.source.path)
+        old = Run(journals[first])
+        if external and old.start.external and old.state.kind == "request_action":
+            raise UserError(
+                f"{old.name} is under way, and waits at {old.state.id}. See its request with "
+                "`devbuddy workflow status`, or drop it with `devbuddy workflow abort`."
+            )
+        while last + 1 < len(journals) and journals[last + 1].start.child:
+            last += 1
+        for journal in reversed(journals[first : last + 1]):
+            journal.remove()
+        self._session.emit(Notice(f"{old.name} had stopped at {old.state.id}. It starts over."))
+        return self._runs.journals()
+
+    def _create(self, start: Start, workflow: Workflow) -> Run:
+        trusted = self._session.gate.mode == "all"
+        run = Run(self._runs.create(replace(start, trusted=trusted)), workflow)
+        self._session.emit(WorkflowStarted(run.name, workflow.head.title))
+        return run
+
+    def _reopen(self, journal: Journal) -> Run:
+        run = Run(journal)
+        if not run.start.trusted:
+            approve_workflow(self._session, run.workflow)
+        self._session.emit(WorkflowStarted(run.name, run.workflow.head.title, resumed=True))
+        return run
+
+    def _unwind(self, run: Run, external: bool) -> Outcome:
+        """Drive a run, and then each one that was waiting for it."""
+        outcome = self._drive(run, external)
+        while isinstance(outcome, WorkflowEnded) and outcome.finished and run.start.child:
+            if not self._runs.files():
+                break
+            run = self._reopen(stack.top(self._runs))
+            failed = outcome.status == "failed"
+            above, outcome = outcome, self._drive(run, external)
+            if failed and isinstance(outcome, WorkflowWaiting):
+                return above
+        return outcome
+
+    def _drive(self, run: Run, external: bool) -> Outcome:
+        worker = None if external else self._worker(run)
+        outcome = Runner(self._session, run, worker, self._runs.folder).drive()
+        if stack.edited(run):
+            text = f"The file of {run.name} has changed. This run keeps to what it began with."
+            self._session.emit(Notice(text, "warning"))
+        return outcome
+
+    def _worker(self, parent: Run) -> Worker:
+        from devbuddy.workflow.worker import AgentWorker, AskTool, WorkflowTool
+
+        child_tool = WorkflowTool(lambda argument: self._run_child(parent, argument))
+        return AgentWorker(self._session, {"workflow": child_tool, "ask": AskTool(self._screen)})
+
+    def _run_child(self, parent: Run, argument: str) -> Observation:
+        try:
+            name, *settings = shlex.split(argument) or [""]
+            if not name:
+                names = ", ".join(entry.name for entry in catalog.entries(self._session.root))
+                return Observation(f"The workflows: {names}")
+            workflow, variables = load_valid(self._session.root, name), parse_variables(settings)
+            self._require_room(workflow)
+            approve_workflow(self._session, workflow)
+        except (UserError, ValueError) as error:
+            if getattr(error, "exit_code", None) == ExitCode.NEEDS_USER:
+                return Observation(str(error), stop="needs_user")
+            self._session.emit(Notice(str(error), "warning"))
+            return Observation(str(error), failed=True)
+        start = Start(workflow.source, variables, parent.start.recheck, child=True)
+        end = self._drive(self._create(start, workflow), external=False)
+        assert isinstance(end, WorkflowEnded)
+        if end.finished:
+            return Observation(wording.summary(end), failed=end.status != "done")
+        # The parent cannot go on while its child is open.
+        return Observation(f"Its child {end.workflow} has stopped.", stop=end.status)
+
+    def _require_room(self, child: Workflow) -> None:
+        paths = [journal.start.source.path for journal in self._runs.journals()]
+        if child.source.path in paths:
+            raise UserError(f"{child.name} is under way already, and cannot run twice at once.")
+        if len(paths) >= DEEPEST:
+            raise UserError(f"{DEEPEST} workflows are under way, which is the limit.")
+
+    def _checked_exit(self, run: Run, state: str, workflow: str) -> str:
+        # A full id names the file too, and all of it must fit.
+        file, _, target = state.rpartition(":")
+        for name in filter(None, (workflow, file)):
+            if (
+                name != run.name
+                and str(catalog.find(self._session.root, name).path) != run.start.source.path
+            ):
+                raise UserError(
+                    f"The pending request is one of {run.name}, not of {name}. "
+                    "See it with: devbuddy workflow status"
+                )
+        if run.state.kind != "request_action":
+            raise UserError(f"{run.name} has no request pending. Go on: devbuddy workflow resume")
+        exits = wording.exits(run, run.rendered(run.state))
+        if target not in (way.state for way in exits):
+            commands = "".join(f"\n  {way.command}" for way in exits)
+            raise UserError(f"{target} is not an exit of {run.state.id}. Use one of:{commands}")
+        return target

@@ -1,0 +1,101 @@
+"""What happens in a workflow run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from devbuddy.events import Event, Status
+
+
+@dataclass(frozen=True)
+class Exit:
+    state: str
+    title: str
+    command: str
+
+
+@dataclass(frozen=True)
+class WorkflowStarted(Event):
+    workflow: str
+    title: str
+    resumed: bool = False
+
+
+@dataclass(frozen=True)
+class StateStarted(Event):
+    """`recheck` is set when a script runs again because its result no longer holds."""
+
+    workflow: str
+    state: str
+    kind: str
+    title: str
+    recheck: bool = False
+
+
+@dataclass(frozen=True)
+class StateEnded(Event):
+    """`status` is a script's exit code. `text` is a message, or a failed script's output."""
+
+    workflow: str
+    state: str
+    kind: str
+    next: str
+    seconds: float = 0
+    status: int | None = None
+    passed: bool = True
+    timed_out: bool = False
+    recheck: bool = False
+    text: str = ""
+    changes: str = ""
+
+
+@dataclass(frozen=True)
+class WorkflowWaiting(Event):
+    """A request is pending, for a person or another agent."""
+
+    workflow: str
+    state: str
+    title: str
+    text: str
+    exits: tuple[Exit, ...]
+
+
+@dataclass(frozen=True)
+class WorkflowEnded(Event):
+    """The run reached a finish, whose message is `text`, or it stopped for `reason`.
+
+    `stale` scripts passed before the files last changed; `failing` ones failed when they last ran.
+    """
+
+    workflow: str
+    state: str
+    status: Status
+    finished: bool
+    text: str = ""
+    reason: str = ""
+    stale: tuple[str, ...] = ()
+    failing: tuple[str, ...] = ()
+    exits: tuple[Exit, ...] = ()
+
+    @property
+    def doubts(self) -> list[str]:
+        """What a successful finish does not vouch for."""
+        lists = {"Passed before the last change, and not run again": self.stale}
+        lists["Failed, and not run again"] = self.failing
+        return [f"{words}: {', '.join(names)}." for words, names in lists.items() if names]
+
+
+@dataclass(frozen=True)
+class RunStatus(Event):
+    """An unfinished run. A suspended one waits for those that were started after it."""
+
+    workflow: str
+    state: str
+    status: Literal["running", "waiting", "stopped", "suspended"]
+    reason: str = ""
+    request: WorkflowWaiting | None = None
+
+
+@dataclass(frozen=True)
+class RunsAborted(Event):
+    workflows: tuple[str, ...]
+    left: int

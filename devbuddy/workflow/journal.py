@@ -1,0 +1,155 @@
+"""Runs on disk: one file for each, with the pinned workflow first and then a line for each step.
+
+Adding a line costs the same however long the run is, and a line that a crash cut short is ignored,
+so a step is saved whole or not at all.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from devbuddy import paths
+from devbuddy.errors import UserError
+from devbuddy.files import write_atomic
+from devbuddy.workflow.model import Source
+
+VERSION = 1
+
+
+class DamagedError(UserError):
+    """A run's file cannot be understood, and no other version of devbuddy would do better."""
+
+
+class BusyError(UserError):
+    """Another process holds the project's runs."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """`child` runs serve the request of the run below. `trusted` ones were started with --yes."""
+
+    source: Source
+    variables: dict[str, str] = field(default_factory=dict)
+    recheck: bool = False
+    external: bool = False
+    child: bool = False
+    trusted: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """`files` is the project's fingerprint after a script, which `changed` them or not.
+
+    A step that `stopped` the run, for that reason, stays where it is.
+    """
+
+    state: str
+    next: str
+    status: int | None = None
+    timed_out: bool = False
+    stdout: str = ""
+    stderr: str = ""
+    files: str = ""
+    changed: bool = False
+    recheck: bool = False
+    answer: str = ""
+    stopped: str = ""
+
+
+@dataclass
+class Journal:
+    """With no `path`, nothing is saved."""
+
+    start: Start
+    path: Path | None = None
+    steps: list[Step] = field(default_factory=list)
+    _size: int = 0
+
+    def add(self, step: Step) -> None:
+        if self.path:
+            line = _line(
+                {key: value for key, value in vars(step).items() if value not in ("", None)}
+            )
+            with _saving(self.path), self.path.open("r+b") as file:
+                file.truncate(self._size)
+                file.seek(self._size)
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+            self._size += len(line)
+        self.steps.append(step)
+
+    def remove(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)
+
+
+class Runs:
+    """A project's unfinished runs, oldest first. Only the last one can go on."""
+
+    def __init__(self, root: Path) -> None:
+        self.folder = paths.project_data_dir(root) / "runs"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        # The kernel drops this lock with its process, so a crash never leaves one behind.
+        with _saving(self.folder):
+            lock = (paths.make_private(self.folder) / "lock").open("w")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                advice = "Wait for it to end, or stop it with Ctrl+C."
+                raise BusyError(f"A workflow is running in this project. {advice}") from None
+            yield
+
+    def files(self) -> list[Path]:
+        return sorted(self.folder.glob("[0-9]" * 6 + ".jsonl"))
+
+    def journals(self) -> list[Journal]:
+        return [read_journal(path) for path in self.files()]
+
+    def create(self, start: Start) -> Journal:
+        number = max((int(path.stem) for path in self.files()), default=0) + 1
+        path = self.folder / f"{number:06}.jsonl"
+        line = _line({"version": VERSION, **asdict(start)})
+        with _saving(path):
+            write_atomic(path, line)
+        return Journal(start, path, [], len(line))
+
+
+def read_journal(path: Path) -> Journal:
+    try:
+        whole, newline, _ = path.read_bytes().rpartition(b"\n")
+        first, *rest = map(json.loads, whole.split(b"\n"))
+        if first.pop("version") > VERSION:
+            raise UserError(
+                f"{path} is a run of a newer devbuddy. Update devbuddy to go on with it."
+            )
+        start = Start(Source(**first.pop("source")), **first)
+        return Journal(start, path, [Step(**step) for step in rest], len(whole + newline))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise damaged(path) from error
+
+
+def damaged(path: Path | None) -> DamagedError:
+    return DamagedError(f"The saved run {path} is damaged. Drop it: devbuddy workflow abort")
+
+
+def _line(record: dict[str, object]) -> bytes:
+    return json.dumps(record).encode() + b"\n"
+
+
+@contextmanager
+def _saving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "Make room there, or mend its permissions."
+        raise UserError(f"Cannot save the run in {path}: {error.strerror}. {advice}") from error

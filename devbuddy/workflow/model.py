@@ -1,0 +1,134 @@
+"""A workflow as the reader leaves it: states, the routes between them, and texts with slots."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["workflow", "text", "run_script", "request_action", "output", "finish"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that a workflow is read from. A run keeps a copy, which no edit can reach."""
+
+    name: str
+    path: str
+    root: str
+    text: str
+    head_id: str = "primary"
+    head_kind: str = "workflow"
+    tail_kind: str = "text"
+    old_dialect: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int
+    message: str
+    level: Literal["error", "warning"] = "error"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place in a text that is filled when its state runs, long after the file was parsed.
+
+    `value` is an exit, a variable's name, data that a template computed, a pattern of documents,
+    or the character of a code fence that must outgrow the data inside it.
+    """
+
+    kind: Literal["goto", "variable", "data", "documents", "fence"]
+    value: str
+
+
+Text = tuple[str | Slot, ...]
+
+
+def outline(text: Text) -> str:
+    """A text for a person to read before any value is known."""
+    return "".join(part if isinstance(part, str) else _sketch(part) for part in text)
+
+
+def _sketch(slot: Slot) -> str:
+    if slot.kind == "fence":
+        return ""
+    return "{{ " + ("value" if slot.kind == "data" else slot.value) + " }}"
+
+
+@dataclass(frozen=True)
+class Route:
+    """`when` is "success", "failure" or an exit code for a script, and empty for other states."""
+
+    target: str
+    when: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class State:
+    id: str
+    kind: Kind
+    title: str = ""
+    line: int = 0
+    body: Text = ()
+    script: Text = ()
+    routes: tuple[Route, ...] = ()
+    timeout: float = 60
+    save_stdout_to: str = ""
+    save_stderr_to: str = ""
+    check: bool = False
+    max_visits: int | None = None
+    outcome: str = "success"
+    # Where it stands in the file, and its config as written: they find it in a later rendering.
+    position: int = 0
+    config: str = ""
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(route.target for route in self.routes))
+
+    def after(self, status: int) -> str:
+        """Where a script goes after this exit code."""
+        routes = {route.when: route.target for route in self.routes}
+        return routes["success"] if status == 0 else routes.get(str(status), routes["failure"])
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """`states` starts with the head, unless `problems` says why the file has none."""
+
+    source: Source
+    states: dict[str, State] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+    # The templates look at variables' values, so texts must be rendered again as those change.
+    reads_values: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def head(self) -> State:
+        return next(iter(self.states.values()))
+
+    def reachable(self) -> set[str]:
+        found: set[str] = set()
+        waiting = [self.head.id]
+        while waiting:
+            if (name := waiting.pop()) in self.states and name not in found:
+                found.add(name)
+                waiting += self.states[name].targets
+        return found
+
+    def leads_to_request(self, script: State, targets: list[str]) -> bool:
+        """Whether one of these ways out of a script meets a request before it rejoins success."""
+        seen = {script.id}
+        waiting = list(targets)
+        while waiting:
+            state = self.states.get(waiting.pop())
+            if state is None or state.id in seen:
+                continue
+            if state.kind == "request_action":
+                return True
+            seen.add(state.id)
+            if state.id != script.after(0):
+                waiting += state.targets
+        return False

@@ -1,0 +1,136 @@
+"""What a template can call, and how its output is told apart from captured data.
+
+The first pass over a file knows no values, so all that it prints is the author's own and may be
+structure or code. In a later pass, whatever an expression prints that it did not print then may
+have come from a value. It goes into a slot, where no parser sees it.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from jinja2 import Undefined
+
+from devbuddy.workflow.parsing import marks
+
+RUN_NAMES = ("render_mode", "current_task", "current_work_unit")
+
+
+class _Library(dict[str, Callable[..., str]]):
+    """`donna.lib`. An unknown directive is noted, so that the rest is still checked."""
+
+    complain: Callable[[str], str]
+
+    def __missing__(self, name: str) -> Callable[..., str]:
+        advice = f"Use one of: {', '.join(self)}."
+        return lambda *_, **__: self.complain(f"There is no directive `{name}`. {advice}")
+
+
+class Pass:
+    def __init__(self, path: str, root: str) -> None:
+        self.slots: list[tuple[str, str]] = []
+        self.reads_values = False
+        self._path = path
+        self._root = root
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._authored: set[tuple[int, str]] = set()
+        self._computed_exits: set[str] = set()
+        self._variables: Mapping[str, str] | None = None
+        self._run_id = self._step_id = ""
+        self._problems: list[tuple[int, str, str]] = []
+        self._unplaced: list[str] = []
+
+    def with_values(self, variables: Mapping[str, str], run_id: str, step_id: str) -> Self:
+        later = type(self)(self._path, self._root)
+        later.slots, later._numbers = list(self.slots), dict(self._numbers)
+        later._authored, later._computed_exits = self._authored, self._computed_exits
+        later._variables = {name: marks.without(value) for name, value in variables.items()}
+        later._run_id, later._step_id = run_id, step_id
+        return later
+
+    def problems(self) -> list[tuple[int, str, str]]:
+        unplaced = [(1, message, "error") for message in self._unplaced]
+        return list(dict.fromkeys(self._problems + unplaced))[:100]
+
+    def names(self) -> dict[str, Any]:
+        library = _Library(
+            goto=self._goto,
+            task_variable=self._variable,
+            path=self._resolve,
+            view=self._documents,
+            list=self._documents,
+        )
+        library.complain = self._complain
+        return {
+            **library,
+            "donna": {"lib": library},
+            "devbuddy": {"lib": library},
+            "artifact_id": "@/" + os.path.relpath(self._path, self._root),
+            "render_mode": "analysis" if self._variables is None else "execute",
+            "current_task": {"id": self._run_id, "context": self._variables or {}},
+            "current_work_unit": {"id": self._step_id},
+            "_slot": self._slot,
+            "_output": self._output,
+        }
+
+    def _output(self, site: int, line: int, value: object) -> str:
+        self._problems += [(line, message, "error") for message in self._unplaced]
+        self._unplaced.clear()
+        if isinstance(value, Undefined) and (name := value._undefined_name):
+            advice = f'For a variable, write task_variable("{name}").'
+            self._problems.append(
+                (line, f"`{name}` is unknown, so it is empty. {advice}", "warning")
+            )
+        text = str(value)
+        if self._variables is None:
+            self._authored.add((site, text))
+        if (site, text) in self._authored or marks.SLOT.fullmatch(text):
+            return text
+        # Splitting puts the numbers of slots that are already in the text at the odd places.
+        pieces = enumerate(marks.SLOT.split(text))
+        return "".join(marks.slot(int(p)) if n % 2 else self._data(p) for n, p in pieces)
+
+    def _data(self, text: str) -> str:
+        self.slots.append(("data", text))
+        return marks.slot(len(self.slots) - 1)
+
+    def _slot(self, kind: str, value: object) -> str:
+        if not isinstance(value, str):
+            return self._complain("A directive takes a name in quotes. Add the quotes.")
+        key = (kind, value.strip())
+        if key not in self._numbers:
+            self._numbers[key] = len(self.slots)
+            self.slots.append(key)
+        return marks.slot(self._numbers[key])
+
+    def _complain(self, message: str) -> str:
+        self._unplaced.append(message)
+        return ""
+
+    def _goto(self, target: str) -> str:
+        if self._variables is not None:
+            return self._slot("goto", target) if target in self._computed_exits else target
+        if marks.SLOT.search(str(target)):
+            return self._complain("An exit cannot come from a variable. Name the state itself.")
+        self._computed_exits.add(target)
+        return self._slot("goto", target)
+
+    def _variable(self, name: str) -> str:
+        """Reached only where the template works on the value: a bare call is a slot already."""
+        self.reads_values = True
+        if self._variables is None:
+            return self._slot("variable", name)
+        return self._variables.get(name, "")
+
+    def _documents(self, pattern: str, tags: list[str] | None = None) -> str:
+        tagged = f" (those tagged {', '.join(tags)})" if tags else ""
+        return self._slot("documents", pattern) + tagged
+
+    def _resolve(self, path: str, *, mode: str = "project") -> str:
+        base = self._root if path.startswith("@/") else os.path.dirname(self._path)
+        whole = os.path.normpath(os.path.join(base, path.removeprefix("@/")))
+        if os.path.commonpath([whole, self._root]) != self._root:
+            return self._complain(f"The path {path} leaves the project. Name one inside it.")
+        if mode not in ("project", "absolute"):
+            return self._complain('The mode of a path is "project" or "absolute". Use one.')
+        return whole if mode == "absolute" else "@/" + os.path.relpath(whole, self._root)

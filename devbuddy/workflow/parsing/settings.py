@@ -1,0 +1,188 @@
+"""A section's config: parsing its fences, and checking each key and value."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from devbuddy.text import headline
+from devbuddy.workflow.model import Kind, Problem
+from devbuddy.workflow.parsing import marks
+from devbuddy.workflow.parsing.sections import Fence
+
+_OPERATION = ("fsm_mode", "max_visits")
+_KEYS: dict[Kind, tuple[str, ...]] = {
+    "workflow": ("start_operation_id", "max_visits"),
+    "text": (),
+    "run_script": (
+        *_OPERATION, "goto_on_success", "goto_on_failure", "goto_on_code", "save_stdout_to",
+        "save_stderr_to", "timeout", "check",
+    ),
+    "request_action": _OPERATION,
+    "output": (*_OPERATION, "next_operation_id"),
+    "finish": (*_OPERATION, "outcome"),
+}  # fmt: skip
+
+
+def _text(value: object) -> str | None:
+    return value.strip() if isinstance(value, str) else None
+
+
+def _section_id(value: object) -> str | None:
+    name = _text(value) or ""
+    return name if re.fullmatch(r"[\w.-]+", name, re.ASCII) and name.strip(".-") else None
+
+
+def _whole(least: int) -> Callable[[object], int | None]:
+    def convert(value: object) -> int | None:
+        digits = re.fullmatch(r"\s*([0-9]{1,9})(\.0)?\s*", str(value))
+        return int(digits[1]) if digits and int(digits[1]) >= least else None
+
+    return convert
+
+
+def _one_of(*words: str) -> Callable[[object], str | None]:
+    return lambda value: word if (word := (_text(value) or "").lower()) in words else None
+
+
+def _codes(value: object) -> dict[str, str] | None:
+    if not isinstance(value, dict) or not all(map(_section_id, value.values())):
+        return None
+    return {str(code).strip(): target.strip() for code, target in value.items()}
+
+
+_ID = (_section_id, "an id in quotes, made of letters, digits, `_`, `.` and `-`")
+_NAME = (_text, "a name in quotes")
+# For each key: what turns a good value into its plain form and a bad one into None, and the advice.
+_VALUES: dict[str, tuple[Callable[[object], object], str]] = {
+    "id": _ID,
+    "kind": _NAME,
+    "tags": (lambda value: value if isinstance(value, list) else None, "a list"),
+    "start_operation_id": _ID,
+    "next_operation_id": _ID,
+    "goto_on_success": _ID,
+    "goto_on_failure": _ID,
+    "goto_on_code": (_codes, 'a table such as { "5" = "no_tests" }'),
+    "save_stdout_to": _NAME,
+    "save_stderr_to": _NAME,
+    "timeout": (_whole(0), "a whole number of seconds"),
+    "max_visits": (_whole(1), "a whole number, 1 or more"),
+    "check": (lambda value: value if isinstance(value, bool) else None, "true or false"),
+    "outcome": (_one_of("success", "failure"), '"success" or "failure"'),
+    "fsm_mode": (_one_of("normal", "start", "final"), '"normal", "start" or "final"'),
+}
+
+
+@dataclass
+class Settings:
+    """`values` has the good keys, and `lines` has every key. `kind` is None if it is not known."""
+
+    kind: Kind | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read_settings(fences: list[Fence], default_kind: str, line: int) -> Settings:
+    settings = Settings()
+    written: dict[str, object] = {}
+    whole = all([_merge(fence, written, settings) for fence in fences])  # noqa: C419
+    named = str(written.get("kind", default_kind)).strip()
+    kind = re.sub(r"^(donna|devbuddy)\.lib\.", "", named.lower())
+    if whole and kind in _KEYS:
+        settings.kind = kind
+    elif whole:
+        message = f"There is no kind `{headline(named)}`. {suggest(kind, _KEYS)}"
+        settings.problems.append(Problem(settings.lines.get("kind", line), message))
+    for key, value in written.items():
+        if complaint := _take(key, value, settings):
+            settings.problems.append(Problem(settings.lines[key], complaint))
+    return settings
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    names = list(choices)
+    if close := get_close_matches(wrong.lower(), names, 1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {headline(', '.join(names), 200)}."
+
+
+def _take(key: str, value: object, settings: Settings) -> str:
+    """Keep a key's value, or say what is wrong with it."""
+    allowed = ("id", "kind", "tags", *(_KEYS[settings.kind] if settings.kind else _VALUES))
+    if key in _VALUES and key not in allowed:
+        kinds = " or ".join(kind for kind, keys in _KEYS.items() if key in keys)
+        return f"`{key}` is for kind {kinds}, not {settings.kind}. Remove it, or set the kind."
+    if key not in allowed:
+        return f"There is no key `{headline(key)}`. {suggest(key, allowed)}"
+    convert, wanted = _VALUES[key]
+    if (converted := convert(value)) is None:
+        return f"`{key}` has a bad value. Give it {wanted}."
+    settings.values[key] = converted
+    return ""
+
+
+def _merge(fence: Fence, written: dict[str, object], settings: Settings) -> bool:
+    """Add a fence's keys to those before it. False if it cannot be parsed."""
+    table = _parse(fence)
+    if isinstance(table, Problem):
+        settings.problems.append(table)
+        # With the id known, routes to this state are not reported as broken too.
+        if found := re.search(r"""^\W*id\W+([\w.-]+)""", fence.text, re.MULTILINE):
+            settings.values.setdefault("id", found[1])
+        return False
+    for key, value in table.items():
+        if key == "id" and written.get(key, value) != value:
+            message = "This section has two ids. Put a `##` heading before the second config."
+            settings.problems.append(Problem(fence.line, message))
+            return False
+        if value is not None:
+            written[str(key)] = value
+            lines = (
+                row.line for row in fence.rows if row.text.lstrip(" \t\"'[").startswith(str(key))
+            )
+            settings.lines[str(key)] = next(lines, fence.line)
+    return True
+
+
+def _parse(fence: Fence) -> dict[Any, object] | Problem:
+    for row in fence.rows:
+        if marks.SLOT.search(row.text):
+            return Problem(row.line, "A config cannot use a variable or goto. Write the value.")
+    if fence.language not in _PARSERS:
+        return Problem(fence.line, f"A config cannot be {fence.language}. Use toml, json or yaml.")
+    try:
+        table = _PARSERS[fence.language](fence.text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"line (\d+)", str(error))
+        rows = fence.rows[: int(place[1])] if place else fence.rows
+        cause = re.split(r" \(at |: line |\n", str(error))[0]
+        message = f"Bad {fence.language.upper()}: {cause}. Mend the config."
+        return Problem(rows[-1].line if rows else fence.line, message)
+    if not isinstance(table, dict):
+        return Problem(fence.line, "A config is a table of keys and values. Mend it.")
+    return table
+
+
+def _yaml(text: str) -> object:
+    import yaml
+
+    try:
+        # A few nested aliases can stand for gigabytes.
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            raise ValueError("aliases are not supported")
+        return yaml.safe_load(text) or {}
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from error
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "toml": tomllib.loads,
+    "json": json.loads,
+    "yaml": _yaml,
+    "yml": _yaml,
+}

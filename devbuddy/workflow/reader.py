@@ -1,0 +1,156 @@
+"""From a file's text to a workflow. The file is parsed once, before any value exists."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from devbuddy.errors import UserError
+from devbuddy.workflow.model import Problem, Route, Slot, Source, State, Text, Workflow
+from devbuddy.workflow.parsing.sections import Fence, Section, cut
+from devbuddy.workflow.parsing.settings import Settings, read_settings
+from devbuddy.workflow.parsing.template import Rendering, render
+
+_ROUTE_KEYS = {
+    "start_operation_id": "",
+    "next_operation_id": "",
+    "goto_on_success": "success",
+    "goto_on_failure": "failure",
+}
+_REQUIRED = {"run_script": ("goto_on_success", "goto_on_failure"), "output": ("next_operation_id",)}
+_COPIED = ("timeout", "save_stdout_to", "save_stderr_to", "check", "max_visits", "outcome")
+
+
+def read(source: Source) -> Workflow:
+    """Never raises for a bad file: see the workflow's `problems`."""
+    rendering = render(source)
+    if rendering.text is None:
+        return Workflow(source, problems=rendering.problems)
+    sections = cut(rendering.text)
+    problems = [*rendering.problems, *_layout_problems(sections)]
+    first = next((n for n, section in enumerate(sections) if section.level == 1), 1)
+    states: dict[str, State] = {}
+    for position, section in enumerate(sections[first:], first):
+        is_head = position == first and section.level == 1
+        kind = source.head_kind if is_head else source.tail_kind
+        settings = read_settings(_configs(section, source), kind, section.line)
+        # No route can name an id with a space in it.
+        settings.values.setdefault("id", source.head_id if is_head else f"section {position}")
+        problems += [*settings.problems, *_section_problems(section, settings, is_head)]
+        state = _state(section, settings, rendering)
+        config = _config_text(section, source)
+        if state.id in states:
+            message = f"The id `{state.id}` is taken, so this section is never used. Rename it."
+            problems.append(Problem(state.line, message, "warning"))
+        states.setdefault(state.id, replace(state, position=position, config=config))
+    if not any(section.level == 1 for section in sections):
+        states = {source.head_id: State(source.head_id, "workflow", line=1), **states}
+    return Workflow(source, _with_entry(states), tuple(problems), rendering.reads_values)
+
+
+def refresh(workflow: Workflow, state: State, run: Mapping[str, object]) -> State:
+    """The state with the texts that its templates give for a run's present values."""
+    if not workflow.reads_values:
+        return state
+    source = workflow.source
+    rendering = render(source, run)
+    for problem in rendering.problems:
+        if problem.level == "error":
+            raise UserError(f"{source.path}:{problem.line}: {problem.message}")
+    for section in cut(rendering.text or "")[state.position : state.position + 1]:
+        if _config_text(section, source) == state.config:
+            routes = state.routes
+            if state.kind == "request_action":
+                routes += tuple(
+                    r for r in _exits(section, rendering) if r.target in workflow.states
+                )
+            body, script = rendering.parts(section.body), _script(section, rendering)
+            return replace(state, body=body, script=script, routes=routes)
+    raise UserError(
+        f"{source.path}:{state.line}: A variable changes the sections or the config here. "
+        "Use variables only in a state's text or script."
+    )
+
+
+def _state(section: Section, settings: Settings, rendering: Rendering) -> State:
+    values, lines = settings.values, settings.lines
+    routes = [Route(values[k], when, lines[k]) for k, when in _ROUTE_KEYS.items() if k in values]
+    for code, target in values.get("goto_on_code", {}).items():
+        routes.append(Route(target, code, lines["goto_on_code"]))
+    if settings.kind in ("request_action", None):
+        routes += _exits(section, rendering)
+    return State(
+        values["id"],
+        # A section whose config is broken stands in as the kind that has no rules of its own.
+        settings.kind or "output",
+        section.title,
+        section.line,
+        rendering.parts(section.body),
+        _script(section, rendering),
+        tuple(routes),
+        **{key: values[key] for key in _COPIED if key in values},
+    )
+
+
+def _with_entry(states: dict[str, State]) -> dict[str, State]:
+    head, *rest = states.values()
+    if rest and not head.routes:
+        states[head.id] = replace(head, routes=(Route(rest[0].id, line=rest[0].line),))
+    return states
+
+
+def _configs(section: Section, source: Source) -> list[Fence]:
+    return [
+        fence
+        for fence in section.fences
+        if "script" not in fence.markers
+        and (source.old_dialect or not fence.markers or "config" in fence.markers)
+    ]
+
+
+def _config_text(section: Section, source: Source) -> str:
+    return "\n".join(fence.text for fence in _configs(section, source))
+
+
+def _scripts(section: Section) -> list[Fence]:
+    return [fence for fence in section.fences if "script" in fence.markers]
+
+
+def _script(section: Section, rendering: Rendering) -> Text:
+    return rendering.parts(next((fence.text.strip() for fence in _scripts(section)), ""))
+
+
+def _exits(section: Section, rendering: Rendering) -> Iterator[Route]:
+    for row in section.rows:
+        for part in rendering.parts(row.text):
+            if isinstance(part, Slot) and part.kind == "goto":
+                yield Route(part.value, line=row.line)
+
+
+def _layout_problems(sections: list[Section]) -> Iterator[Problem]:
+    heads = [section for section in sections if section.level == 1]
+    if not heads:
+        yield Problem(1, "The file has no title. Start it with a line such as `# Polish`.")
+    elif sections[0].body or sections[0].fences or sections[1] is not heads[0]:
+        yield Problem(1, "Nothing may come before the `#` title. Move this below it.")
+    for section in heads[1:]:
+        yield Problem(section.line, "A file has one `#` title. Start a state with `##`.")
+
+
+def _section_problems(section: Section, settings: Settings, is_head: bool) -> Iterator[Problem]:
+    kind, line, scripts = settings.kind, section.line, _scripts(section)
+    if kind is None:
+        return
+    if is_head != (kind == "workflow"):
+        yield Problem(line, "The `#` title, and no other section, has kind workflow. Change it.")
+    for key in _REQUIRED.get(kind, ()):
+        if key not in settings.lines:
+            yield Problem(line, f"`{key}` is missing. Add it, with the id of a state.")
+    if settings.values.get("fsm_mode") == "final" and kind != "finish":
+        yield Problem(settings.lines["fsm_mode"], "Only a finish can be final. Remove `fsm_mode`.")
+    if kind == "run_script" and not scripts:
+        yield Problem(line, "The script is missing. Add a fence marked `bash devbuddy script`.")
+    elif kind == "run_script" and len(scripts) > 1:
+        yield Problem(scripts[1].line, "A state has one script. Join them, or add a state.")
+    elif kind != "run_script" and scripts:
+        yield Problem(
+            scripts[0].line, 'This script never runs. Set kind = "run_script".', "warning"
+        )

@@ -1,0 +1,84 @@
+"""What `list`, `validate` and `init` print, on the command line and in the chat."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from devbuddy.errors import UserError
+from devbuddy.events import Event
+from devbuddy.text import counted, headline
+from devbuddy.ui.screen import Screen
+from devbuddy.workflow import catalog
+from devbuddy.workflow.model import Problem, outline
+from devbuddy.workflow.reader import read
+from devbuddy.workflow.validator import describe, errors, validate
+
+_NONE = "This project has no workflows. Make one: devbuddy workflow init"
+
+
+@dataclass(frozen=True)
+class WorkflowFound(Event):
+    name: str
+    id: str
+    path: str
+    title: str
+    summary: str
+    problems: Sequence[Problem]
+
+    @property
+    def errors(self) -> int:
+        return len(errors(list(self.problems)))
+
+
+def inspect(root: Path, names: Sequence[str] = ()) -> list[WorkflowFound]:
+    """The named workflows, or all. One that cannot be read does not hide the others."""
+    found = []
+    for entry in [catalog.find(root, name) for name in names] or catalog.entries(root):
+        title = summary = ""
+        try:
+            workflow = read(catalog.load(root, entry))
+            problems = validate(workflow)
+            if workflow.states:
+                title = workflow.head.title
+                summary = " ".join(outline(workflow.head.body).partition("\n\n")[0].split())
+        except UserError as error:
+            problems = [Problem(1, str(error))]
+        found.append(WorkflowFound(entry.name, entry.id, str(entry.path), title, summary, problems))
+    return found
+
+
+def show_list(found: Sequence[WorkflowFound], screen: Screen) -> None:
+    if not found:
+        screen.line(_NONE)
+    for workflow in found:
+        screen.line(("bold", workflow.name), workflow.title and f" · {workflow.title}")
+        if workflow.summary:
+            screen.line(headline(workflow.summary, 160), indent=2)
+        screen.line(("dim", workflow.id.removeprefix("@/")), indent=2)
+        if workflow.errors:
+            advice = f"See: devbuddy workflow validate {workflow.name}"
+            screen.line(("error", f"{counted(workflow.errors, 'error')}. "), advice, indent=2)
+
+
+def show_problems(found: Sequence[WorkflowFound], screen: Screen) -> None:
+    if not found:
+        screen.line(_NONE)
+    for workflow in found:
+        for problem in workflow.problems:
+            screen.line((problem.level, describe(workflow.path, problem)))
+        counts = {"error": workflow.errors, "warning": len(workflow.problems) - workflow.errors}
+        verdict = [counted(number, noun) for noun, number in counts.items() if number]
+        if workflow.errors:
+            screen.line(("error", "✗ "), f"{workflow.name}: {', '.join(verdict)}")
+        else:
+            screen.line(("success", "✓ "), f"{workflow.name}: {', '.join(['valid', *verdict])}")
+
+
+def create_polish(root: Path, screen: Screen, force: bool = False) -> None:
+    from devbuddy.workflow.starter import write_polish
+
+    path, checks = write_polish(root, force)
+    screen.line(("success", "✓ "), f"Wrote {os.path.relpath(path)}")
+    for check in checks:
+        screen.line(check.id, ("dim", f" · {check.command}"), indent=2)

@@ -1,0 +1,142 @@
+"""Where a run stands, as follows from its steps: its state, values, results and limits."""
+
+import re
+from collections import Counter
+
+from devbuddy.text import counted
+from devbuddy.workflow.journal import Journal, Step, damaged
+from devbuddy.workflow.model import State, Workflow
+from devbuddy.workflow.reader import read, refresh
+
+REQUEST_VISITS = 20
+OTHER_VISITS = 100
+# How many repairs may leave the same failure: with the same files too, and with any files.
+IDLE_REPAIRS = 2
+FRUITLESS_REPAIRS = 5
+RECHECKS = 3
+
+_TIMES_AND_ADDRESSES = re.compile(r"\d+\.\d+|\d+:\d\d:\d\d|\d+ ?m?s\b|0x[0-9a-f]+")
+
+
+class Run:
+    def __init__(self, journal: Journal, workflow: Workflow | None = None) -> None:
+        self.journal = journal
+        self.start = journal.start
+        self.workflow = workflow or read(self.start.source)
+        self.variables = dict(self.start.variables)
+        # The last step of each script, in the order of their first.
+        self.results: dict[str, Step] = {}
+        # The failure that the next request is about, if any.
+        self.failure: Step | None = None
+        self._visits: Counter[str] = Counter()
+        self._rechecks: Counter[str] = Counter()
+        self._symptoms: Counter[tuple[object, ...]] = Counter()
+        try:
+            self.state = self.workflow.head
+            for step in journal.steps:
+                self._apply(step)
+        except (KeyError, StopIteration) as error:
+            raise damaged(journal.path) from error
+
+    @property
+    def name(self) -> str:
+        return self.workflow.name
+
+    def record(self, step: Step) -> None:
+        self.journal.add(step)
+        self._apply(step)
+
+    def rendered(self, state: State) -> State:
+        ids = {"run_id": self.name, "step_id": str(len(self.journal.steps))}
+        return refresh(self.workflow, state, {"variables": self.variables, **ids})
+
+    def passed(self, state: State, status: int | None) -> bool:
+        """A mapped exit code passes too, such as "no tests", unless it leads to a repair."""
+        if not status:
+            return True
+        target = self.workflow.states.get(state.after(status))
+        return (
+            any(route.when == str(status) for route in state.routes)
+            and target is not None
+            and target.outcome != "failure"
+            and not self.workflow.leads_to_request(state, [target.id])
+        )
+
+    def is_check(self, state: State) -> bool:
+        return state.check or (self.start.recheck and self.looks_like_check(state))
+
+    def looks_like_check(self, state: State) -> bool:
+        failures = [route.target for route in state.routes if route.when != "success"]
+        return state.check or self.workflow.leads_to_request(state, failures)
+
+    def unproven(self, files: str) -> list[State]:
+        """The checks, marked or not, whose last result is not a pass on these files."""
+        found = []
+        for name, step in self.results.items():
+            state = self.workflow.states[name]
+            # A check that changed files has not seen them as they are, so it runs once more.
+            holds = step.files == files and (step.recheck or not step.changed)
+            if self.looks_like_check(state) and not (holds and self.passed(state, step.status)):
+                found.append(state)
+        return found
+
+    def limit_reached(self) -> str:
+        """Why the run must not enter its state, if there is a reason."""
+        state, failure = self.state, self.failure
+        usual = REQUEST_VISITS if state.kind == "request_action" else OTHER_VISITS
+        if self._visits[state.id] > (limit := state.max_visits or usual):
+            return f"{state.id} has reached its limit of {counted(limit, 'visit')} (max_visits)."
+        if state.kind != "request_action" or failure is None:
+            return ""
+        # An author who sets a limit has said how often to try.
+        if state.max_visits or self.workflow.states[failure.state].max_visits:
+            return ""
+        idle, fruitless = (self._symptoms[key] for key in _symptom_keys(failure))
+        if idle > IDLE_REPAIRS or fruitless > FRUITLESS_REPAIRS:
+            repairs = counted(fruitless - 1, "repair")
+            return f"No progress: {failure.state} fails in the same way after {repairs}."
+        return ""
+
+    def recheck_limit_reached(self, check: State) -> str:
+        if self._rechecks[check.id] < RECHECKS:
+            return ""
+        if not self.passed(check, self.results[check.id].status):
+            return f"The check {check.id} still fails, and its failure leads to no repair."
+        names = ", ".join(name for name, step in self.results.items() if step.changed) or check.id
+        return (
+            f"The files keep changing as the checks run ({names}), so no pass holds. "
+            "Make the tools agree, or list what they write in .gitignore."
+        )
+
+    def _apply(self, step: Step) -> None:
+        state = self.workflow.states[step.state]
+        self.state = self.workflow.states[step.next]
+        if step.stopped:
+            # Whoever goes on after a stop has decided to, and gets the limits anew.
+            for counter in (self._visits, self._rechecks, self._symptoms):
+                counter.clear()
+        elif state.kind == "run_script":
+            self._apply_script(state, step)
+        elif state.kind == "request_action":
+            self.failure = None
+            self._rechecks.clear()
+        self._visits[step.next] += self.state.kind != "finish"
+        if self.state.kind == "request_action" and self.failure:
+            self._symptoms.update(_symptom_keys(self.failure))
+
+    def _apply_script(self, state: State, step: Step) -> None:
+        self.results[state.id] = step
+        self.failure = None if self.passed(state, step.status) else step
+        self._rechecks[state.id] += step.recheck
+        for name, text in (
+            (state.save_stdout_to, step.stdout),
+            (state.save_stderr_to, step.stderr),
+        ):
+            if name:
+                self.variables[name] = text
+
+
+def _symptom_keys(failure: Step) -> list[tuple[object, ...]]:
+    output = _TIMES_AND_ADDRESSES.sub("", failure.stdout + failure.stderr)
+    symptom = (failure.state, failure.status, hash(output))
+    return [(*symptom, failure.files), symptom]

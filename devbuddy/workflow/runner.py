@@ -1,0 +1,159 @@
+"""The state machine. It owns the order, runs each script itself, and decides what is green."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from devbuddy.errors import UserError
+from devbuddy.events import Notice, Status, TaskEnded
+from devbuddy.session import Session
+from devbuddy.shell.process import Finished
+from devbuddy.store.scan import fingerprint
+from devbuddy.store.undo import SnapshotError
+from devbuddy.text import clip
+from devbuddy.workflow import scripts, wording
+from devbuddy.workflow.approval import approve_rendered
+from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting
+from devbuddy.workflow.journal import Step
+from devbuddy.workflow.model import State
+from devbuddy.workflow.run import Run
+from devbuddy.workflow.validator import route_faults
+
+TIMED_OUT = 124
+
+# Does a request's work. Gives the step to the chosen exit, or how the work ended without one.
+Worker = Callable[[Run, State], Step | TaskEnded]
+Outcome = WorkflowEnded | WorkflowWaiting
+
+
+class Runner:
+    """With no `worker`, it pauses at each request. `scratch` is a private folder for scripts."""
+
+    def __init__(self, session: Session, run: Run, worker: Worker | None, scratch: Path) -> None:
+        self._session = session
+        self._run = run
+        self._worker = worker
+        self._scratch = scratch
+
+    def drive(self) -> Outcome:
+        """Go on until the run finishes, stops or pauses."""
+        try:
+            while (outcome := self._enter(self._run.state)) is None:
+                pass
+        except KeyboardInterrupt:
+            outcome = self._stopped("interrupted", "Interrupted.")
+        except UserError as error:
+            outcome = self._stopped(TaskEnded.from_error(error).status, str(error))
+        self._session.emit(outcome)
+        return outcome
+
+    def _enter(self, state: State) -> Outcome | None:
+        if reason := self._run.limit_reached():
+            return self._give_up(reason)
+        # The validator lets these pass in a state that only a template's condition leads to.
+        for line, fault in route_faults(self._run.workflow, state):
+            raise UserError(f"{os.path.relpath(self._run.start.source.path)}:{line}: {fault}")
+        if state.kind == "finish":
+            return self._finish(state)
+        if state.kind == "request_action":
+            return self._request(self._run.rendered(state))
+        if state.kind == "run_script":
+            self._script(state)
+        else:
+            self._pass_on(state)
+        return None
+
+    def _pass_on(self, state: State) -> None:
+        step = Step(state.id, state.targets[0])
+        if state.kind == "output":
+            text = wording.body(self._run, self._run.rendered(state))
+            self._session.emit(
+                StateEnded(self._run.name, state.id, state.kind, step.next, text=text)
+            )
+        self._run.record(step)
+
+    def _request(self, state: State) -> Outcome | None:
+        run = self._run
+        if self._worker is None:
+            return wording.waiting(run)
+        self._session.emit(StateStarted(run.name, state.id, state.kind, state.title))
+        began = time.monotonic()
+        step = self._worker(run, state)
+        if isinstance(step, TaskEnded):
+            return self._stopped(step.status, step.reason)
+        run.record(step)
+        seconds = time.monotonic() - began
+        self._session.emit(StateEnded(run.name, state.id, state.kind, step.next, seconds))
+        return None
+
+    def _script(self, state: State, recheck: bool = False) -> None:
+        run, mask = self._run, self._session.masker.mask
+        script = run.rendered(state)
+        if not run.start.trusted:
+            approve_rendered(self._session, run.workflow, script)
+        self._session.emit(StateStarted(run.name, state.id, state.kind, state.title, recheck))
+        before = self._files() if run.is_check(state) else ""
+        began = time.monotonic()
+        finished, changes = self._execute(script)
+        seconds = time.monotonic() - began
+        status = TIMED_OUT if finished.timed_out else finished.status
+        passed = run.passed(state, status)
+        after = self._files() if run.looks_like_check(state) or not passed else ""
+        step = Step(
+            state.id,
+            run.state.id if recheck and passed else state.after(status),
+            status,
+            finished.timed_out,
+            mask(finished.stdout) if state.save_stdout_to or not passed else "",
+            mask(finished.stderr) if state.save_stderr_to or not passed else "",
+            after,
+            changed=before not in ("", after),
+            recheck=recheck,
+        )
+        run.record(step)
+        text = "" if passed else clip(wording.joined(step.stdout, step.stderr), wording.SHOWN_BYTES)
+        ended = StateEnded(run.name, state.id, state.kind, step.next, seconds, status, passed)
+        self._session.emit(
+            replace(ended, timed_out=step.timed_out, recheck=recheck, text=text, changes=changes)
+        )
+
+    def _execute(self, script: State) -> tuple[Finished, str]:
+        with ExitStack() as stack:
+            recorded = None
+            try:
+                recorded = stack.enter_context(self._session.undo.step())
+            except SnapshotError as error:
+                self._session.emit(Notice(f"{script.id}: {error}", "warning"))
+            finished = scripts.execute(self._run, script, self._scratch)
+        return finished, recorded.summary if recorded else ""
+
+    def _finish(self, state: State) -> Outcome | None:
+        run = self._run
+        succeeds = state.outcome == "success"
+        unproven = run.unproven(self._files()) if succeeds and run.results else []
+        if check := next(filter(run.is_check, unproven), None):
+            if reason := run.recheck_limit_reached(check):
+                return self._give_up(reason)
+            self._script(check, recheck=True)
+            return None
+        text = wording.body(run, run.rendered(state))
+        stale = tuple(s.id for s in unproven if run.passed(s, run.results[s.id].status))
+        failing = tuple(s.id for s in unproven if s.id not in stale)
+        run.journal.remove()
+        status: Status = "done" if succeeds else "failed"
+        return WorkflowEnded(run.name, state.id, status, True, text, stale=stale, failing=failing)
+
+    def _give_up(self, reason: str) -> WorkflowEnded:
+        self._run.record(Step(self._run.state.id, self._run.state.id, stopped=reason))
+        return self._stopped("stuck", reason)
+
+    def _stopped(self, status: Status, reason: str) -> WorkflowEnded:
+        run, state = self._run, self._run.state
+        exits = wording.exits(run, state) if state.kind == "request_action" else ()
+        return WorkflowEnded(run.name, state.id, status, False, reason=reason, exits=exits)
+
+    def _files(self) -> str:
+        return fingerprint(self._session.root)

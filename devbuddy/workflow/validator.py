@@ -1,0 +1,86 @@
+"""Finding every problem of a workflow at once, without running any of it."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from devbuddy.errors import UserError
+from devbuddy.text import headline
+from devbuddy.workflow import catalog
+from devbuddy.workflow.binding import misplaced_values
+from devbuddy.workflow.model import Problem, State, Workflow
+from devbuddy.workflow.parsing.settings import suggest
+from devbuddy.workflow.reader import read
+
+
+def validate(workflow: Workflow) -> list[Problem]:
+    problems = list(workflow.problems)
+    if workflow.states:
+        reachable = workflow.reachable()
+        for state in workflow.states.values():
+            problems += _code_problems(state)
+            problems += (Problem(state.line, m, "warning") for m in misplaced_values(state.script))
+            # A fault in a state that no run can reach must not keep the file from running.
+            problems += (
+                Problem(line, message, "error" if state.id in reachable else "warning")
+                for line, message in route_faults(workflow, state)
+            )
+        # A broken route cuts off the states behind it, and saying so would only be noise.
+        problems += _shape_problems(workflow, reachable, sound=not errors(problems))
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
+
+
+def errors(problems: list[Problem]) -> list[Problem]:
+    return [problem for problem in problems if problem.level == "error"]
+
+
+def load_valid(root: Path, name: str) -> Workflow:
+    workflow = read(catalog.load(root, catalog.find(root, name)))
+    if found := errors(validate(workflow)):
+        lines = "\n".join(describe(workflow.source.path, problem) for problem in found)
+        raise UserError(f"The workflow {workflow.name} has errors. Mend them first:\n{lines}")
+    return workflow
+
+
+def describe(path: str, problem: Problem) -> str:
+    return f"{os.path.relpath(path)}:{problem.line}: {problem.level}: {problem.message}"
+
+
+def route_faults(workflow: Workflow, state: State) -> Iterator[tuple[int, str]]:
+    if state.kind == "workflow" and not state.routes:
+        yield state.line, "There is no state to start at. Add one, under a `##` heading."
+    if state.kind == "request_action" and not state.routes:
+        yield state.line, f'`{state.id}` has no exit. Add {{{{ goto("ID") }}}} to its text.'
+    for route in state.routes:
+        target = workflow.states.get(route.target)
+        if target is None:
+            advice = suggest(route.target, (name for name in workflow.states if " " not in name))
+            yield route.line, f"There is no state `{headline(route.target)}`. {advice}"
+        elif target.kind == "text":
+            yield route.line, f"`{target.title}` is only text, so it cannot run. Give it a kind."
+
+
+def _code_problems(state: State) -> Iterator[Problem]:
+    for route in state.routes:
+        if route.when in ("", "success", "failure"):
+            continue
+        if not re.fullmatch(r"[-+]?[0-9]{1,9}", route.when):
+            yield Problem(route.line, f"`{headline(route.when)}` is no exit code. Use a number.")
+        elif int(route.when) == 0:
+            yield Problem(route.line, "Exit code 0 cannot be mapped. Use `goto_on_success`.")
+        elif route.when != str(int(route.when)):
+            message = f'"{route.when}" never matches. Write "{int(route.when)}".'
+            yield Problem(route.line, message, "warning")
+
+
+def _shape_problems(workflow: Workflow, reachable: set[str], sound: bool) -> Iterator[Problem]:
+    named = {target for state in workflow.states.values() for target in state.targets}
+    for state in workflow.states.values():
+        if state.id not in reachable and state.kind != "text" and (sound or state.id not in named):
+            name = state.title if " " in state.id else state.id
+            message = f"`{name}` is unreachable. Add a route to it, or remove it."
+            yield Problem(state.line, message, "warning")
+    if sound and not any(workflow.states[name].kind == "finish" for name in reachable):
+        message = "No finish can be reached, so a run never ends well. Add a route to one."
+        yield Problem(workflow.head.line, message, "warning")

@@ -1,0 +1,159 @@
+"""The live list of a run's states."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from devbuddy.events import Emit, Event
+from devbuddy.session import Session
+from devbuddy.text import headline
+from devbuddy.ui.screen import Part, Screen
+from devbuddy.workflow.events import (
+    Exit,
+    RunsAborted,
+    RunStatus,
+    StateEnded,
+    StateStarted,
+    WorkflowEnded,
+    WorkflowStarted,
+    WorkflowWaiting,
+)
+
+TAIL_LINES = 8
+
+
+@contextmanager
+def watching(session: Session, view: Emit) -> Iterator[None]:
+    """Show the runs inside, unless their events go out as JSON."""
+    if not session.settings.json:
+        session.readers.append(view)
+    try:
+        yield
+    finally:
+        if view in session.readers:
+            session.readers.remove(view)
+
+
+class WorkflowView:
+    """`command` is what the user types before `resume`."""
+
+    def __init__(self, screen: Screen, command: str = "devbuddy workflow") -> None:
+        self._resume: Part = ("accent", f"{command} resume")
+        self._screen = screen
+        self._label = ""
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case WorkflowStarted():
+                note = " · resumed" if event.resumed else ""
+                self._screen.line(("bold", event.title), ("dim", f" · {event.workflow}{note}"))
+            case StateStarted(kind="run_script"):
+                self._script_started(event, event.state)
+            case StateStarted():
+                self._screen.line(("accent", "→ "), event.state, indent=2)
+            case StateEnded(kind="run_script"):
+                self._script_ended(event)
+            case StateEnded():
+                self._other_ended(event)
+            case WorkflowWaiting():
+                self._waiting(event)
+            case WorkflowEnded(finished=True):
+                self._finished(event)
+            case WorkflowEnded():
+                self._stopped(event)
+            case RunStatus():
+                self._status(event)
+            case RunsAborted():
+                self._aborted(event)
+
+    def _script_started(self, event: StateStarted, label: str) -> None:
+        self._label = label
+        began = time.monotonic()
+        self._screen.busy(lambda: f"{label} · {time.monotonic() - began:.0f} s")
+
+    def _script_ended(self, event: StateEnded) -> None:
+        result = "timed out" if event.timed_out else f"exit {event.status}" if event.status else ""
+        notes = [result, _duration(event.seconds), "rechecked" * event.recheck, event.changes]
+        mark: Part = ("success", "✓ ") if event.passed else ("error", "✗ ")
+        details = "".join(f" · {note}" for note in notes if note)
+        self._screen.line(mark, self._label, ("dim", details), indent=2)
+        lines = [line.expandtabs(4) for line in event.text.split("\n") if line.strip()]
+        if len(lines) > TAIL_LINES:
+            self._screen.line(("dim", "…"), indent=4)
+        for line in lines[-TAIL_LINES:]:
+            shown = self._screen.fit(f"    {line}") if self._screen.live else f"    {line[:300]}"
+            self._screen.line(("dim", shown), wrap=False)
+
+    def _other_ended(self, event: StateEnded) -> None:
+        took = f" · {_duration(event.seconds)}" if event.seconds else ""
+        chose = f" → {event.next}" if event.kind == "request_action" else ""
+        self._screen.line(("success", "✓ "), event.state, ("dim", chose + took), indent=2)
+        if event.text:
+            self._screen.line(event.text, indent=4)
+
+    def _waiting(self, event: WorkflowWaiting) -> None:
+        self._screen.line(("accent", "→ "), event.state, ("dim", f" · {event.title}"), indent=2)
+        # As it is, so that its commands and a tool's output can be copied.
+        self._screen.line(f"\n{event.text}\n", wrap=False)
+        self._exits("When that is done, go on with", event.exits)
+
+    def _finished(self, event: WorkflowEnded) -> None:
+        if event.status != "done":
+            self._screen.line(("error", f"✗ {event.workflow} failed"), ("dim", f" · {event.state}"))
+        elif event.doubts:
+            self._screen.line(("warning", f"! {event.workflow} finished, but is not proven green"))
+        else:
+            self._screen.line(
+                ("success", f"✓ {event.workflow} finished"), ("dim", f" · {event.state}")
+            )
+        if event.text:
+            self._screen.line(event.text, indent=2)
+        for doubt in event.doubts:
+            self._screen.line(("warning", doubt), indent=2)
+        if event.doubts:
+            self._screen.line("To run such scripts again at the finish, pass --recheck.", indent=2)
+
+    def _stopped(self, event: WorkflowEnded) -> None:
+        self._screen.line(("warning", f"■ {event.workflow} stopped at {event.state}"))
+        if event.reason:
+            self._screen.line(event.reason, indent=2)
+        if event.exits and event.status != "interrupted":
+            self._exits("Do this step yourself, and go on with", event.exits)
+        self._screen.line("Try again from here: ", self._resume)
+
+    def _status(self, event: RunStatus) -> None:
+        self._screen.line(("bold", event.workflow), f" is {event.status} at {event.state}")
+        if event.reason:
+            self._screen.line(("warning", event.reason), indent=2)
+        if event.request:
+            self._waiting(event.request)
+        elif event.status == "stopped":
+            self._screen.line("Go on with: ", self._resume)
+
+    def _aborted(self, event: RunsAborted) -> None:
+        for name in event.workflows:
+            self._screen.line(f"Aborted {name}. Its changes to files stay.")
+        if not event.workflows:
+            self._screen.line("No workflow is under way.")
+        if event.left:
+            self._screen.line("An earlier run is unfinished. Go on with: ", self._resume)
+
+    def _exits(self, lead: str, exits: tuple[Exit, ...]) -> None:
+        self._screen.line(f"{lead}{' one of' if len(exits) > 1 else ''}:")
+        for way in exits:
+            self._screen.line(("accent", way.command), indent=2, wrap=False)
+
+
+class CheckView(WorkflowView):
+    """For `--check`: a line for each command, and no word of the machine around them."""
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case StateStarted(kind="run_script"):
+                self._script_started(event, f"check: {headline(event.title)}")
+            case StateEnded(kind="run_script"):
+                self._script_ended(event)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"

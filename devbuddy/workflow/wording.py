@@ -1,0 +1,102 @@
+"""Filling a state's text with a run's values, for a person or a model to read."""
+
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from devbuddy.text import clip
+from devbuddy.workflow import catalog
+from devbuddy.workflow.events import Exit, WorkflowEnded, WorkflowWaiting
+from devbuddy.workflow.journal import Step
+from devbuddy.workflow.model import Slot, State, outline
+from devbuddy.workflow.run import Run
+
+SHOWN_BYTES = 8000
+
+
+def command(run: Run, target: str) -> str:
+    """It names the workflow, so that it can never answer the request of another."""
+    words = [target, "--in", run.name] if target[:1] != "-" else ["--in", run.name, "--", target]
+    return shlex.join(["devbuddy", "workflow", "next", *words])
+
+
+def exits(run: Run, request: State) -> tuple[Exit, ...]:
+    states = run.workflow.states
+    return tuple(Exit(t, states[t].title, command(run, t)) for t in request.targets if t in states)
+
+
+def value(run: Run, slot: Slot) -> str:
+    if slot.kind == "variable":
+        return run.variables.get(slot.value, f"(the variable {slot.value} has no value)")
+    if slot.kind == "goto":
+        return command(run, slot.value)
+    if slot.kind == "documents":
+        files = catalog.documents(Path(run.start.source.root), slot.value)
+        return f"{slot.value} (see {', '.join(files)})" if files else slot.value
+    return slot.value
+
+
+def body(
+    run: Run, state: State, goto: Callable[[str], str] | None = None, limit: int = SHOWN_BYTES
+) -> str:
+    """`goto` words an exit, if that is not to be its command; `limit` bounds each value."""
+    slots = {part for part in state.body if isinstance(part, Slot)}
+    values = {slot: clip(value(run, slot), limit).removesuffix("\n") for slot in slots}
+    extra = _longest_fence("\n".join(values.values())) - 2
+    for slot in slots:
+        if slot.kind == "fence":
+            values[slot] = slot.value * extra
+        elif slot.kind == "goto" and goto:
+            values[slot] = goto(slot.value)
+    return "".join(part if isinstance(part, str) else values[part] for part in state.body)
+
+
+def request(
+    run: Run, state: State, goto: Callable[[str], str] | None = None, limit: int = SHOWN_BYTES
+) -> str:
+    """The request's text, after what it does not say itself of the failure that led to it."""
+    text = body(run, state, goto, limit)
+    if (failure := run.failure) is None:
+        return text
+    script = run.workflow.states[failure.state]
+    streams = ((script.save_stdout_to, failure.stdout), (script.save_stderr_to, failure.stderr))
+    shown = {part.value for part in state.body if isinstance(part, Slot) and part.kind != "goto"}
+    unshown = joined(*(output for name, output in streams if not name or name not in shown))
+    code = re.sub(r"\A#!.*\n+", "", outline(script.script))
+    parts = [f"This script {_verdict(failure, script)}:", _fenced(clip(code, 600))]
+    if unshown.strip():
+        parts += ["It printed:", _fenced(clip(unshown, limit))]
+    return "\n\n".join([*parts, text])
+
+
+def waiting(run: Run) -> WorkflowWaiting:
+    state = run.rendered(run.state)
+    return WorkflowWaiting(run.name, state.id, state.title, request(run, state), exits(run, state))
+
+
+def summary(end: WorkflowEnded) -> str:
+    """How a run ended, for a model."""
+    if not end.finished:
+        return f"The workflow {end.workflow} stopped at {end.state}, unfinished. {end.reason}"
+    result = "succeeded" if end.status == "done" else "failed"
+    return joined(f"The workflow {end.workflow} {result}, at {end.state}.", *end.doubts, end.text)
+
+
+def joined(*outputs: str) -> str:
+    return "\n".join(output.strip("\n") for output in outputs if output.strip())
+
+
+def _verdict(failure: Step, script: State) -> str:
+    if failure.timed_out:
+        return f"timed out after {script.timeout:g} s"
+    return f"failed with exit code {failure.status}"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * (_longest_fence(text) + 1)
+    return "\n".join([fence, text.strip("\n"), fence])
+
+
+def _longest_fence(text: str) -> int:
+    return max(map(len, re.findall("`{3,}|~{3,}", text)), default=2)

@@ -1,0 +1,102 @@
+"""Doing a request with devbuddy's own agent: a fresh, short task that ends by naming an exit."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from devbuddy.context import output_budget
+from devbuddy.events import Notice, TaskEnded
+from devbuddy.session import Session
+from devbuddy.text import clip, headline
+from devbuddy.tool import Observation, Tool
+from devbuddy.ui.screen import Screen
+from devbuddy.workflow import wording
+from devbuddy.workflow.journal import Step
+from devbuddy.workflow.model import State
+from devbuddy.workflow.run import Run
+
+REFUSALS = 2
+
+
+class AskTool:
+    usage = "ask QUESTION: asks the user, and gives the answer."
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    def __call__(self, question: str) -> str:
+        if not self._screen.can_ask:
+            text = f"The agent has a question, and there is no terminal to ask it on: {question}"
+            return Observation(text, stop="needs_user")
+        self._screen.line(("bold", question.strip()), indent=2)
+        try:
+            answer = self._screen.ask("  Your answer: ").strip()
+        except EOFError:
+            return Observation("The user gave no answer.", stop="needs_user")
+        return f"The user says: {answer}" if answer else "The user gave an empty answer."
+
+
+class WorkflowTool:
+    usage = (
+        "workflow NAME [VARIABLE=VALUE ...]: runs another workflow to its end. No NAME lists them."
+    )
+
+    def __init__(self, run_child: Callable[[str], Observation]) -> None:
+        self._run_child = run_child
+
+    def __call__(self, argument: str) -> str:
+        return self._run_child(argument)
+
+
+class AgentWorker:
+    def __init__(self, session: Session, tools: dict[str, Tool]) -> None:
+        self._session = session
+        self._tools = tools
+
+    def __call__(self, run: Run, request: State) -> Step | TaskEnded:
+        agent = self._session.side_agent(self._tools)
+        exits = request.targets
+        text = _task(run, request, min(wording.SHOWN_BYTES, output_budget(agent.model)))
+        for _ in range(1 + REFUSALS):
+            end = agent.run(text)
+            if end.status != "done":
+                return end
+            if chosen := named_exit(end.answer, exits):
+                return Step(
+                    request.id, chosen, answer=clip(self._session.masker.mask(end.answer), 1500)
+                )
+            refusal = f"The answer names no exit of {request.id}"
+            self._session.emit(Notice(f"{refusal}, so it is refused.", "warning"))
+            text = (
+                f"Refused: `{headline(end.answer, 40)}` is no exit of this step. {_ending(exits)}"
+            )
+        return TaskEnded("stuck", reason=f"The model would not name an exit of {request.id}.")
+
+
+def named_exit(answer: str, exits: Sequence[str]) -> str | None:
+    """The exit that the answer starts with. Any answer takes an only exit."""
+    if len(exits) == 1:
+        return exits[0]
+    first = re.match(r"""[\s`*"'<\[(]*([\w.-]*)""", answer)
+    word = first[1] if first else ""
+    return next((name for name in (word, word.rstrip(".-")) if name in exits), None)
+
+
+def _task(run: Run, request: State, limit: int) -> str:
+    text = wording.request(run, request, lambda target: f"DONE: {target}", limit)
+    parts = [f'Do this one step of the workflow "{run.workflow.head.title}": {request.title}']
+    # A repair has all that it needs in the failure; other work may build on the last request.
+    if not run.failure and (last := next((s for s in run.journal.steps[::-1] if s.answer), None)):
+        parts.append(f"The earlier step {last.state} ended with: {last.answer}")
+    parts.append(text)
+    if "@/" in text:
+        parts.append(f"`@/` stands for the project's root, {run.start.source.root}")
+    return "\n\n".join([*parts, _ending(request.targets)])
+
+
+def _ending(exits: Sequence[str]) -> str:
+    if len(exits) == 1:
+        return (
+            "When the step is done, reply `DONE: <what you did>`. The workflow goes on by itself."
+        )
+    choices = ", ".join(f"`DONE: {name}`" for name in exits)
+    return f"When the step is done, start your reply with one of: {choices}. Then say why."

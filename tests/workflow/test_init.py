@@ -1,0 +1,106 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from devbuddy.errors import UserError
+from devbuddy.workflow.model import outline
+from devbuddy.workflow.starter import write_polish
+from devbuddy.workflow.validator import load_valid, validate
+
+NPM_INIT = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})
+PROJECTS = [
+    (
+        {
+            "pyproject.toml": "[tool.ruff.format]\n[tool.mypy]\nfiles = 'a'\n",
+            "tests/test_a.py": "def test_a(): ...",
+        },
+        ["ruff format .", "ruff check .", "mypy", "pytest -q"],
+    ),
+    (
+        {
+            "pyproject.toml": "[dependency-groups]\ndev = ['black>=24', 'ruff']\n# mypy\n",
+            "uv.lock": "",
+        },
+        ["uv run black .", "uv run ruff check ."],
+    ),
+    (
+        {"requirements-dev.txt": "Pyright==1.1\nmypy-extensions\n", ".venv/pyvenv.cfg": ""},
+        ['PATH="$PWD/.venv/bin:$PATH" pyright'],
+    ),
+    (
+        {"setup.cfg": "[flake8]\n[tool:pytest]\n"},
+        ["flake8 --extend-exclude .venv,venv", "pytest -q || [ $? = 5 ]"],
+    ),
+    ({"tests/test_a.py": "import unittest\n"}, ["python3 -m unittest discover -s tests"]),
+    (
+        {"package.json": '{"scripts": {"test": "x", "lint": "y", "deploy": "z"}}', "yarn.lock": ""},
+        ["CI=true yarn run lint", "CI=true yarn run test"],
+    ),
+    (
+        {"package.json": '{"devDependencies": {"typescript": "5"}}', "tsconfig.json": "{}"},
+        ["node_modules/.bin/tsc --noEmit"],
+    ),
+    (
+        {"Cargo.toml": ""},
+        [
+            "cargo fmt --all",
+            "cargo clippy -q --workspace --all-targets -- -D warnings",
+            "cargo test -q --workspace",
+        ],
+    ),
+    (
+        {"go.mod": "", "Makefile": "test:\n\tgo test ./...\nlint:\n\tstaticcheck\ndeploy:\n\tship"},
+        ["go fmt ./...", "go vet ./...", "make lint", "go test ./..."],
+    ),
+    ({"Makefile": "test := 1\ncheck: unit\n", "package.json": NPM_INIT}, ["make check"]),
+    (
+        {".pre-commit-config.yaml": "repos: []"},
+        ["pre-commit run --all-files >/dev/null || pre-commit run --all-files"],
+    ),
+]
+
+
+@pytest.mark.parametrize(("files", "commands"), PROJECTS)
+def test_polish_has_a_check_and_a_repair_for_each_tool_in_use(project, files, commands):
+    for name, text in files.items():
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text(text)
+    write_polish(project)
+    workflow = load_valid(project, "polish")
+    checks = [state for state in workflow.states.values() if state.check]
+    assert validate(workflow) == []
+    assert [outline(check.script).split("\n")[-1] for check in checks] == commands
+    assert all(workflow.states[check.after(1)].targets == [check.id] for check in checks)
+
+
+def test_each_repair_has_its_own_tools_rules_and_no_others(project):
+    (project / "pyproject.toml").write_text("[tool.ruff]\n[tool.mypy]\n")
+    write_polish(project)
+    states = load_valid(project, "polish").states
+    ruff, mypy = outline(states["fix_ruff"].body), outline(states["fix_mypy"].body)
+    assert "noqa" in ruff and "noqa" not in mypy
+    assert "type: ignore" in mypy and "type: ignore" not in ruff
+
+
+def test_an_edited_file_is_replaced_only_by_force(project):
+    (project / "go.mod").touch()
+    path, _ = write_polish(project)
+    path.write_text("mine")
+    with pytest.raises(UserError, match="--force"):
+        write_polish(project)
+    assert path.read_text() == "mine"
+    write_polish(project, force=True)
+    assert "go vet" in path.read_text()
+
+
+def test_with_no_tools_nothing_is_written(project):
+    with pytest.raises(UserError, match="Found no formatter"):
+        write_polish(project)
+    assert list(project.iterdir()) == []
+
+
+def test_devbuddys_own_polish_is_valid():
+    workflow = load_valid(Path(__file__).parents[2], "polish")
+    assert validate(workflow) == []
+    assert sum(state.check for state in workflow.states.values()) == 5
