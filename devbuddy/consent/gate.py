@@ -1,12 +1,12 @@
 """The one place that decides whether a request goes ahead, is refused, or is put to the user."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
-from devbuddy.events import Acted, Event
+from devbuddy.events import Acted, Event, Observed, TaskStarted
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ Ask = Callable[[Request, Sequence[Rule], str], Allow | Deny | Always]
 
 
 class Gate:
+    """An Approver. Raises UserError, and lets no command run, while a rules file is broken."""
+
     def __init__(self, mode: Mode, root: Path, ask: Ask) -> None:
         self.mode = mode
         self.rules = Rules(root)
@@ -28,11 +30,46 @@ class Gate:
         self._wished = False
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Acted):
-            self._wished = event.unasked
+        if isinstance(event, Acted | Observed | TaskStarted):
+            self._wished = isinstance(event, Acted) and event.unasked
 
     def __call__(self, request: Request) -> Allow | Deny:
-        if self.mode == "all":
+        wished, self._wished = self._wished, False
+        if request.kind == "command":
+            return self._command(request, wished)
+        doubt = ""
+        if request.kind == "script" and any(rule.verdict == "deny" for rule in self._rules()):
+            # Imported here and below, to keep reading commands out of the start-up.
+            from devbuddy.consent.judgement import judge
+
+            found = judge(replace(request, text=request.preview), self._rules())
+            if found.denial:
+                return found.denial
+            doubt = found.doubt
+        if self.mode == "all" and not doubt:
             return Allow()
-        answer = self._ask(request, (), "")
-        return Allow() if isinstance(answer, Always) else answer
+        return self._answer(request, (), doubt)
+
+    def _command(self, request: Request, wished: bool) -> Allow | Deny:
+        from devbuddy.consent.judgement import judge
+
+        found = judge(request, self._rules())
+        if found.denial:
+            return found.denial
+        if found.runs_unasked(self.mode, wished):
+            return Allow()
+        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, wished))
+        if isinstance(answer, Allow) and answer.edited is not None:
+            return judge(replace(request, text=answer.edited), self._rules()).denial or answer
+        return answer
+
+    def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny:
+        answer = self._ask(request, offer, why)
+        if not isinstance(answer, Always):
+            return answer
+        for rule in offer:
+            self.rules.add(rule, answer.scope)
+        return Allow()
+
+    def _rules(self) -> list[Rule]:
+        return [rule for _, rule in self.rules.listed()]

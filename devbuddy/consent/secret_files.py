@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from devbuddy.consent.scene import resolved
+
 _FOLDER = re.compile(
-    r"/(?:\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.secrets|keychains|keyrings"
+    r"/(?:\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.?secrets|keychains|keyrings"
     r"|\.config/(?:gcloud|gh|devbuddy|rclone|op)|application support/devbuddy"
-    r"|run/secrets|ssl/private)/"
+    r"|ssl/private)/"
     r"|/\.docker/config\.json/$|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$"
 )
 _NAME = re.compile(
@@ -28,7 +30,7 @@ _SEARCH_BUDGET = 30_000
 
 def looks_secret(path: Path) -> bool:
     """Whether the path, or what it links to, is named like a store of secrets."""
-    return _named_secret(os.path.abspath(path)) or _named_secret(os.path.realpath(path))
+    return named_secret(os.path.abspath(path)) or named_secret(resolved(path))
 
 
 def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
@@ -36,7 +38,7 @@ def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
 
     A tree that is too large to look through at once counts as holding one.
     """
-    pending = [os.path.realpath(folder)]
+    pending = [resolved(folder)]
     seen = set(pending)
     budget = _SEARCH_BUDGET
     while pending:
@@ -44,7 +46,7 @@ def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
             with os.scandir(pending.pop()) as entries:
                 for entry in entries:
                     budget -= 1
-                    real = os.path.realpath(entry) if entry.is_symlink() else entry.path
+                    real = resolved(entry) if entry.is_symlink() else entry.path
                     if budget < 0 or _secret_among(entry, real, only):
                         return True
                     if os.path.isdir(real) and real not in seen:
@@ -58,10 +60,10 @@ def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
 def _secret_among(entry: os.DirEntry[str], real: str, only: Sequence[str]) -> bool:
     if entry.is_dir() or (only and not any(fnmatchcase(entry.name, name) for name in only)):
         return False
-    return any(map(_named_secret, {entry.path, real}))
+    return any(map(named_secret, {entry.path, real}))
 
 
-def _named_secret(path: str) -> bool:
+def named_secret(path: str) -> bool:
     # macOS opens `.ENV` as `.env`.
     path = path.lower()
     if _FOLDER.search(path + "/"):

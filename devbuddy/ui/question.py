@@ -66,7 +66,7 @@ class Question:
         for rule in offer:
             self._screen.line("Always allow ", ("bold", str(rule)), indent=2)
         while True:
-            typed = self._read("Keep it for", "this [r]un, this [p]roject, or [N]ot").lower()
+            typed = self._read("Keep it for this", "[r]un, [p]roject, or [N]ot").lower()
             if typed in ("r", "run", "this run"):
                 return Always("run")
             if typed in ("p", "project", "this project"):

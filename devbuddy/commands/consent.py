@@ -1,0 +1,124 @@
+"""/mode and /rules: what runs without a question, and what never runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from devbuddy.commands.registry import Chat, Command
+from devbuddy.errors import UserError
+
+if TYPE_CHECKING:
+    from devbuddy.consent.request import Mode
+    from devbuddy.consent.rules import Rule, Scope, Verdict
+
+_MODES: dict[Mode, str] = {
+    "ask": "Every command asks, unless a rule of yours covers it.",
+    "safe": "Commands that only read, and touch no likely secret, run unasked.",
+    "intent": "As safe, and the model may run what you told it to run without asking. "
+    "Deleting and root still ask. This trusts the model.",
+    "all": "Everything runs unasked, unless a deny rule stops it.",
+}
+_SCOPE_OPTIONS: dict[str, Scope] = {"--run": "run", "--project": "project", "--global": "user"}
+_USAGE = "/rules allow WORDS, /rules deny WORDS or /rules remove NUMBER"
+
+
+def _mode(chat: Chat, argument: str) -> None:
+    gate, wanted = chat.session.gate, argument.strip().lower()
+    if not wanted:
+        for mode, meaning in _MODES.items():
+            mark = " (now)" if mode == gate.mode else ""
+            chat.screen.line(("accent" if mark else "bold", mode + mark))
+            chat.screen.line(("dim", meaning), indent=2)
+        return
+    chosen = next((mode for mode in _MODES if mode == wanted), None)
+    if chosen is None:
+        raise UserError(f"There is no mode `{wanted}`. Choose one of: {', '.join(_MODES)}.")
+    gate.mode = chosen
+    chat.screen.line("Mode: ", ("accent", chosen), ". ", ("dim", _MODES[chosen]))
+
+
+def _rules(chat: Chat, argument: str) -> None:
+    action, rest = _first_word(argument)
+    if action == "add":
+        action, rest = _first_word(rest)
+    match action:
+        case "" | "list":
+            _list(chat)
+        case "allow" | "deny":
+            _add(chat, "allow" if action == "allow" else "deny", rest)
+        case "remove" | "rm" | "delete":
+            _remove(chat, rest)
+        case _:
+            raise UserError(f"/rules cannot `{action}`. Use {_USAGE}.")
+
+
+def _list(chat: Chat) -> None:
+    from devbuddy.consent.rules import SCOPES
+
+    listed = chat.session.gate.rules.listed()
+    for number, (scope, rule) in enumerate(listed, 1):
+        chat.screen.line(
+            ("dim", f"{number}. "),
+            ("success" if rule.verdict == "allow" else "error", rule.verdict),
+            f" {rule} ",
+            ("dim", f"· {SCOPES[scope]}"),
+        )
+    if not listed:
+        chat.screen.line("There are no rules yet.")
+    hint = "A rule is for this project, unless WORDS start with --run or --global."
+    chat.screen.line(("dim", f"Use {_USAGE}. {hint}"))
+
+
+def _add(chat: Chat, verdict: Verdict, text: str) -> None:
+    from devbuddy.consent.rules import SCOPES, prefix_rule
+
+    option, rest = _first_word(text)
+    if option.startswith("-") and option not in _SCOPE_OPTIONS:
+        raise UserError(f"There is no option {option}. Use one of: {', '.join(_SCOPE_OPTIONS)}.")
+    scope = _SCOPE_OPTIONS.get(option, "project")
+    try:
+        rule = prefix_rule(verdict, rest if option in _SCOPE_OPTIONS else text)
+    except ValueError as error:
+        raise UserError(f"That rule {error}. For example: /rules {verdict} git fetch") from error
+    rule = _narrowed(chat, rule) if verdict == "allow" else rule
+    chat.session.gate.rules.add(rule, scope)
+    chat.screen.line(f"Added: {verdict} {rule} ", ("dim", f"· {SCOPES[scope]}"))
+
+
+def _narrowed(chat: Chat, rule: Rule) -> Rule:
+    """First words cannot cover a command that deletes, say. Such a rule is kept as an exact one."""
+    from devbuddy.consent.coverage import narrowed
+    from devbuddy.tools_bash import surroundings
+
+    return narrowed(rule, surroundings(chat.session.shell, chat.session.root))
+
+
+def _remove(chat: Chat, text: str) -> None:
+    rules = chat.session.gate.rules
+    matching = [
+        (scope, rule)
+        for number, (scope, rule) in enumerate(rules.listed(), 1)
+        if text in (str(number), rule.text, f"{rule.verdict} {rule.text}")
+    ]
+    if len(matching) != 1:
+        raise UserError("Give the number of one rule, as /rules shows it: /rules remove 1")
+    scope, rule = matching[0]
+    rules.remove(rule, scope)
+    chat.screen.line(f"Removed: {rule.verdict} {rule}")
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, rest, *_ = [*text.strip().split(maxsplit=1), "", ""]
+    return first.lower(), rest
+
+
+COMMANDS = [
+    Command("mode", "Show or set what runs without asking", _mode, "[MODE]", lambda _: _MODES),
+    Command(
+        "rules",
+        "List, add or remove allow and deny rules",
+        _rules,
+        "[allow|deny|remove ...]",
+        lambda _: ("allow", "deny", "remove"),
+    ),
+]
