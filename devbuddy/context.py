@@ -21,6 +21,11 @@ def transcript_budget(model: Model) -> int:
     return model.context_tokens * BYTES_PER_TOKEN * 6 // 10
 
 
+def input_budget(model: Model) -> int:
+    """For a task, and again for what comes with it: piped input and attached files."""
+    return min(100_000, transcript_budget(model) // 2)
+
+
 def output_budget(model: Model) -> int:
     return min(16_000, transcript_budget(model) // 4)
 

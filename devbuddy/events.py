@@ -6,8 +6,8 @@ Fields hold only what JSON can.
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self
 
 from devbuddy.errors import ExitCode, UserError
 
@@ -23,6 +23,15 @@ class Event:
 
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type_name(), **asdict(self)}
+
+    def masked(self, mask: Callable[[str], str]) -> Self:
+        """This event with `mask` applied to its texts."""
+        texts: dict[str, Any] = {
+            name: mask(value)
+            for name, value in vars(self).items()
+            if isinstance(value, str) and name != "signature"
+        }
+        return replace(self, **texts)
 
 
 Emit = Callable[[Event], None]

@@ -6,6 +6,7 @@ It knows nothing of the screen, consent, undo or any vendor: those arrive as a m
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -14,7 +15,7 @@ if not __package__:  # imported as `loop`, with the package's own folder on the 
     sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 from devbuddy import prompts, protocol
-from devbuddy.context import output_budget
+from devbuddy.context import input_budget, output_budget
 from devbuddy.dialogue import Dialogue
 from devbuddy.errors import NoUserError, UserError
 from devbuddy.events import (
@@ -24,6 +25,7 @@ from devbuddy.events import (
     Noted,
     Notice,
     Observed,
+    Replied,
     Said,
     TaskEnded,
     TaskStarted,
@@ -32,7 +34,7 @@ from devbuddy.events import (
 from devbuddy.llm import CutOffError, Message, Model
 from devbuddy.meter import Meter
 from devbuddy.protocol import Act, Done, MalformedError
-from devbuddy.text import clip, counted, encodable
+from devbuddy.text import clip, counted, encodable, size
 from devbuddy.tool import Observation, Tool
 from devbuddy.watch import STOP_AT, WARN_AT, Watch
 
@@ -56,6 +58,7 @@ class Agent:
     ) -> None:
         self.tools = tools
         self.max_steps = max_steps
+        self.go_on: Callable[[str], bool] = lambda reason: False
         self._instructions = instructions
         self._folder = folder
         self._mask = mask
@@ -72,14 +75,18 @@ class Agent:
         if self.dialogue.transcript.unanswered:
             self.note(prompts.UNFINISHED)
         self._watch = Watch()
-        room = 3 * output_budget(self.model)
-        self._record(TaskStarted(self._safe(task), clip(self._safe(attached), room)))
+        attached, room = self._safe(attached), input_budget(self.model)
+        self._record(TaskStarted(self._safe(task), clip(attached, room)))
+        if len(attached.encode()) > room:
+            self._record(Notice(f"What came with the task is cut to {size(room)}.", "warning"))
         return self.proceed()
 
     def proceed(self) -> TaskEnded:
-        """Go on with the current task, after the step limit or a failed request."""
+        """Go on with the current task, after a failed request or Ctrl+C."""
         try:
             end = self._work()
+            while end.status == "limit" and self.go_on(end.reason):
+                end = self._work()
         except KeyboardInterrupt:
             end = TaskEnded("interrupted", reason="Interrupted.")
         except UserError as error:
@@ -90,6 +97,14 @@ class Agent:
     def note(self, text: str) -> None:
         """Tell the model something, along with whatever it is sent next."""
         self._record(Noted(self._fit(text)))
+
+    def mend(self) -> None:
+        """After a crash in mid-action, a replayed transcript lacks the action's result."""
+        entries = self.dialogue.transcript.entries
+        if entries and isinstance(entries[-1], Replied):
+            with suppress(MalformedError):
+                if isinstance(act := protocol.parse(entries[-1].text), Act):
+                    self._record(Observed(act.tool, act.argument, prompts.INTERRUPTED))
 
     def aside(self, extra_tools: Mapping[str, Tool]) -> "Agent":
         """A fresh agent like this one, whose tasks stay out of this one's memory."""
@@ -166,6 +181,8 @@ class Agent:
             result = self.tools[act.tool](act.argument)
         except NoUserError as error:
             return Observation(f"Nothing was run. {error}", stop="needs_user")
+        except UserError as error:
+            return Observation(str(error), failed=True, stop="unusable")
         except Exception as error:
             self._record(Notice(f"{act.tool} failed: {error}", "warning"))
             return Observation(f"error: {type(error).__name__}: {error}", failed=True)

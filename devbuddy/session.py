@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devbuddy.events import Event, Notice, Ran, TaskEnded
+from devbuddy.tools_bash import surroundings
+
 if TYPE_CHECKING:
     from devbuddy.config import Settings
     from devbuddy.consent.gate import Gate
     from devbuddy.consent.masking import Masker
-    from devbuddy.events import Emit, Event, TaskEnded
+    from devbuddy.consent.request import Surroundings
+    from devbuddy.events import Emit
     from devbuddy.loop import Agent
     from devbuddy.shell.bash import Shell
+    from devbuddy.store.conversations import Conversation
     from devbuddy.store.undo import Undo
     from devbuddy.tool import Tool
 
@@ -28,6 +34,11 @@ class Session:
     gate: Gate
     undo: Undo
     masker: Masker
+    conversation: Conversation
+    instruction_files: list[Path]
+
+    def surroundings(self) -> Surroundings:
+        return surroundings(self.shell, self.root)
 
     def emit(self, event: Event) -> None:
         for reader in self.readers:
@@ -41,3 +52,21 @@ class Session:
     def side_agent(self, extra_tools: Mapping[str, Tool]) -> Agent:
         """An agent with the same model, tools and consent, and no memory of the conversation."""
         return self.agent.aside(extra_tools)
+
+    def start_over(self) -> None:
+        self.conversation.close()
+        self.agent.dialogue.forget()
+
+    def resume(self, path: Path) -> None:
+        """Carry on a saved conversation, in the folder where its shell was."""
+        self.conversation.resume(path)
+        self.agent.dialogue.forget()
+        events = [event for event in self.conversation.events if not event.aside]
+        for event in events:
+            self.agent.dialogue.transcript.apply(event)
+        self.agent.mend()
+        if last := next((event for event in reversed(events) if isinstance(event, Ran)), None):
+            if os.path.isdir(last.folder):
+                self.shell.move_to(Path(last.folder))
+            else:
+                self.emit(Notice(f"The shell's folder, {last.folder}, is gone.", "warning"))

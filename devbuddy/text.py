@@ -1,6 +1,7 @@
 """Making outside text safe to show, short enough to send, and easy to read."""
 
 import re
+from collections.abc import Iterable
 
 _BROKEN = re.compile("[\0\ud800-\udfff]")
 _ESCAPE_CODE = re.compile(
@@ -67,6 +68,13 @@ def headline(text: str, width: int = 60) -> str:
     """The start of a text, on one line."""
     words = " ".join(text[: width * 8].split())
     return words if len(words) <= width else words[: width - 1] + "…"
+
+
+def nearest(word: str, names: Iterable[str]) -> str:
+    """The valid name that a mistyped one most likely stands for."""
+    from difflib import get_close_matches
+
+    return get_close_matches(word.lower(), list(names), n=1, cutoff=0)[0]
 
 
 def counted(number: int, noun: str) -> str:

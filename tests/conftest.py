@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.gemini_server import GeminiServer
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -40,3 +42,12 @@ def project(home, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def gemini(monkeypatch):
+    """A scripted Gemini on loopback, which devbuddy finds through the environment."""
+    with GeminiServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -16,8 +16,9 @@ class Chat:
     session: Session
     screen: Screen
     commands: dict[str, Command]
-    # Runs a task as if it had been typed.
+    # Runs a task in the conversation.
     submit: Callable[[str], None]
+    ended: bool = False
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from devbuddy.shell.tty import PrivateTerminal, User
 
 _NO_EDITOR = "echo 'No editor can open here: give the text with a flag such as -m' >&2; false"
 
-# Nothing that the model runs may wait for a pager or an editor.
+# Nothing that the model runs may wait for a pager or an editor, and `git status` only reads.
 _UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -32,8 +32,14 @@ _UNATTENDED = {
     "GIT_EDITOR": _NO_EDITOR,
     "GIT_SEQUENCE_EDITOR": _NO_EDITOR,
     "DEBIAN_FRONTEND": "noninteractive",
+    "GIT_OPTIONAL_LOCKS": "0",
     "PYTHONUNBUFFERED": "1",
 }
+_WORD_CHANGERS = {"CDPATH", "GLOBIGNORE", "EXECIGNORE"}
+
+
+class FolderGoneError(UserError):
+    """The command was meant for a folder that it cannot have."""
 
 
 def find_bash() -> str:
@@ -74,7 +80,8 @@ class Shell:
 
     @property
     def options(self) -> frozenset[str]:
-        return self._state.options
+        """What changes the meaning of words, apart from functions and aliases."""
+        return self._state.options | (self._state.variables.keys() & _WORD_CHANGERS)
 
     def move_to(self, folder: Path) -> None:
         self._state = replace(self._state, folder=folder)
@@ -84,7 +91,7 @@ class Shell:
         gone = self.folder
         if not _can_enter(gone):
             self.move_to(next(parent for parent in gone.parents if _can_enter(parent)))
-            raise UserError(
+            raise FolderGoneError(
                 f"Not run: the folder {gone} no longer exists, or is closed. "
                 f"The shell is now in {self.folder}."
             )

@@ -33,6 +33,21 @@ class Result:
     output: Capture
     job: Job | None
 
+    def notes(self, before: Path, after: Path) -> list[str]:
+        """What the status does not tell, given the shell's folder before and after."""
+        endings = {
+            "timeout": f"timed out after {self.seconds:.0f} s, and was stopped",
+            "interrupt": "interrupted by the user",
+            "background": "still running",
+            "exit": "cannot be stopped" if self.status is None else "",
+        }
+        notes = [endings[self.ending], f"started job {self.job.number}" if self.job else ""]
+        if not os.path.isdir(after):
+            notes.append(f"the shell's folder {after} no longer exists")
+        elif after != before:
+            notes.append(f"the folder is now {after}")
+        return list(filter(None, notes))
+
 
 class Command:
     """Leaving the `with` block ends it, unless it has exited or gone to the background.

@@ -49,6 +49,10 @@ class Job:
             self._ending = f"ended, exit {self.process.status}" if self._has_status else "ended"
         return not self._ending
 
+    @property
+    def failed(self) -> bool:
+        return self._ending.startswith("ended, exit") and self.process.status != 0
+
     def describe(self) -> str:
         age = time.monotonic() - self._started
         state = f"running for {age:.0f} s" if self.running else self._ending

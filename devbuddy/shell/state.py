@@ -26,7 +26,7 @@ _END = "end of state"
 _DUMP = f"""\
 __devbuddy_dump() {{
   builtin set +euxv; builtin trap - DEBUG RETURN ERR
-  [[ $__devbuddy_dumped ]] && return; __devbuddy_dumped=1
+  __devbuddy_dumped=1; builtin unset -f __devbuddy_dump
   local IFS=' ' __devbuddy_name
   {{
     builtin pwd; builtin printf '\\0'; builtin umask; builtin printf '\\0'
@@ -40,7 +40,7 @@ __devbuddy_dump() {{
     builtin printf '{_END}'
   }} >&CHANNEL
 }}
-trap '{{ __devbuddy_dump; }} 2>/dev/null' EXIT
+trap '{{ [[ ${{__devbuddy_dumped-}} ]] || __devbuddy_dump; }} 2>/dev/null' EXIT
 """
 
 _BASH_OWN = re.compile(
@@ -84,7 +84,12 @@ class State:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {name: item.value for name, item in self.variables.items() if "x" in item.flags}
+        return {
+            name: item.value
+            for name, item in self.variables.items()
+            # bash follows its own PATH, exported or not.
+            if "x" in item.flags or name == "PATH"
+        }
 
     def script(self, command: str, inherited: Mapping[str, str], channel: int, setup: str) -> bytes:
         """What `WRAPPER` reads: bring a bash that has `inherited` to this state."""
@@ -96,7 +101,7 @@ class State:
         ]
         # bash drops OLDPWD and PS1 from what it inherits.
         lines += [
-            f"{item.restore(name)}"
+            item.restore(name)
             for name, item in self.variables.items()
             if start.get(name) != item or name in ("OLDPWD", "PS1")
         ]

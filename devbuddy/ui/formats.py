@@ -25,6 +25,9 @@ def markdown(text: str, screen: Screen) -> str:
     # With HTML on, rich would drop `<b>` and `<file>` from the text.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
     document.parsed = parser.parse(text)
+    # A line break in an answer is meant: think of a list of file names.
+    for token in (child for block in document.parsed for child in block.children or []):
+        token.type = "hardbreak" if token.type == "softbreak" else token.type
     target = io.StringIO()
     Console(
         file=target,

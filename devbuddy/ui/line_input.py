@@ -21,8 +21,7 @@ def read_line(question: str, default: str, hidden: bool) -> str:
     with ExitStack() as stack:
         # stdout and stderr may be files, and the question must still be seen.
         reader = sys.stdin if descriptor == 0 else stack.enter_context(open("/dev/tty"))
-        name = os.ttyname(0) if descriptor == 0 else "/dev/tty"
-        writer = sys.stderr if sys.stderr.isatty() else stack.enter_context(open(name, "w"))
+        writer = stack.enter_context(terminal.open_for_writing())
         keys = create_input(reader)
         output = Vt100_Output.from_pty(writer, os.environ.get("TERM"), enable_bell=False)
         output.enable_cpr = False

@@ -21,14 +21,19 @@ class Screen:
         self.live = self.stream.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "")
         self.colour = self.live and not os.environ.get("NO_COLOR")
         self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
-        self._mid_line = False
+        self.mid_line = False
+
+    @classmethod
+    def for_progress(cls) -> "Screen":
+        return cls(sys.stderr)
 
     @property
     def width(self) -> int:
-        try:
-            return os.get_terminal_size(self.stream.fileno()).columns or 80
-        except (OSError, ValueError):
-            return 80
+        return self._size().columns or 80
+
+    @property
+    def height(self) -> int:
+        return self._size().lines or 24
 
     @property
     def can_ask(self) -> bool:
@@ -40,6 +45,14 @@ class Screen:
         rows = _rows([(style, visible(text)) for style, text in map(_styled, parts)], room)
         painted = ("".join(self.paint(style, text) for style, text in row) for row in rows)
         self.block("".join(f"{' ' * indent}{row}\n" if row else "\n" for row in painted))
+
+    def rule(self) -> None:
+        self.line(("dim", ("─" if self.live else "-") * min(self.width - 1, 100)))
+
+    def clear(self) -> None:
+        if self.live:
+            self.write("\x1b[H\x1b[2J")
+            self.mid_line = False
 
     def markdown(self, text: str) -> None:
         from devbuddy.ui import formats
@@ -59,7 +72,7 @@ class Screen:
 
     def page(self, lines: list[Part]) -> None:
         """Print many lines, a screenful at a time if somebody is there to turn the page."""
-        height = os.get_terminal_size(self.stream.fileno()).lines if self.live else 0
+        height = self.height if self.live else 0
         used = 0
         for style, text in map(_styled, lines):
             for row in text.split("\n"):
@@ -67,7 +80,7 @@ class Screen:
                     self.block(self.paint("dim", self.fit("-- Space: more · a: all · q: stop --")))
                     key = terminal.read_key()
                     self.write("\r\x1b[K")
-                    self._mid_line = False
+                    self.mid_line = False
                     if key in ("q", "\x1b", "\x04", ""):
                         return
                     used, height = 0, 0 if key == "a" else height
@@ -96,7 +109,7 @@ class Screen:
     def busy(self, label: Callable[[], str]) -> None:
         """Show a spinner until the next thing is printed."""
         if self.live:
-            if self._mid_line:
+            if self.mid_line:
                 self.block("")
             self._spinner.show(label)
 
@@ -125,14 +138,20 @@ class Screen:
 
     def block(self, safe: str) -> None:
         """Write text that is already safe, starting on a fresh line."""
-        self.write("\n" + safe if self._mid_line else safe)
+        self.write("\n" + safe if self.mid_line else safe)
 
     def write(self, safe: str) -> None:
         """Write text that is already safe, where the cursor is."""
         self._spinner.hide()
         if safe:
-            self._mid_line = not safe.endswith("\n")
+            self.mid_line = not safe.endswith("\n")
             self._put(safe)
+
+    def _size(self) -> os.terminal_size:
+        try:
+            return os.get_terminal_size(self.stream.fileno())
+        except (OSError, ValueError):
+            return os.terminal_size((0, 0))
 
     def _put(self, text: str) -> None:
         self.stream.write(text)

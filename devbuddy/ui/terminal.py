@@ -5,8 +5,9 @@ import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import TextIO
 
-_INPUT, _LOCAL, _KEYS = 0, 3, 6
+_INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6
 
 
 @cache
@@ -28,9 +29,14 @@ def keyboard() -> int | None:
     return descriptor
 
 
+def open_for_writing() -> TextIO:
+    """The terminal itself, for when stdout and stderr lead elsewhere."""
+    return open(os.ttyname(0) if os.isatty(0) else "/dev/tty", "w", errors="replace")
+
+
 @contextmanager
-def quiet() -> Iterator[None]:
-    """Keys arrive one by one and are not echoed; Ctrl+C still interrupts."""
+def quiet(*, raw: bool = False) -> Iterator[None]:
+    """Keys arrive one by one and are not echoed. Unless `raw`, Ctrl+C still interrupts."""
     descriptor = keyboard()
     if descriptor is None:
         yield
@@ -39,6 +45,10 @@ def quiet() -> Iterator[None]:
     during = termios.tcgetattr(descriptor)
     during[_INPUT] &= ~termios.ICRNL
     during[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
+    if raw:
+        during[_INPUT] &= ~termios.IXON
+        during[_OUTPUT] &= ~termios.OPOST
+        during[_LOCAL] &= ~(termios.ISIG | termios.IEXTEN)
     during[_KEYS][termios.VMIN], during[_KEYS][termios.VTIME] = 1, 0
     try:
         termios.tcsetattr(descriptor, termios.TCSANOW, during)

@@ -1,0 +1,3 @@
+from devbuddy.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The command line: arguments, and the only place where the parts are wired together."""
+
+from __future__ import annotations
+
+import gc
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, NoReturn
+
+    from devbuddy.commands.registry import Command
+
+_WINDOWS = (
+    "devbuddy needs bash and a Unix terminal, so on Windows it runs in WSL: "
+    "https://learn.microsoft.com/windows/wsl/install"
+)
+
+
+def main() -> NoReturn:
+    if sys.platform == "win32":
+        print(_WINDOWS, file=sys.stderr)
+        sys.exit(2)
+    # Starting is mostly imports, which leave next to no garbage. Work turns this on again.
+    gc.disable()
+    try:
+        from devbuddy.cli.process import run_guarded
+
+        code = run_guarded(_dispatch)
+    except KeyboardInterrupt:
+        code = 130
+    # Nor is there any point in collecting on the way out.
+    gc.freeze()
+    sys.exit(code)
+
+
+def chat(*, commands: Iterable[Command] = (), banner: str | None = None, **flags: Any) -> None:
+    """Open the chat window from another program. `flags` are named as on the command line."""
+    from devbuddy.cli.start import open_window
+
+    open_window(flags, commands, banner)
+
+
+def _dispatch() -> int:
+    import os
+
+    # The commonest start needs no argument parser.
+    if len(sys.argv) == 1 and "_DEVBUDDY_COMPLETE" not in os.environ:
+        from devbuddy.cli.start import start
+
+        return start({})
+    from devbuddy.cli.arguments import parse_and_run
+
+    return parse_and_run(sys.argv[1:])

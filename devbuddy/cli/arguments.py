@@ -1,0 +1,87 @@
+"""The top-level command. A subcommand's module is imported only when it is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from devbuddy import __version__
+from devbuddy.cli.options import agent_options
+from devbuddy.errors import ExitCode
+
+SUBCOMMANDS = {
+    "workflow": "Run a project's checks in a fixed order.",
+    "init": "Write a polish workflow for this project.",
+    "undo": "Take back what the last task changed.",
+    "setup": "Save a Gemini key, or choose the local model.",
+    "config": "Show or change the settings.",
+    "doctor": "Check bash, the settings, the key and the model.",
+    "completion": "Print the completion script for a shell.",
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(SUBCOMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name in SUBCOMMANDS:
+            found: click.Command = import_module(f"devbuddy.cli.{name}").command
+            return found
+        if context.resilient_parsing:
+            return None
+        from devbuddy.text import nearest
+
+        guess = f"Did you mean {nearest(name, SUBCOMMANDS)}? " if " " not in name else ""
+        raise click.UsageError(
+            f"No such command {name!r}. {guess}For a task, use -p TASK.", context
+        )
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUBCOMMANDS.items()))
+
+
+@click.group(
+    "devbuddy",
+    cls=_Root,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.option("-p", "--prompt", metavar="TASK", help="Run one task, with no window.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Resume the latest conversation.")
+@click.option(
+    "--resume", is_flag=False, flag_value="", metavar="[ID]", help="Resume a saved conversation."
+)
+@click.option("--check", multiple=True, metavar="CMD", help="A task is done only when CMD passes.")
+@agent_options
+@click.version_option(__version__, message="devbuddy %(version)s")
+@click.pass_context
+def root(context: click.Context, /, **flags: Any) -> None:
+    """A shell agent that asks before it runs anything, and can undo what it did.
+
+    With no arguments, it opens the chat window.
+    """
+    given = {name: value for name, value in flags.items() if value not in (None, False, ())}
+    if context.invoked_subcommand is None:
+        from devbuddy.cli.start import start
+
+        context.exit(start(given))
+    if context.invoked_subcommand not in ("config", "doctor"):
+        if given:
+            raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
+        import gc
+
+        gc.enable()
+    context.obj = given
+
+
+def parse_and_run(arguments: list[str]) -> int:
+    try:
+        code = root.main(arguments, "devbuddy", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return ExitCode.INTERRUPTED
+    return code if isinstance(code, int) else ExitCode.DONE

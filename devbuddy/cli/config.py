@@ -1,0 +1,56 @@
+"""`devbuddy config`."""
+
+import json
+import os
+import re
+from typing import Any
+
+import click
+
+from devbuddy import config, models
+from devbuddy.ui.screen import Screen
+
+
+def _keys(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    return [name for name in config.KEYS if name.startswith(typed)]
+
+
+@click.group("config", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """Show each setting and where it came from."""
+    if context.invoked_subcommand is None:
+        _show(config.load(context.obj or {}))
+
+
+@command.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("key", shell_complete=_keys)
+@click.argument("value")
+def set_value(key: str, value: str) -> None:
+    """Change a setting in the file, keeping your comments."""
+    if key.strip().lower() == "model":
+        models.open_model(value, config.Settings(), lambda event: None)
+    name = config.store(key, value)
+    Screen().line(f"Set {name} in {config.settings_file()}", wrap=False)
+    if os.environ.get(variable := config.KEYS[name][0]):
+        Screen().line(("warning", f"${variable} is set too, and beats the file."))
+
+
+@command.command("unset")
+@click.argument("key", shell_complete=_keys)
+def unset_value(key: str) -> None:
+    """Remove a setting from the file."""
+    Screen().line(f"Removed {config.store(key, None)} from {config.settings_file()}", wrap=False)
+
+
+def _show(settings: config.Settings) -> None:
+    screen = Screen()
+    screen.line(("dim", f"# {config.settings_file()}"), wrap=False)
+    for name in config.KEYS:
+        value: Any = getattr(settings, name)
+        # An address may hold a password.
+        shown = re.sub(r"//[^/@]*@", "//…@", json.dumps(value, ensure_ascii=False))
+        source = settings.sources.get(name, "default")
+        screen.line(f"{name} = {shown}".ljust(32), ("dim", f" # {source}"), wrap=False)
+    key, source = models.gemini_key()
+    screen.line(("dim", f"# Gemini key: {f'from {source}' if key else 'none'}"), wrap=False)

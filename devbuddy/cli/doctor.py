@@ -1,0 +1,85 @@
+"""`devbuddy doctor`."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import click
+
+from devbuddy import config, models, paths
+from devbuddy.errors import ExitCode, UserError
+from devbuddy.events import ignore
+from devbuddy.llm import TransientError
+from devbuddy.llm_gemini import GeminiLLM
+from devbuddy.shell.bash import Shell
+from devbuddy.ui.screen import Screen
+
+
+@click.command("doctor")
+@click.option("-m", "--model", metavar="NAME", help="Check this model instead.")
+@click.pass_context
+def command(context: click.Context, model: str | None) -> None:
+    """Check bash, the settings, the key and the model. Spends no generation request."""
+    flags = {**(context.obj or {}), **({"model": model} if model else {})}
+    screen = Screen()
+    local = [_report(screen, "bash", _bash), _report(screen, "storage", _storage)]
+    # Each of these needs the one before it.
+    chain = {"settings": _settings, "key": _key, "model": _model}
+    remote = all(_report(screen, name, partial(check, flags)) for name, check in chain.items())
+    context.exit(ExitCode.DONE if remote and all(local) else ExitCode.FAILED)
+
+
+def _report(screen: Screen, name: str, check: Callable[[], str]) -> bool:
+    screen.busy(lambda: f"checking {name}")
+    try:
+        screen.line(("success", "✓ "), ("bold", f"{name}: "), check())
+    except (UserError, OSError) as error:
+        screen.line(("error", "✗ "), ("bold", f"{name}: "), str(error))
+        return False
+    return True
+
+
+def _bash() -> str:
+    shell = Shell()
+    try:
+        result = shell.run('echo "$BASH_VERSION at $BASH"', timeout=10, show=lambda text: None)
+    finally:
+        shell.close()
+    if result.status != 0:
+        raise UserError(f"it cannot run a command: {result.output.text(200)} Check $BASH_ENV.")
+    return result.output.text(200).strip()
+
+
+def _storage() -> str:
+    folder = paths.data_dir()
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UserError(f"{nearest} cannot be written. Set XDG_DATA_HOME to a folder that can.")
+    return paths.shorten(folder)
+
+
+def _settings(flags: Mapping[str, Any]) -> str:
+    config.load(flags)
+    file = config.settings_file()
+    return paths.shorten(file) if file.exists() else "the defaults"
+
+
+def _key(flags: Mapping[str, Any]) -> str:
+    settings = config.load(flags)
+    model = models.open_model(settings.model, settings, ignore)
+    if isinstance(model, models.NoModel):
+        model.check()
+    if isinstance(model, GeminiLLM):
+        return f"from {models.gemini_key()[1]}"
+    if settings.model.lower().startswith("openai:"):
+        return "from $OPENAI_API_KEY" if os.environ.get("OPENAI_API_KEY") else "none is set"
+    return "none is needed"
+
+
+def _model(flags: Mapping[str, Any]) -> str:
+    settings = config.load(flags)
+    try:
+        return models.open_model(settings.model, settings, ignore).check()
+    except TransientError as error:
+        raise UserError(f"{error}. Check the connection and the address.") from error

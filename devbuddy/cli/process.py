@@ -1,0 +1,48 @@
+"""How the program ends: with a sentence and an exit code, and always through its clean-ups."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from devbuddy.errors import ExitCode, UserError
+
+
+def run_guarded(program: Callable[[], int]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _leave)
+    try:
+        return program()
+    except UserError as error:
+        _complain(str(error))
+        return error.exit_code
+    except EOFError:
+        return ExitCode.INTERRUPTED
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            place = f" ({error.filename})" if error.filename else ""
+            _complain(f"{error.strerror or error}{place}. Mend that, and try again.")
+        # Python would try to flush a dead stdout once more, and say so.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return ExitCode.FAILED
+
+
+def _leave(number: int, frame: object) -> None:
+    # A second signal must not cut the clean-up short.
+    for again in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(again, signal.SIG_IGN)
+    raise SystemExit(128 + number)
+
+
+def _complain(text: str) -> None:
+    from contextlib import suppress
+
+    from devbuddy.ui.screen import Screen
+
+    with suppress(OSError):
+        Screen.for_progress().line(("error", f"devbuddy: {text}"))

@@ -1,0 +1,21 @@
+"""`devbuddy setup`."""
+
+import click
+
+from devbuddy import config, models
+from devbuddy.errors import NoUserError
+from devbuddy.ui.screen import Screen
+from devbuddy.ui.setup import choose_model
+from devbuddy.ui.view import View
+
+
+@click.command("setup")
+def command() -> None:
+    """Save a Gemini key, or choose the local model."""
+    screen = Screen()
+    if not screen.can_ask:
+        raise NoUserError("Setup needs a terminal. Set GEMINI_API_KEY, or pass --model local.")
+    model = choose_model(screen, config.load({}), View(screen))
+    screen.line(f"devbuddy will use {model.name}.")
+    if model.name.startswith("gemini") and (source := models.gemini_key()[1]).startswith("$"):
+        screen.line(("warning", f"{source} is set too, and beats the saved key."))

@@ -1,0 +1,78 @@
+"""Starting the window or a single task."""
+
+import gc
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from devbuddy import models
+from devbuddy.adapter import Adapter
+from devbuddy.cli.wiring import open_session
+from devbuddy.commands.registry import Command
+from devbuddy.errors import ExitCode, UserError
+from devbuddy.events import Notice, TaskEnded
+from devbuddy.session import Session
+from devbuddy.ui import setup
+from devbuddy.ui.screen import Screen
+
+
+def start(flags: Mapping[str, Any]) -> int:
+    if "prompt" in flags or not os.isatty(0):
+        return _run_one_task(flags)
+    if flags.get("json") or not os.isatty(1):
+        raise UserError("The chat window needs the terminal for its output. Use -p TASK.")
+    open_window(flags)
+    return ExitCode.DONE
+
+
+def open_window(
+    flags: Mapping[str, Any], commands: Iterable[Command] = (), banner: str | None = None
+) -> None:
+    from devbuddy.tui import ChatWindow
+
+    screen = Screen()
+    with open_session(flags, screen, window=True) as session:
+        if isinstance(session.agent.model, models.NoModel):
+            session.agent.dialogue.model = setup.choose_model(
+                screen, session.settings, session.emit
+            )
+            session.masker.learn(models.gemini_key()[0])
+        setup.prepare(session.agent.model, screen)
+        _resume(session, screen, flags)
+        ChatWindow(session, screen, commands, banner).run()
+
+
+def _run_one_task(flags: Mapping[str, Any]) -> int:
+    from devbuddy import headless
+
+    screen = Screen.for_progress()
+    with open_session(flags, screen, as_json=bool(flags.get("json"))) as session:
+        try:
+            model = session.agent.model
+            if isinstance(model, models.NoModel):
+                model.check()
+            _resume(session, screen, flags)
+            setup.prepare(model, screen)
+            if isinstance(model, Adapter):
+                model.warm_up()
+            gc.freeze()
+            gc.enable()
+            return headless.run(session, screen, flags.get("prompt"))
+        except UserError as error:
+            session.emit(TaskEnded.from_error(error))
+            return error.exit_code
+
+
+def _resume(session: Session, screen: Screen, flags: Mapping[str, Any]) -> None:
+    if not flags.get("latest") and "resume" not in flags:
+        return
+    from devbuddy.commands.conversation import resume
+    from devbuddy.store.conversations import saved
+    from devbuddy.ui.picker import pick_conversation
+
+    if "resume" in flags:
+        resume(session, screen, pick_conversation(session.root, flags["resume"], screen))
+    elif found := saved(session.root):
+        resume(session, screen, found[0].path)
+    else:
+        session.emit(Notice("This project has no saved conversation, so this is a new one."))

@@ -1,0 +1,100 @@
+"""Looking at the conversation, and starting, resuming, shrinking and retrying it."""
+
+import os
+import time
+from pathlib import Path
+
+from devbuddy import paths
+from devbuddy.commands.registry import Chat, Command
+from devbuddy.errors import UserError
+from devbuddy.events import TaskEnded, TaskStarted
+from devbuddy.session import Session
+from devbuddy.text import counted, headline, visible
+from devbuddy.ui.screen import Part, Screen
+
+
+def _history(chat: Chat, argument: str) -> None:
+    from devbuddy.ui import transcript
+
+    words = argument.split()
+    lines: list[Part] = []
+    for turn in transcript.turns(chat.session.conversation.events):
+        if turn.mentions(words):
+            lines += [""] if lines and turn.role == "you" else []
+            lines += transcript.as_lines(turn, words)
+    empty = (
+        f"Nothing in this conversation has {argument}." if words else "Nothing has been said yet."
+    )
+    chat.screen.page(lines or [("dim", empty)])
+
+
+def _export(chat: Chat, argument: str) -> None:
+    from devbuddy.ui import transcript
+
+    turns = list(transcript.turns(chat.session.conversation.events))
+    if not turns:
+        raise UserError("There is nothing to export yet. Give a task first.")
+    name = argument.strip().strip("'\"") or time.strftime("devbuddy-%Y%m%d-%H%M%S.md")
+    file = chat.session.shell.folder / os.path.expanduser(name)
+    shown = paths.shorten(file)
+    if os.path.isfile(file) and not chat.screen.confirm(f"{shown} exists. Replace it?"):
+        return
+    try:
+        file.write_text(visible(transcript.as_markdown(turns)), encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"Cannot write {shown}: {error.strerror}. Name another file.") from error
+    chat.screen.line(f"Wrote {shown}")
+
+
+def _new(chat: Chat, argument: str) -> None:
+    chat.session.start_over()
+    chat.screen.line(("dim", "A new conversation. The shell is as it was."))
+
+
+def _resume(chat: Chat, argument: str) -> None:
+    from devbuddy.ui.picker import pick_conversation
+
+    resume(chat.session, chat.screen, pick_conversation(chat.session.root, argument, chat.screen))
+
+
+def resume(session: Session, screen: Screen, path: Path) -> None:
+    session.resume(path)
+    events = session.conversation.events
+    tasks = [event.text for event in events if isinstance(event, TaskStarted) and not event.aside]
+    last = f", the last “{headline(tasks[-1])}”" if tasks else ""
+    screen.line(("dim", f"Resumed {path.stem}: {counted(len(tasks), 'task')}{last}"))
+
+
+def _retry(chat: Chat, argument: str) -> None:
+    session = chat.session
+    marks = [
+        e
+        for e in session.conversation.events
+        if isinstance(e, TaskStarted | TaskEnded) and not e.aside
+    ]
+    task = next((mark for mark in reversed(marks) if isinstance(mark, TaskStarted)), None)
+    if not task or (isinstance(marks[-1], TaskEnded) and marks[-1].status == "done"):
+        raise UserError("There is no unfinished task to retry. Press Up to send one again.")
+    if session.settings.check or not session.agent.dialogue.transcript.unanswered:
+        chat.submit(task.text)
+    else:
+        # Going on from the failed request does not run the earlier commands a second time.
+        with session.undo.task(task.text):
+            session.agent.proceed()
+
+
+def _compact(chat: Chat, argument: str) -> None:
+    plan = chat.session.agent.dialogue.compact(chat.session.masker.mask(argument))
+    if plan is None:
+        raise UserError("There is nothing to compact yet.")
+    chat.screen.markdown(plan.summary)
+
+
+COMMANDS = [
+    Command("history", "Show or search the conversation", _history, "[WORDS]"),
+    Command("new", "Start a new conversation", _new),
+    Command("resume", "Go back to a saved conversation", _resume, "[ID]"),
+    Command("retry", "Go on with a task that failed", _retry),
+    Command("compact", "Replace the conversation by a summary", _compact, "[FOCUS]"),
+    Command("export", "Write the conversation as Markdown", _export, "[FILE]"),
+]

@@ -1,0 +1,52 @@
+"""Markdown files as slash commands."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from devbuddy import paths
+from devbuddy.commands.registry import Chat, Command
+from devbuddy.errors import UserError
+from devbuddy.instructions import read_typed
+from devbuddy.session import Session
+from devbuddy.tasks import attachments
+from devbuddy.text import headline
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
+_DESCRIPTION = re.compile(r"^\s*description\s*:(.+)", re.IGNORECASE | re.MULTILINE)
+
+
+def custom_commands(session: Session) -> Iterator[Command]:
+    """The user's own come first, and so win over a project's."""
+    places = {paths.config_dir(): None, session.root / ".devbuddy": session.root}
+    for place, root in places.items():
+        for file in sorted((place / "commands").glob("*.[mM][dD]")):
+            description = "(cannot be read)"
+            with suppress(UserError):
+                description = _read(file, root)[0]
+            name = re.sub(r"[^\w.-]+", "-", file.stem.strip().lower())
+            yield Command(name, description, partial(_run, file, root))
+
+
+def _read(file: Path, root: Path | None) -> tuple[str, str]:
+    """The description and the task."""
+    text = read_typed(file, root)
+    front = _FRONT_MATTER.match(text)
+    task = text[front.end() if front else 0 :].strip()
+    described = _DESCRIPTION.search(front[1]) if front else None
+    description = (
+        described[1].strip(" \t'\"") if described else task.partition("\n")[0].lstrip("# ")
+    )
+    return headline(description, 56), task
+
+
+def _run(file: Path, root: Path | None, chat: Chat, argument: str) -> None:
+    task = _read(file, root)[1]
+    if not task:
+        raise UserError(f"{file} is empty. Write the task in it.")
+    task = task.replace("$ARGUMENTS", argument) if "$ARGUMENTS" in task else f"{task}\n\n{argument}"
+    # Only what the user typed can attach a file.
+    attached = attachments(chat.session, argument)
+    chat.submit(f"{task.strip()}\n\n{attached}".strip())

@@ -1,0 +1,45 @@
+"""/model and /usage."""
+
+from devbuddy import models
+from devbuddy.commands.registry import Chat, Command
+
+
+def _model(chat: Chat, argument: str) -> None:
+    from devbuddy.ui.setup import prepare
+
+    session = chat.session
+    if not argument:
+        chat.screen.line("The model is ", ("bold", session.agent.model.name), ".")
+        others = ", ".join(name + "NAME" * name.endswith(":") for name in models.KNOWN_NAMES)
+        chat.screen.line(("dim", f"/model NAME switches: {others}"))
+        return
+    model = models.open_model(argument, session.settings, session.emit)
+    if isinstance(model, models.NoModel):
+        model.check()
+    prepare(model, chat.screen, ask=True)
+    session.agent.dialogue.model = model
+    chat.screen.line("The model is now ", ("bold", model.name), ". The conversation goes on.")
+
+
+def _names(chat: Chat) -> list[str]:
+    return list(dict.fromkeys(filter(None, [*models.KNOWN_NAMES, chat.session.settings.model])))
+
+
+def _usage(chat: Chat, argument: str) -> None:
+    meter = chat.session.agent.dialogue.meter
+    rows = {
+        "requests": meter.requests,
+        "tokens in": meter.input,
+        "  of them cached": meter.cached,
+        "tokens out": meter.output,
+        "thinking": meter.thinking,
+        "total": meter.tokens,
+    } | ({"limit": meter.limit} if meter.limit else {})
+    for name, number in rows.items():
+        chat.screen.line(("dim", name.ljust(16)), f"{number:>12,}")
+
+
+COMMANDS = [
+    Command("model", "Show or switch the model", _model, "[NAME]", _names),
+    Command("usage", "Requests and tokens of this run", _usage),
+]

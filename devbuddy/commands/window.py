@@ -1,0 +1,39 @@
+"""/help, /clear and /quit."""
+
+from devbuddy.commands.registry import Chat, Command
+
+_KEYS = (
+    ("!COMMAND", "Run your own command; the model sees its output"),
+    ("@PATH", "Attach a file to the message"),
+    ("Ctrl+J, Alt+Enter", "Add a line"),
+    ("Up, Ctrl+R", "Earlier input"),
+    ("Ctrl+C", "Stop the request or the command"),
+)
+
+
+def _help(chat: Chat, argument: str) -> None:
+    rows = [
+        (f"/{name} {item.arguments}".strip(), item.help) for name, item in chat.commands.items()
+    ]
+    for name, text in [*rows, *_KEYS]:
+        if len(name) < 20 and 20 + len(text) <= chat.screen.width:
+            chat.screen.line(("accent", name.ljust(20)), text)
+        else:
+            chat.screen.line(("accent", name))
+            chat.screen.line(text, indent=20 if 20 + len(text) <= chat.screen.width else 2)
+
+
+def _clear(chat: Chat, argument: str) -> None:
+    chat.screen.clear()
+    chat.screen.line(("dim", "The conversation is kept. /new starts over."))
+
+
+def _quit(chat: Chat, argument: str) -> None:
+    chat.ended = True
+
+
+COMMANDS = [
+    Command("clear", "Clear the screen", _clear),
+    Command("help", "List commands and keys", _help),
+    Command("quit", "Leave (or Ctrl+D)", _quit),
+]

@@ -1,0 +1,174 @@
+"""Settings. Flags beat the environment, which beats the file. Nothing comes from a repository."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from devbuddy import files, paths
+from devbuddy.consent.request import Mode
+from devbuddy.errors import UserError
+from devbuddy.text import nearest
+
+VERSION = 1
+
+
+@dataclass
+class Settings:
+    model: str = ""
+    approve: Mode = "ask"
+    max_steps: int = 30
+    max_tokens: int = 0
+    timeout: float = 120
+    save: bool = True
+    context_tokens: int = 0
+    gemini_base_url: str = ""
+    openai_base_url: str = ""
+    ollama_host: str = ""
+    # These two are for one run, and have flags only.
+    json: bool = False
+    check: tuple[str, ...] = ()
+    sources: dict[str, str] = field(default_factory=dict)
+
+
+def _choice(*names: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in names:
+            raise ValueError(f"one of {', '.join(names)}. Did you mean {nearest(text, names)}?")
+        return text.lower()
+
+    return parse
+
+
+def _count(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or len(text) > 15 or int(text) < lowest:
+            raise ValueError(f"a whole number, {lowest} or more.")
+        return int(text)
+
+    return parse
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or float(text) <= 0:
+        raise ValueError("a number of seconds above 0.")
+    return int(text) if text.isdecimal() else float(text)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false.")
+    return text.lower() in ("true", "yes", "on", "1")
+
+
+def _address(text: str) -> str:
+    if not text.lower().startswith(("http://", "https://")):
+        raise ValueError("an address that starts with http:// or https://.")
+    return text
+
+
+# name -> (its environment variable, its parser)
+KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "model": ("DEVBUDDY_MODEL", str),
+    "approve": ("DEVBUDDY_APPROVE", _choice(*get_args(Mode))),
+    "max_steps": ("DEVBUDDY_MAX_STEPS", _count(1)),
+    "max_tokens": ("DEVBUDDY_MAX_TOKENS", _count(0)),
+    "timeout": ("DEVBUDDY_TIMEOUT", _seconds),
+    "save": ("DEVBUDDY_SAVE", _switch),
+    "context_tokens": ("DEVBUDDY_CONTEXT_TOKENS", _count(0)),
+    "gemini_base_url": ("GOOGLE_GEMINI_BASE_URL", _address),
+    "openai_base_url": ("OPENAI_BASE_URL", _address),
+    "ollama_host": ("OLLAMA_HOST", str),
+}
+
+
+def settings_file() -> Path:
+    return paths.config_dir() / "config.toml"
+
+
+def load(flags: Mapping[str, Any]) -> Settings:
+    settings = Settings(json=bool(flags.get("json")), check=tuple(flags.get("check") or ()))
+
+    def take(name: str, value: object, source: str) -> None:
+        setattr(settings, name, _parsed(name, value, source))
+        settings.sources[name] = source
+
+    file = settings_file()
+    for key, value in read_toml(file).items():
+        take(_known(key, str(file)), value, str(file))
+    for name, (variable, _) in KEYS.items():
+        if os.environ.get(variable, "").strip():
+            take(name, os.environ[variable], f"${variable}")
+        if flags.get(name) is not None:
+            take(name, flags[name], f"--{name.replace('_', '-')}")
+    if flags.get("no_save"):
+        take("save", False, "--no-save")
+    if flags.get("yes"):
+        if flags.get("approve") and settings.approve != "all":
+            raise UserError(f"--yes and --approve {settings.approve} disagree. Give one of them.")
+        take("approve", "all", "--yes")
+    return settings
+
+
+def store(key: str, text: str | None) -> str:
+    """Set a value in the file, or with None remove it, keeping all else. Returns the key's name."""
+    import tomlkit
+
+    file = settings_file().resolve()
+    present = read_toml(file)
+    name = key if text is None and key in present else _known(key, str(file))
+    document = tomlkit.parse(files.read_text(file) if file.exists() else f"version = {VERSION}\n")
+    spelling = next((old for old in present if _normal(old) == _normal(name)), name)
+    if text is None:
+        document.pop(spelling, None)
+    else:
+        document[spelling] = _parsed(name, text, str(file))
+    write_private(file, tomlkit.dumps(document))
+    return name
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    """One of the user's files, less its version. A missing one is empty."""
+    if not file.exists():
+        return {}
+    import tomllib
+
+    try:
+        values = tomllib.loads(files.read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        advice = 'Mend that line; text needs quotes, as in model = "local".'
+        raise UserError(f"{file} is not valid TOML: {error}. {advice}") from error
+    for key in [key for key in values if _normal(key) == "version"]:
+        if (version := str(values.pop(key)).strip()) != str(VERSION):
+            raise UserError(f"{file} has format {version}, not {VERSION}. Upgrade devbuddy.")
+    return values
+
+
+def write_private(file: Path, text: str) -> None:
+    try:
+        paths.make_private(file.parent)
+        files.write_atomic(file, text.encode(errors="replace"))
+    except OSError as error:
+        raise UserError(f"Cannot write {file}: {error.strerror}. Check its folder.") from error
+
+
+def _normal(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _known(key: str, source: str) -> str:
+    if _normal(key) in KEYS:
+        return _normal(key)
+    if _normal(key).endswith("key"):
+        raise UserError(f"{source}: {key} is no setting. Save a key with `devbuddy setup`.")
+    raise UserError(f"{source}: {key} is no setting. Did you mean {nearest(key, KEYS)}?")
+
+
+def _parsed(name: str, value: object, source: str) -> Any:
+    try:
+        if not isinstance(value, str | int | float):
+            raise ValueError("a single value.")
+        return KEYS[name][1](str(value).strip())
+    except ValueError as error:
+        raise UserError(f"{source}: {name} cannot be {value!r}. It must be {error}") from error

@@ -1,0 +1,87 @@
+"""`devbuddy -p`: one task, with the answer on stdout and everything else on stderr."""
+
+import json
+import os
+import select
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from devbuddy import files
+from devbuddy.context import input_budget
+from devbuddy.errors import ExitCode, UserError
+from devbuddy.events import Emit, Event, Notice, Output
+from devbuddy.session import Session
+from devbuddy.shell.output import Capture
+from devbuddy.tasks import attachments, run_task
+from devbuddy.text import plain, size
+from devbuddy.ui import terminal
+from devbuddy.ui.screen import Screen
+
+_FIRST_BYTE_SECONDS = 10
+_MOST_READ = 50_000_000
+
+
+def run(session: Session, screen: Screen, task: str | None) -> ExitCode:
+    """With no `task`, the piped input is the task."""
+    piped = "" if os.isatty(0) else _piped_input(session)
+    if not (task := (piped if task is None else task).strip()):
+        raise UserError("There is no task. Give one with -p, or start devbuddy in a terminal.")
+    attached = []
+    if task != piped.strip():
+        attached = [
+            attachments(session, task),
+            piped and f"Input:\n{piped}",
+        ]
+    with terminal.quiet():
+        end = run_task(session, screen, task, "\n\n".join(filter(None, attached)))
+    if end.status == "done" and not session.settings.json:
+        Screen(sys.stdout).markdown(end.answer)
+    return end.exit_code
+
+
+def json_printer(mask: Callable[[str], str]) -> Emit:
+    def print_event(event: Event) -> None:
+        if isinstance(event, Output):
+            event = replace(event, text=plain(event.text.replace("\r\n", "\n").replace("\r", "\n")))
+        print(json.dumps(event.masked(mask).as_json()), flush=True)
+
+    return print_event
+
+
+def _piped_input(session: Session) -> str:
+    """An input that is endless, or that nobody will ever close, must not hang the task."""
+    capture, started, stopped = Capture(), time.monotonic(), ""
+    limit = input_budget(session.agent.model) * 9 // 10
+    start = b""
+    while not stopped:
+        patience = session.settings.timeout if capture.total else _FIRST_BYTE_SECONDS
+        data = _read(started + patience - time.monotonic())
+        if data is None:
+            stopped = f"The piped input had not ended after {patience:g} s, and the task goes on "
+            stopped += "without the rest. For slow input, use a file; for none, </dev/null."
+        elif not data:
+            break
+        else:
+            capture.feed(data)
+            start += data if len(start) <= 2 * limit else b""
+            if capture.total >= _MOST_READ:
+                stopped = f"Stopped reading the piped input after {size(_MOST_READ)}."
+    if stopped:
+        session.emit(Notice(stopped, "warning"))
+    if files.byte_order_mark(start)[0] and len(start) == capture.total:
+        return files.decode(start)
+    if capture.total > limit:
+        kept = f"its start and its end, {size(limit)} in all"
+        session.emit(Notice(f"The piped input is too long, and is cut to {kept}.", "warning"))
+    return capture.text(limit, session.masker.mask)
+
+
+def _read(seconds: float) -> bytes | None:
+    try:
+        return (
+            os.read(0, 1 << 16) if seconds > 0 and select.select([0], [], [], seconds)[0] else None
+        )
+    except OSError:  # stdin is closed
+        return b""

@@ -1,0 +1,156 @@
+"""The bash tool: show the command, ask, snapshot, run, and report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from devbuddy import paths, prompts
+from devbuddy.consent.masking import Masker
+from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
+from devbuddy.events import Emit, Notice, Output, Progress, Ran
+from devbuddy.protocol import MalformedError
+from devbuddy.shell.bash import FolderGoneError, Shell
+from devbuddy.shell.command import OnTimeout, Result
+from devbuddy.tool import Observation
+from devbuddy.ui import passthrough
+from devbuddy.ui.screen import Screen
+
+if TYPE_CHECKING:
+    from devbuddy.store.undo import Undo
+
+
+def surroundings(shell: Shell, root: Path) -> Surroundings:
+    return Surroundings(shell.folder, root, shell.environment, shell.defined, shell.options)
+
+
+class BashTool:
+    """With no arguments it shows each command on stderr and asks on the terminal.
+
+    `limit` gives the number of bytes of output that the model may get.
+    """
+
+    usage = prompts.BASH_USAGE
+
+    def __init__(
+        self,
+        approve: Approver | None = None,
+        *,
+        shell: Shell | None = None,
+        emit: Emit | None = None,
+        screen: Screen | None = None,
+        undo: Undo | None = None,
+        masker: Masker | None = None,
+        root: Path | None = None,
+        timeout: float = 120,
+        on_timeout: OnTimeout | None = None,
+        limit: Callable[[], int] = lambda: 16_000,
+    ) -> None:
+        self._masker = masker or Masker(os.environ)
+        self.shell = shell or Shell(on_password=self._masker.learn)
+        self._root = root or paths.project_root(self.shell.folder)
+        self._screen = screen or Screen.for_progress()
+        self._emit = emit or self._default_view()
+        self._approve = approve or self._default_gate()
+        self._undo = undo
+        self._timeout = timeout
+        self._on_timeout = on_timeout
+        self._limit = limit
+        self._checked = ""
+
+    def check(self, command: str) -> None:
+        if not command.strip():
+            raise MalformedError("the command is empty")
+        if command != self._checked and (problem := self.shell.syntax_problem(command)):
+            advice = "send all of it, in a fenced block if it has several lines"
+            raise MalformedError(f"the command is not whole ({problem}); {advice}")
+        self._checked = command
+
+    def __call__(self, command: str) -> Observation:
+        self.check(command)
+        try:
+            self.shell.require_folder()
+            return self._ask_and_run(command)
+        except FolderGoneError as error:
+            self._emit(Notice(str(error), "warning"))
+            return Observation(str(error), failed=True)
+
+    def _ask_and_run(self, command: str) -> Observation:
+        from devbuddy.store.undo import SnapshotError
+
+        request, undo = self._request(command), self._undo
+        with ExitStack() as stack:
+            while True:
+                self._emit(request.proposal())
+                verdict = self._approve(request)
+                if isinstance(verdict, Deny):
+                    if verdict.reason:
+                        self._emit(Notice(f"Not run: {verdict.reason}"))
+                    return refusal(verdict)
+                if verdict.edited not in (None, request.text):
+                    request = self._request(verdict.edited or "")
+                try:
+                    step = stack.enter_context(undo.step()) if undo else None
+                    break
+                except SnapshotError as error:
+                    if request.undo == str(error):
+                        step = None
+                        break
+                    # The yes was to a command that could be undone, so it is asked for again.
+                    request, undo = replace(request, undo=str(error)), None
+            result = self._run(request.text)
+        edited = request.text if request.text != command else ""
+        return self._report(result, request.where.folder, step.summary if step else "", edited)
+
+    def _request(self, command: str) -> Request:
+        from devbuddy.consent.reading import read_command
+
+        where = surroundings(self.shell, self._root)
+        reading = read_command(command, where)
+        reach = ""
+        if self._undo and not reading.read_only:
+            reach = self._undo.reach(reading.written, reading.complete, reading.beyond_files)
+        return Request("command", command, where, reading.label, reach)
+
+    def _run(self, command: str) -> Result:
+        self._emit(Progress("running"))
+        with passthrough.prompts_only(self._screen) as user:
+            return self.shell.run(
+                command,
+                timeout=self._timeout,
+                show=lambda text: self._emit(Output(text)),
+                user=user,
+                on_timeout=self._on_timeout,
+            )
+
+    def _report(self, result: Result, folder: Path, changes: str, edited: str) -> Observation:
+        self._masker.learn_environment(self.shell.environment)
+        notes = result.notes(folder, self.shell.folder)
+        self._emit(
+            Ran(result.status, result.seconds, str(self.shell.folder), " · ".join(notes), changes)
+        )
+        output = result.output.text(self._limit() - 500, self._masker.mask, self.shell.logs.save)
+        stopped = result.ending in ("timeout", "interrupt") or result.status is None
+        lines = [notes.pop(0) if stopped else f"exit {result.status}"]
+        lines += [f"The user changed the command to: {edited}"] if edited else []
+        lines += [output.rstrip("\n") or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
+        return Observation(
+            self._masker.mask("\n".join(lines)),
+            failed=bool(result.status) or result.ending == "timeout",
+            stop="interrupted" if result.ending == "interrupt" else None,
+        )
+
+    def _default_view(self) -> Emit:
+        from devbuddy.ui.view import View
+
+        return View(self._screen)
+
+    def _default_gate(self) -> Approver:
+        from devbuddy.consent.gate import Gate
+        from devbuddy.ui.asking import in_sight
+
+        return Gate("ask", self._root, in_sight(self._screen, shown=True))

@@ -1,0 +1,107 @@
+"""The chat window: read a message, and hand it to a slash command, the shell or the agent."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from devbuddy import __version__, paths, warm_up
+from devbuddy.commands import all_commands
+from devbuddy.commands.registry import Chat, Command
+from devbuddy.errors import UserError
+from devbuddy.session import Session
+from devbuddy.tasks import attachments, run_task
+from devbuddy.text import counted, nearest
+from devbuddy.ui import terminal
+from devbuddy.ui.prompt import Prompt
+from devbuddy.ui.screen import Screen
+
+_SLASH_COMMAND = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
+
+
+class ChatWindow:
+    """`commands` are added to the built-in ones, and `banner` replaces the usual first line."""
+
+    def __init__(
+        self,
+        session: Session,
+        screen: Screen,
+        commands: Iterable[Command] = (),
+        banner: str | None = None,
+    ) -> None:
+        self._session = session
+        self._screen = screen
+        self._banner = banner
+        self._chat = Chat(session, screen, all_commands(session), self._submit)
+        for command in commands:
+            self.register(command)
+        session.agent.go_on = lambda reason: screen.confirm(f"{reason} Go on?")
+
+    def register(self, command: Command) -> None:
+        self._chat.commands[command.name.lstrip("/").lower()] = command
+
+    def run(self) -> None:
+        self._greet()
+        warming = warm_up.Background(self._session)
+        prompt = self._make_prompt()
+        while not self._chat.ended:
+            try:
+                message = prompt.read(once_drawn=warming.start)
+            except EOFError:
+                return
+            try:
+                with terminal.quiet():
+                    warming.wait()
+                    self._dispatch(message)
+            except UserError as error:
+                self._screen.line(("error", str(error)))
+            except (KeyboardInterrupt, EOFError):
+                self._screen.line(("dim", "Interrupted."))
+            if not self._chat.ended:
+                self._screen.rule()
+
+    def _dispatch(self, message: str) -> None:
+        slash = _SLASH_COMMAND.fullmatch(message)
+        if message.startswith("!"):
+            from devbuddy.commands.shell import run_own_command
+
+            run_own_command(self._chat, message[1:].strip())
+        elif slash and (command := self._chat.commands.get(slash[1].lower() or "help")):
+            command.run(self._chat, slash[2] or "")
+        elif slash and not (slash[2] and Path("/", slash[1][:200]).exists()):
+            guess = nearest(slash[1], self._chat.commands)
+            raise UserError(
+                f"There is no /{slash[1]}. Did you mean /{guess}? /help lists them all."
+            )
+        else:
+            self._submit(message, attachments(self._session, message))
+
+    def _submit(self, task: str, attached: str = "") -> None:
+        run_task(self._session, self._screen, task, attached)
+
+    def _greet(self) -> None:
+        if self._banner is None:
+            hints = " · /help for commands · Ctrl+D quits"
+            self._screen.line(("bold", f"devbuddy {__version__}"), ("dim", hints))
+        elif self._banner:
+            self._screen.line(self._banner)
+        if names := ", ".join(map(paths.shorten, self._session.instruction_files)):
+            self._screen.line(("dim", f"Instructions: {names}"))
+        self._screen.rule()
+
+    def _status(self) -> list[str]:
+        meter = self._session.agent.dialogue.meter
+        tokens = f"{meter.tokens / 1000:.1f}k" if meter.tokens >= 1000 else str(meter.tokens)
+        return [
+            self._session.agent.model.name,
+            self._session.gate.mode,
+            paths.shorten(self._session.shell.folder),
+            counted(meter.requests, "request"),
+            f"{tokens} tokens",
+        ]
+
+    def _make_prompt(self) -> Prompt:
+        from devbuddy.commands.completion import ChatCompleter
+        from devbuddy.ui.input_history import InputHistory
+
+        history = InputHistory(self._session.masker.mask, save=self._session.settings.save)
+        return Prompt(self._screen, self._status, ChatCompleter(self._chat), history)

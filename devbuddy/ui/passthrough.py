@@ -1,0 +1,59 @@
+"""Joining the user's terminal to a command's private one."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from devbuddy.errors import NoUserError
+from devbuddy.shell.tty import User
+from devbuddy.text import plain
+from devbuddy.ui import terminal
+from devbuddy.ui.screen import Screen
+
+# Cursor shown, colours and mouse off, in case a full-screen program was killed.
+_TIDY = "\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1006l\x1b[?2004l"
+
+
+@contextmanager
+def prompts_only(screen: Screen) -> Iterator[User | None]:
+    """For the model's commands: text gets through, such as a password prompt, but no codes."""
+    keys = terminal.keyboard()
+    if keys is None:
+        yield None
+        return
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    with ExitStack() as stack:
+        stack.enter_context(terminal.quiet())
+        if not screen.stream.isatty():
+            screen = Screen(stack.enter_context(terminal.open_for_writing()))
+
+        def show(data: bytes) -> None:
+            # The terminal's own way of rubbing out a typed character.
+            pieces = re.split("\b \b", decoder.decode(data))
+            screen.write("\b \b".join(map(plain, pieces)))
+
+        yield User(keys, show)
+
+
+@contextmanager
+def everything(screen: Screen) -> Iterator[User]:
+    """For the user's own commands: every key goes in and every byte comes out."""
+    keys = terminal.keyboard()
+    if keys is None:
+        raise NoUserError("This needs a terminal.")
+    last = b"\n"
+
+    def show(data: bytes) -> None:
+        nonlocal last
+        last = (last + data)[-200:]
+        screen.stream.buffer.write(data)
+        screen.stream.buffer.flush()
+
+    try:
+        with terminal.quiet(raw=True):
+            yield User(keys, show)
+    finally:
+        ended_line = plain(last.decode(errors="replace")).endswith("\n") or b"?1049l" in last
+        screen.write(f"{_TIDY if screen.colour else ''}{'' if ended_line else chr(10)}")
+        screen.mid_line = False

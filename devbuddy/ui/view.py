@@ -1,0 +1,206 @@
+"""Events, as the user sees them."""
+
+import re
+import time
+from pathlib import Path
+
+from devbuddy import events, paths
+from devbuddy.text import counted, plain, size, visible
+from devbuddy.ui.answer import AnswerStream
+from devbuddy.ui.screen import Part, Screen, Style
+
+_LEVELS: dict[str, Style] = {
+    "info": "dim",
+    "success": "dim",
+    "warning": "warning",
+    "error": "error",
+}
+_FILE_VERBS = {"read": "read", "write": "write", "script": "run the scripts of"}
+
+
+class View:
+    """With `answers` off, showing a task's answer is left to the caller."""
+
+    def __init__(self, screen: Screen, *, answers: bool = True) -> None:
+        self._screen = screen
+        self._answers = answers
+        self._answer: AnswerStream | None = None
+        self._in_action = False
+        self._printed = False
+        self._output = _OutputLines(screen)
+        self._progress = ("", 0.0, -1)
+
+    def __call__(self, event: events.Event) -> None:
+        if self._answer and not isinstance(event, events.AnswerChunk):
+            answer, self._answer = self._answer, None
+            answer.close()
+        match event:
+            case events.TaskStarted():
+                self._printed = self._in_action = False
+            case events.Requested():
+                self._wait("thinking")
+            case events.Retrying():
+                self._retrying(event)
+            case events.Progress():
+                self._show_progress(event)
+            case events.Said():
+                self._paragraph()
+                self._screen.markdown(event.text)
+            case events.AnswerChunk() if self._answers or event.aside:
+                if not self._answer:
+                    self._paragraph()
+                    self._answer = AnswerStream(self._screen)
+                self._answer.feed(event.text)
+            case events.Acted():
+                self._paragraph()
+                self._in_action = True
+            case events.Proposed():
+                self._proposed(event)
+            case events.Output():
+                if self._output.write(event.text):
+                    self._wait(self._progress[0], self._progress[1])
+            case events.Ran():
+                self._ran(event)
+            case events.Observed():
+                self._in_action = False
+            case events.Malformed():
+                self._say(
+                    "dim", f"The model's reply was unusable: {event.problem.partition(';')[0]}."
+                )
+            case events.Compacted():
+                what = "turns are summarised" if event.dropped else "output is trimmed"
+                self._say("dim", f"To save room, old {what}. /history stays whole.")
+            case events.Notice():
+                mark: Part = ("success", "✓ ") if event.level == "success" else ""
+                self._say(_LEVELS[event.level], event.text, mark)
+            case events.TaskEnded():
+                self._ended(event)
+
+    def _paragraph(self) -> None:
+        self._screen.block("\n" if self._printed else "")
+        self._printed = True
+
+    def _say(self, style: Style, text: str, mark: Part = "") -> None:
+        self._screen.line(mark, (style, text), indent=2 if self._in_action else 0)
+        self._printed = True
+
+    def _wait(self, label: str, since: float | None = None) -> None:
+        since = since or time.monotonic()
+        self._screen.busy(lambda: f"{label} {time.monotonic() - since:.0f} s · Ctrl+C stops")
+
+    def _retrying(self, event: events.Retrying) -> None:
+        plan = f"Try {event.attempt} of {event.attempts}"
+        self._say("warning", f"{event.reason}. Retrying in {event.seconds:.3g} s.")
+        due = time.monotonic() + event.seconds
+        self._screen.busy(
+            lambda: f"{plan} in {max(due - time.monotonic(), 0):.0f} s · Ctrl+C stops"
+        )
+
+    def _show_progress(self, event: events.Progress) -> None:
+        label, since, tenths = self._progress
+        if label != event.label or not event.total:
+            since, tenths = time.monotonic(), -1
+        self._progress = (event.label, since, event.done * 10 // (event.total or 1))
+        if not event.label:
+            self._screen.block("")
+        elif not event.total:
+            self._wait(event.label, since)
+        else:
+            text = f"{event.done / event.total:.0%} {event.label}"
+            text += f" · {size(event.done)} of {size(event.total)}" if event.total > 1e6 else ""
+            self._screen.busy(lambda: text)
+            if not self._screen.live and self._progress[2] > tenths:
+                self._screen.line(text)
+
+    def _proposed(self, event: events.Proposed) -> None:
+        facts: list[tuple[Style, str]] = []
+        if event.kind == "command":
+            self._screen.code(event.text, first="  $ ")
+            facts.append(("dim", f"in {paths.shorten(Path(event.folder))}"))
+            # The top of a long script may have scrolled out of sight.
+            if (lines := event.text.count("\n") + 1) > 10:
+                facts.append(("warning", counted(lines, "line")))
+        else:
+            name = event.text if event.kind == "script" else paths.shorten(Path(event.text))
+            self._screen.line(("accent", f"{_FILE_VERBS[event.kind]} "), name, indent=2)
+            if event.kind == "write" and event.preview:
+                self._screen.diff(event.preview, indent=2)
+            elif event.preview:
+                self._screen.code(event.preview.rstrip("\n"), first="    ")
+        risky = re.search("delete|root|network|secret|outside", event.label)
+        facts.append(("warning" if risky else "dim", event.label))
+        facts.append(("dim" if event.undo == "can be undone" else "warning", event.undo))
+        self._facts(facts)
+
+    def _ran(self, event: events.Ran) -> None:
+        self._output.close()
+        took = f"{event.seconds:.2f} s" if event.seconds < 10 else f"{event.seconds:.0f} s"
+        mark: tuple[Style, str] = ("success", f"✓ {took}")
+        if event.status != 0:
+            mark = ("error", f"✗ exit {event.status}") if event.status else ("accent", f"… {took}")
+        changes = event.changes and f"{event.changes}{' · /undo' if self._answers else ''}"
+        self._facts(
+            [mark, ("dim", took if event.status else ""), ("dim", event.note), ("dim", changes)]
+        )
+
+    def _facts(self, facts: list[tuple[Style, str]]) -> None:
+        parts: list[Part] = []
+        for fact in facts:
+            parts += [("dim", " · "), fact] if fact[1] else []
+        if parts:
+            self._screen.line(*parts[1:], indent=2)
+
+    def _ended(self, event: events.TaskEnded) -> None:
+        self._in_action = False
+        if event.status == "malformed" and event.answer:
+            self._paragraph()
+            self._screen.line(event.answer)
+        if not event.reason:
+            self._screen.block("")
+        elif event.status in ("declined", "interrupted"):
+            self._say("dim", event.reason)
+        elif event.status in ("failed", "unusable"):
+            again = " /retry goes on." if self._answers and event.status == "failed" else ""
+            self._screen.line(("error", event.reason), ("dim", again))
+        else:
+            self._say("warning", f"! {event.reason}" if event.status == "done" else event.reason)
+
+
+class _OutputLines:
+    """A command's output behind a bar, so that it cannot pass for devbuddy's own words."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._open = False
+        self._returned = False
+
+    def write(self, text: str) -> bool:
+        """Returns whether the cursor is now at the start of a line."""
+        screen, out = self._screen, []
+        self._open = self._open and screen.mid_line
+        if not self._open:
+            screen.block("")
+        for piece in filter(None, re.split(r"([\r\n])", text)):
+            if piece == "\r":
+                self._returned = self._open
+                continue
+            if self._returned and piece != "\n":
+                out.append("\r\x1b[K" if screen.live else "\n")
+                self._open = False
+            out.append("" if self._open else screen.paint("dim", "  │ "))
+            out.append(self._reset() + piece if piece == "\n" else self._safe(piece))
+            self._open, self._returned = piece != "\n", False
+        screen.write("".join(out))
+        return not self._open
+
+    def close(self) -> None:
+        if self._open:
+            self.write("\n")
+
+    def _reset(self) -> str:
+        return "\x1b[0m" if self._screen.colour else ""
+
+    def _safe(self, piece: str) -> str:
+        return "\x1b".join(
+            map(visible, plain(piece, keep_colour=self._screen.colour).split("\x1b"))
+        )

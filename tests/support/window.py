@@ -1,0 +1,131 @@
+"""The real program, on a real terminal or on none."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+import pyte
+
+PROGRAM = [sys.executable, "-m", "devbuddy"]
+PATIENCE = 60
+
+
+def _environment(extra):
+    return {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), **(extra or {})}
+
+
+def run(*arguments, stdin="", env=None, cwd=None):
+    """Run devbuddy with no terminal at all."""
+    return subprocess.run(
+        [*PROGRAM, *arguments],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=_environment(env),
+        cwd=cwd,
+        start_new_session=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+
+def eventually(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{what} never held"
+        time.sleep(0.02)
+    return result
+
+
+class Window:
+    """What a terminal emulator shows of devbuddy. The screen is tall, so little scrolls away."""
+
+    def __init__(self, *arguments, env=None, columns=100, rows=200, program=PROGRAM, cwd=None):
+        self.screen = pyte.Screen(columns, rows)
+        self.raw = b""
+        self._stream = pyte.ByteStream(self.screen)
+        self.child = pexpect.spawn(
+            program[0],
+            [*program[1:], *arguments],
+            env=_environment(env),
+            dimensions=(rows, columns),
+            cwd=cwd,
+        )
+        self.child.delaybeforesend = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *details):
+        self.child.close(force=True)
+
+    @property
+    def text(self):
+        rows = (self.screen.buffer[row] for row in range(self.screen.lines))
+        lines = ("".join(row[x].data for x in range(max(row, default=-1) + 1)) for row in rows)
+        return "\n".join(line.rstrip() for line in lines).rstrip()
+
+    @property
+    def cursor_line(self):
+        return [*self.text.split("\n"), *[""] * self.screen.lines][self.screen.cursor.y]
+
+    def read(self, seconds=0.05):
+        """Take in what the program has written. False once it has gone."""
+        try:
+            data = self.child.read_nonblocking(65536, seconds)
+        except pexpect.TIMEOUT:
+            return True
+        except pexpect.EOF:
+            return False
+        self.raw += data
+        self._stream.feed(data)
+        return True
+
+    def until(self, condition, what="the condition"):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            alive = self.read()
+            assert alive and time.monotonic() < deadline, f"Never saw {what}:\n{self.text}"
+
+    def wait_for(self, text, count=1):
+        """Line breaks that come from wrapping do not matter."""
+        wanted = " ".join(text.split())
+        self.until(lambda: " ".join(self.text.split()).count(wanted) >= count, repr(text))
+
+    def wait_for_prompt(self):
+        self.until(lambda: self.cursor_line == ">", "the prompt")
+
+    def press(self, keys):
+        self.child.send(keys)
+
+    def send(self, message):
+        """Type a message at the next prompt."""
+        self.wait_for_prompt()
+        self.press(message)
+        self.until(lambda: self.cursor_line != ">", "the typing")
+        self.press("\r")
+
+    def ask(self, message):
+        """Send a message, and wait until it has been dealt with."""
+        self.send(message)
+        self.wait_for_prompt()
+
+    def answer(self, question, reply):
+        """Reply to a question, once the cursor is on the row that holds `question`."""
+        self.until(lambda: question in self.cursor_line and self._unanswered(), repr(question))
+        asked = (self.screen.cursor.y, self.cursor_line)
+        self.press(reply + "\r")
+        self.until(lambda: (self.screen.cursor.y, self.cursor_line) != asked, "the answer")
+
+    def wait_for_exit(self):
+        deadline = time.monotonic() + PATIENCE
+        while self.read():
+            assert time.monotonic() < deadline, f"It never ended:\n{self.text}"
+        self.child.wait()
+        return self.child.exitstatus
+
+    def _unanswered(self):
+        return self.cursor_line.endswith((":", "?"))
