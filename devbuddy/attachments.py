@@ -77,7 +77,7 @@ def _mentions(message: str, folder: Path, emit: Emit) -> Iterator[tuple[Path, in
         word = (found[1] or found[2] or found[3])[:4096]
         cuts = [mark.start() for mark in _PUNCTUATION.finditer(word)] if found[3] else []
         for end in [len(word), *reversed(cuts[:50])]:
-            if _is_ending(word[end:]) and (path := _existing(word[:end], folder)):
+            if _may_end(word, end) and (path := _existing(word[:end], folder)):
                 span = _LINES.match(word, end)
                 first = max(int(span[1]), 1) if span else 1
                 yield path, first, max(int(span[2] or first), first) if span else 0
@@ -87,9 +87,9 @@ def _mentions(message: str, folder: Path, emit: Emit) -> Iterator[tuple[Path, in
                 emit(Notice(f"Not attached: there is no {word}", "warning"))
 
 
-def _is_ending(rest: str) -> bool:
-    # `@app.route` must not attach a folder named `app`.
-    return not re.match(r"\.\w", rest)
+def _may_end(word: str, end: int) -> bool:
+    # `@app.route` must not attach a folder named `app`, nor a sentence's `@.` this folder.
+    return bool(word[:end].strip(".")) and not re.match(r"\.\w", word[end:])
 
 
 def _existing(word: str, folder: Path) -> Path | None:

@@ -77,7 +77,7 @@ class Disk:
         with self._opened(path, write=True):
             status = self._scanner.status(path)
             if status is None or not stat.S_ISDIR(status.st_mode):
-                os.mkdir(self._full(path), 0o700)
+                os.mkdir(self._full(path), stat.S_IMODE(mode))
             os.chmod(self._full(path), stat.S_IMODE(mode))
 
     def move(self, source: str, target: str) -> None:

@@ -19,6 +19,8 @@ _NEW_FOLDER = Entry("folder", stat.S_IFDIR | 0o755)
 class Plan:
     # To be made. Each `before` is what is really there, so that the way back loses nothing.
     changes: dict[str, Change] = field(default_factory=dict)
+    # The way back leads here instead, where an interrupted run left a path halfway.
+    origins: dict[str, Entry] = field(default_factory=dict)
     # Things with no copy can still be renamed: target -> source.
     moves: dict[str, str] = field(default_factory=dict)
     # As wanted already.
@@ -81,8 +83,11 @@ class Planner:
         halfway = now == ABSENT or (
             now.kind == "folder" and "folder" in (change.before.kind, change.after.kind)
         )
-        if change.doubt or same(now, change.before) or (self._resumed and halfway):
+        if change.doubt or same(now, change.before):
             return change.doubt
+        if self._resumed and halfway:
+            self._plan.origins[change.path] = change.before
+            return ""
         if now == ABSENT:
             return "deleted since"
         return "created since" if change.before == ABSENT else "edited since"

@@ -84,7 +84,9 @@ class Rewind:
         if task.unfinished and task.undone == back:
             # The interrupted run counted all its changes as made.
             history.save(task.id, [c._replace(undone=not back) for c in history.changes(task.id)])
-        done = [*plan.changes.values(), *plan.settled]
+        done = [c._replace(before=plan.origins.get(p, c.before)) for p, c in plan.changes.items()]
+        # What the user put back is not ours to redo, but what an interrupted run put back is.
+        done += plan.settled if task.unfinished else []
         history.save(task.id, [change.facing(back)._replace(undone=back) for change in done])
         history.mark(task.id, undone=back, unfinished=True)
 
@@ -116,21 +118,21 @@ class Rewind:
         for change in changes:
             if _is_leaf(change.before) and not _is_leaf(change.after):
                 yield change.path, partial(disk.remove, change.path)
-        early = {
-            target
-            for target, source in plan.moves.items()
-            if plan.changes[source].after.kind == "folder"
+        moves = {
+            target: partial(disk.move, source, target) for target, source in plan.moves.items()
         }
-        for target in early:
-            yield target, partial(disk.move, plan.moves[target], target)
+        for target, source in plan.moves.items():
+            if plan.changes[source].after.kind == "folder":
+                yield target, moves.pop(target)
         for change in changes:
             if change.after.kind == "folder":
                 yield change.path, partial(disk.make_folder, change.path, change.after.mode)
-        for target in plan.moves.keys() - early:
-            yield target, partial(disk.move, plan.moves[target], target)
+        for target in [target for target in moves if plan.changes[target].before.kind != "folder"]:
+            yield target, moves.pop(target)
         for change in reversed(changes):
             if change.before.kind == "folder" and change.after.kind != "folder":
                 yield change.path, partial(disk.remove_folder, change.path)
+        yield from moves.items()
         # Where names ignore case, removing `README` has just removed a settled `readme` too.
         for change in changes + [c for c in plan.settled if not disk.exists(c.path)]:
             if _is_leaf(change.after):

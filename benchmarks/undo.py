@@ -1,0 +1,95 @@
+"""What undo adds to each command, against `git status` on the same tree.
+
+Run as `python -m benchmarks.undo [FILES ...]`.
+"""
+
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from devbuddy.events import ignore
+from devbuddy.store.scan import fingerprint
+from devbuddy.store.undo import Undo
+
+FILES_A_FOLDER = 10
+ROUNDS = 15
+
+
+def make_tree(root: Path, files: int) -> None:
+    """Files of 0.1 to 4 kB, three folders deep, all committed."""
+    chance = random.Random(0)
+    for number in range(files):
+        leaf = number // FILES_A_FOLDER
+        folder = root / f"area{leaf // 100}" / f"package{leaf // 10 % 10}" / f"part{leaf % 10}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"module{number}.py").write_text(chance.randbytes(chance.randint(50, 2000)).hex())
+    # git reads again any file that is as new as its index, which would flatter us.
+    time.sleep(1.1)
+    git(root, "init")
+    git(root, "add", ".")
+    git(root, "-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "-m", "x")
+
+
+def git(root: Path, *arguments: str) -> None:
+    command = ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments]
+    subprocess.run(
+        command, cwd=root, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+
+def one_command(undo: Undo, root: Path) -> None:
+    """The question's note and both snapshots, around a change to one file."""
+    file = root / "notes.txt"
+    undo.reach([file], True, False)
+    with undo.step() as step:
+        file.write_text(os.urandom(100).hex())
+    assert "notes.txt" in step.summary, step.summary
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def measure(root: Path, files: int) -> str:
+    make_tree(root, files)
+    with closing(Undo(root, ignore)) as undo:
+        first = milliseconds(undo.warm_up)
+    with closing(Undo(root, ignore)) as undo, undo.task("benchmark"):
+        restart = milliseconds(undo.warm_up)
+        # Taking turns spreads any other load over both.
+        rounds = [
+            (
+                milliseconds(lambda: one_command(undo, root)),
+                milliseconds(lambda: git(root, "status")),
+            )
+            for _ in range(ROUNDS)
+        ]
+    ours, gits = map(statistics.median, zip(*rounds, strict=True))
+    prints = statistics.median(milliseconds(lambda: fingerprint(root)) for _ in range(3))
+    times = " | ".join(f"{each:,.1f} ms" for each in (first, restart, prints, ours, gits))
+    return f"| {files:,} | {times} | {ours / gits:.1f} |"
+
+
+def main() -> None:
+    print(
+        "| Files | First snapshot | After a restart | Workflow fingerprint "
+        "| Each command | `git status` | Ratio |"
+    )
+    print("|---:" * 7 + "|")
+    for files in [int(word) for word in sys.argv[1:]] or [10, 1_000, 10_000, 100_000]:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ.update(HOME=scratch, XDG_DATA_HOME=f"{scratch}/data")
+            print(measure(Path(scratch).resolve() / "project", files), flush=True)
+
+
+if __name__ == "__main__":
+    main()

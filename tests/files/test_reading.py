@@ -1,0 +1,101 @@
+import os
+import re
+
+import pytest
+
+from devbuddy.consent.request import Deny
+from devbuddy.events import Notice
+
+
+def test_reading_in_the_project_follows_the_shell_and_does_not_ask(desk):
+    desk.folder = desk.file("sub/a b.txt", "hello\n").parent
+    for typed in ("a b.txt", '"a b.txt"', "`a b.txt`", r"a\ b.txt", "~/shop/sub/a b.txt"):
+        assert desk.read(typed) == "hello\n"
+    assert not desk.asked
+    assert set(desk.events) == {Notice("Read a b.txt")}
+
+
+@pytest.mark.parametrize(
+    ("typed", "real"),
+    [("../notes", "../notes"), ("out", "../notes"), (".env", ".env"), ("plain", ".env")],
+)
+def test_reading_outside_or_a_secret_asks_about_the_real_file(desk, typed, real):
+    file = desk.file(real, "private\n").resolve()
+    os.symlink("../notes", "out")
+    os.symlink(".env", "plain")
+    assert desk.read(typed) == "private\n"
+    assert [(request.kind, request.text) for request in desk.asked] == [("read", str(file))]
+    assert desk.events == [desk.asked[0].proposal()]
+    desk.answer = Deny
+    assert desk.read(typed).stop == "declined"
+
+
+@pytest.mark.parametrize("span", [" 2-3", ":2-3", " 2 3", " 2,3", " 2:3", " lines 2-3", " [2-3]"])
+def test_line_ranges(desk, span):
+    desk.file("a", "1\n2\n3\n4\n")
+    assert desk.read("a" + span) == "2\n3\n[lines 2-3 of 4]"
+
+
+def test_a_name_that_looks_like_a_range_is_a_name(desk):
+    desk.file("chapter 2", "1\n2\n")
+    assert desk.read("chapter 2") == "1\n2\n"
+    assert desk.read("chapter 2 2-99") == "2\n[lines 2-2 of 2]"
+
+
+def test_following_the_hints_reads_a_long_file_whole(desk):
+    text = "".join(f"строка {number}\n" for number in range(500))
+    desk.file("my notes", text)
+    argument, got = "my notes", ""
+    while argument:
+        page = desk.read(argument)
+        assert len(page.encode()) <= 1000
+        lines, _, footer = page.rpartition("[")
+        got += lines
+        argument = "".join(re.findall(r"read_file (.*)\]", footer))
+    assert got == text
+
+
+def test_one_endless_line_is_cut(desk):
+    desk.file("a.js", "x" * 50_000 + "\nnext\n")
+    page = desk.read("a.js")
+    assert len(page) <= 1000
+    assert "the line is too long" in page
+    assert page.endswith("read_file a.js 2-2]")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_any_usual_encoding_reads_like_a_clean_file(desk, encoding):
+    desk.file("a", "café\r\nthé\r\n".encode(encoding))
+    assert desk.read("a") == "café\nthé\n"
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("missing", "No such file"),
+        ("", "Give the file's path"),
+        ("a\0b", "Give the file's path"),
+        ("x" * 5000, "too long"),
+        (".", "is a folder"),
+        ("pipe", "not a regular file"),
+        ("loop", "symbolic links"),
+        ("image", "is a binary file"),
+        ("huge", "is too large (20 MB; the limit is 10 MB)"),
+        ("a 9-10", "has only 1 line"),
+        ("a 3-1", "FIRST-LAST"),
+    ],
+    ids=lambda value: value[:20].replace("\0", ""),
+)
+def test_what_cannot_be_read_gets_a_clear_message(desk, argument, message):
+    desk.file("a", "1\n")
+    desk.file("image", b"\x89PNG\0\0")
+    os.truncate(desk.file("huge", ""), 20_000_000)
+    os.mkfifo("pipe")
+    os.symlink("loop", "loop")
+    observation = desk.read(argument)
+    assert observation.failed
+    assert message in observation
+
+
+def test_the_three_usages_fit_a_small_prompt(desk):
+    assert sum(len(tool.usage.encode()) for tool in desk.tools.values()) <= 450

@@ -1,0 +1,80 @@
+"""A project with real bash, a real undo store and a screen to read."""
+
+import io
+import os
+import stat
+import subprocess
+
+import pytest
+
+from devbuddy.store.undo import Undo
+from devbuddy.ui.screen import Screen
+from devbuddy.ui.undoing import Dialogue
+
+not_root = pytest.mark.skipif(os.geteuid() == 0, reason="root gets through any mode")
+
+
+def picture(root):
+    """Every path under `root` with its mode and content, read without devbuddy's scanner."""
+    found = {}
+
+    def visit(path, name):
+        mode = os.lstat(path).st_mode
+        content = None
+        if stat.S_ISLNK(mode):
+            mode, content = stat.S_IFLNK, os.readlink(path)
+        elif stat.S_ISREG(mode) and os.access(path, os.R_OK):
+            with open(path, "rb") as file:
+                content = file.read()
+        elif stat.S_ISDIR(mode) and os.access(path, os.R_OK | os.X_OK):
+            for inner in os.listdir(path):
+                visit(os.path.join(path, inner), os.path.join(name, inner))
+        found[name or "."] = (oct(mode), content)
+
+    if os.path.lexists(root):
+        visit(root, "")
+    return found
+
+
+class Bench:
+    def __init__(self, root):
+        self.root = root
+        self.events = []
+        self.undo = Undo(root, self.events.append)
+        self.said = ""
+
+    def user(self, script):
+        """What the user does, outside any task."""
+        subprocess.run(["bash", "-ec", script], cwd=self.root, check=True)
+
+    def command(self, script):
+        with self.undo.step() as step:
+            self.user(script)
+        return step.summary
+
+    def task(self, script):
+        with self.undo.task(script):
+            return self.command(script)
+
+    def back(self, force=False):
+        return self._move(True, force)
+
+    def forth(self, force=False):
+        return self._move(False, force)
+
+    def picture(self):
+        return picture(self.root)
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def restart(self):
+        self.undo.close()
+        self.undo = Undo(self.root, self.events.append)
+
+    def _move(self, back, force):
+        stream = io.StringIO()
+        dialogue = Dialogue(self.undo, Screen(stream), "/undo", "/redo")
+        outcome = dialogue.run(back=back, force=force, confirm=False, may_ask=False)
+        self.said = " ".join(stream.getvalue().split())
+        return outcome
