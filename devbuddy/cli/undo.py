@@ -19,10 +19,10 @@ def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
     from devbuddy.events import ignore
     from devbuddy.store.undo import Undo
     from devbuddy.ui.screen import Screen
-    from devbuddy.ui.undoing import Dialogue
+    from devbuddy.ui.undoing import UndoDialogue
 
     with closing(Undo(_root(), ignore)) as undo:
-        dialogue = Dialogue(undo, Screen(), "devbuddy undo", "devbuddy undo --redo")
+        dialogue = UndoDialogue(undo, Screen(), "devbuddy undo", "devbuddy undo --redo")
         if listing:
             dialogue.list_tasks()
             return

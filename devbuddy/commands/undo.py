@@ -13,9 +13,9 @@ _LINES_IN_ALL = 1000
 
 
 def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
-    from devbuddy.ui.undoing import Dialogue
+    from devbuddy.ui.undoing import UndoDialogue
 
-    dialogue = Dialogue(chat.session.undo, chat.screen, "/undo", "/redo")
+    dialogue = UndoDialogue(chat.session.undo, chat.screen, "/undo", "/redo")
     word = argument.strip().lower()
     if word in _LIST:
         dialogue.list_tasks()

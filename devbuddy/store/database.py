@@ -37,6 +37,12 @@ COMMIT;
 """
 
 
+class BrokenRowsError(Exception):
+    """Damage that SQLite cannot see."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
 class Database:
     def __init__(self, folder: Path, waiting: Callable[[], None]) -> None:
         """`waiting` is called again and again while somebody else has the store."""

@@ -7,59 +7,60 @@ from pathlib import Path
 
 from devbuddy.paths import shorten
 from devbuddy.store import scan
-from devbuddy.store.entries import ABSENT, UNCOVERED, Kind, ancestors, split
-from devbuddy.store.summary import shown
+from devbuddy.store.entries import ABSENT, UNCOVERED, Kind, ancestors
+from devbuddy.store.summary import shown, some_of
 from devbuddy.store.tree import Tree
 
 
-def first_gap(written: Iterable[Path], scanner: scan.Scanner, tree: Tree) -> str:
-    """Such as `~/notes is outside the project`, or "" if all is covered."""
-    for target in written:
-        # `rm` changes a link itself, and `>` changes what it leads to.
-        itself = os.path.normpath(os.path.join(os.path.realpath(target.parent), target.name))
-        for place in map(Path, dict.fromkeys([itself, os.path.realpath(target)])):
-            if not place.is_relative_to(scanner.root):
-                return f"{shown(shorten(place))} is outside the project"
-            for path, reason in _gaps(str(place.relative_to(scanner.root)), scanner, tree):
-                return f"{shown(path)} is {reason}"
-    return ""
+class Reach:
+    def __init__(self, scanner: scan.Scanner, tree: Tree) -> None:
+        self._scanner = scanner
+        self._tree = tree
+        self._room = scan.MAX_TOTAL_SIZE - tree.size
+
+    def warning(self, written: Iterable[Path]) -> str:
+        """What undo could not take back, or "" if it covers all of these paths."""
+        gaps: list[str] = []
+        for place in dict.fromkeys(place for path in written for place in _places(path)):
+            if not place.is_relative_to(self._scanner.root):
+                return f"cannot be undone: {shown(shorten(place))} is outside the project"
+            top = str(place.relative_to(self._scanner.root))
+            for path in (*ancestors(top), top):
+                if kind := self._left_out(path, self._scanner.status(path)):
+                    return f"cannot be undone: {shown(path)} is {UNCOVERED[kind]}"
+            gaps += self._gaps_in(top)
+        return f"undo does not cover {some_of(gaps, 3)}" if gaps else ""
+
+    def _gaps_in(self, top: str) -> Iterator[str]:
+        for path in (top, *(path for path, _ in self._scanner.walk(top))):
+            if not (status := self._scanner.status(path)):
+                continue
+            kind = path != top and self._left_out(path, status)
+            # Nearly every Python folder holds a cache, and nobody misses it.
+            if kind and kind != "cache":
+                yield shown(path, stat.S_ISDIR(status.st_mode))
+            elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                yield f"the hard links of {shown(path)}"
+
+    def _left_out(self, path: str, status: os.stat_result | None) -> Kind | None:
+        """Why the next snapshot would keep no copy of a path."""
+        if status is None:
+            kind = self._scanner.skipped(path, True)
+            return None if kind == "unreadable" else kind
+        known = self._tree.entries.get(path, ABSENT)
+        if not known.covered and known == scan.uncovered(known.kind, status):
+            return known.kind
+        if kind := self._scanner.skipped(path, stat.S_ISDIR(status.st_mode)) or scan.unfit(status):
+            return kind
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if not os.access(self._scanner.full(path), os.R_OK):
+            return "unreadable"
+        self._room -= status.st_size - (known.size if known.kind == "file" else 0)
+        return "surplus" if self._room < 0 else None
 
 
-def _gaps(top: str, scanner: scan.Scanner, tree: Tree) -> Iterator[tuple[str, str]]:
-    room = scan.MAX_TOTAL_SIZE - tree.size
-    for path, kind in _touched(top, scanner):
-        known = tree.entries.get(path, ABSENT)
-        status = scanner.status(path)
-        if kind or (status and (kind := _kind(scanner.full(path), status))):
-            yield path, UNCOVERED[kind]
-        elif status and not known.covered and known == scan.uncovered(known.kind, status):
-            yield path, UNCOVERED[known.kind]
-        elif status and stat.S_ISREG(status.st_mode):
-            room -= status.st_size - (known.size if known.kind == "file" else 0)
-            if room < 0:
-                yield path, UNCOVERED["surplus"]
-            elif status.st_nlink > 1:
-                yield path, "a hard link, and would come back as a separate file"
-
-
-def _touched(top: str, scanner: scan.Scanner) -> Iterator[tuple[str, Kind | None]]:
-    """The way to a path, the path, and all that is under it, each with why it is skipped."""
-    for path in (*ancestors(top), top):
-        status = scanner.status(path)
-        kind = scanner.skipped(path, status is None or stat.S_ISDIR(status.st_mode))
-        yield path, None if status is None and kind == "unreadable" else kind
-    for path, kind in scanner.walk(top):
-        # Nearly every Python folder holds one of these, and nobody misses it.
-        if split(path)[1] != "__pycache__":
-            yield path, kind
-
-
-def _kind(full: str, status: os.stat_result) -> Kind | None:
-    mode = status.st_mode
-    if not stat.S_ISREG(mode):
-        return (
-            None if stat.S_ISDIR(mode) or stat.S_ISLNK(mode) or stat.S_ISFIFO(mode) else "special"
-        )
-    if status.st_size > scan.MAX_FILE_SIZE:
-        return "large"
-    return None if os.access(full, os.R_OK) else "unreadable"
+def _places(path: Path) -> tuple[Path, Path]:
+    """`rm` changes a link itself, and `>` changes what it leads to."""
+    itself = os.path.normpath(os.path.join(os.path.realpath(path.parent), path.name))
+    return Path(itself), Path(os.path.realpath(path))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devbuddy.store import scan
-from devbuddy.store.database import Database
+from devbuddy.store.database import BrokenRowsError, Database
 from devbuddy.store.entries import Change, Entry
 from devbuddy.store.history import History
 from devbuddy.store.pulse import Pulse, stopped_at
@@ -88,7 +88,10 @@ class Recorder:
             query = "SELECT * FROM tree ORDER BY path != CAST('.' AS BLOB), path"
             rows = self._database.sql.execute(query)
             entries = ((os.fsdecode(row[0]), Entry(*row[1:5]), row[5]) for row in rows)
-            self.tree = Tree(self._scanner, entries)
+            try:
+                self.tree = Tree(self._scanner, entries)
+            except (KeyError, TypeError) as error:
+                raise BrokenRowsError from error
             self._revision = revision
 
     def _save(self, seen: Seen) -> None:

@@ -51,6 +51,13 @@ def uncovered(kind: Kind, status: os.stat_result) -> Entry:
     return Entry(kind, status.st_mode, status.st_size, identity)
 
 
+def unfit(status: os.stat_result) -> Kind | None:
+    """Why no copy can be kept of a thing of this type and size, if so."""
+    if stat.S_IFMT(status.st_mode) in (stat.S_IFSOCK, stat.S_IFCHR, stat.S_IFBLK):
+        return "special"
+    return "large" if stat.S_ISREG(status.st_mode) and status.st_size > MAX_FILE_SIZE else None
+
+
 def same(one: Entry, other: Entry) -> bool:
     """Equal, apart from what goes on inside an uncovered folder."""
     if one.is_folder and other.is_folder and not (one.covered or other.covered):
@@ -122,10 +129,8 @@ class Scanner:
             return Entry("folder", mode)
         if stat.S_ISFIFO(mode):
             return Entry("pipe", mode)
-        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-            return uncovered("special", status)
-        if status.st_size > MAX_FILE_SIZE:
-            return uncovered("large", status)
+        if kind := unfit(status):
+            return uncovered(kind, status)
         try:
             if stat.S_ISLNK(mode):
                 return Entry("link", data=os.readlink(os.fsencode(self.full(path))))

@@ -28,17 +28,17 @@ def summarise(changes: Iterable[Change]) -> str:
             lost.append(_name(change))
     parts = [f"{verb} {_names(group, verb)}" for verb, group in groups.items() if group]
     if lost:
-        parts.append(f"no copy kept of {_some(lost, 2)}")
+        parts.append(f"no copy kept of {some_of(lost, 2)}")
     return " · ".join(parts)
 
 
 def _names(changes: list[Change], verb: str) -> str:
     if verb == "changed":
-        return _some([_name(change) for change in changes], _NAMES)
+        return some_of([_name(change) for change in changes], _NAMES)
     parents = {folder for change in changes for folder in ancestors(change.path)}
     leaves = [change for change in changes if change.path not in parents]
     if len(leaves) <= _NAMES:
-        return _some([_name(change) for change in leaves], _NAMES)
+        return some_of([_name(change) for change in leaves], _NAMES)
     # A folder that came or went as a whole stands for all that is in it.
     paths = {change.path for change in changes}
     tops = {c.path: next((f for f in ancestors(c.path) if f in paths), c.path) for c in leaves}
@@ -49,7 +49,7 @@ def _names(changes: list[Change], verb: str) -> str:
         for c in changes
         if c.path in whole
     ]
-    return _some(names, _NAMES)
+    return some_of(names, _NAMES)
 
 
 def _name(change: Change) -> str:
@@ -58,7 +58,7 @@ def _name(change: Change) -> str:
     return name if len(name) <= _NAME_WIDTH else "…" + name[1 - _NAME_WIDTH :]
 
 
-def _some(names: list[str], most: int) -> str:
+def some_of(names: list[str], most: int) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

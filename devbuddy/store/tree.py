@@ -112,9 +112,9 @@ class Tree:
     ) -> Kind | None:
         if not stat.S_ISDIR(status.st_mode):
             grows = status.st_size - (before.size if before.kind == "file" else 0)
-            fits = self.size + grows <= scan.MAX_TOTAL_SIZE or status.st_size > scan.MAX_FILE_SIZE
-            over = stat.S_ISREG(status.st_mode) and not fits
-            return self._scanner.skipped(path, False) or ("surplus" if over else None)
+            over = stat.S_ISREG(status.st_mode) and self.size + grows > scan.MAX_TOTAL_SIZE
+            kind = self._scanner.skipped(path, False) or scan.unfit(status)
+            return kind or ("surplus" if over else None)
         # No command can take a folder out of cover, as by marking it as a cache.
         if before.kind == "folder":
             return None

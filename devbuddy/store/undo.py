@@ -65,11 +65,10 @@ class Undo:
         if complete and not written:
             return "cannot be undone" if beyond_files else ""
         try:
-            gap = self.watch.first_gap(written)
+            if warning := self.watch.warning(written):
+                return warning
         except SnapshotError as error:
             return str(error)
-        if gap:
-            return f"cannot be undone: {gap}"
         if beyond_files:
             return "cannot be undone, apart from project files"
         return COVERED if complete else "undo covers project files only"

@@ -3,21 +3,20 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.paths import project_data_dir, shorten
-from devbuddy.store import reach, scan
+from devbuddy.store import scan
 from devbuddy.store.database import Database
 from devbuddy.store.failures import DamagedError, NewerFormatError, SnapshotError
 from devbuddy.store.prune import prune
+from devbuddy.store.reach import Reach
 from devbuddy.store.recorder import Recorder, Running
 from devbuddy.store.summary import summarise
 from devbuddy.text import size
 
-T = TypeVar("T")
 _PATIENCE_SECONDS = 0.3
 
 
@@ -50,11 +49,12 @@ class Watch:
         except NewerFormatError as error:
             self.off = f"{error.problem}. Upgrade devbuddy"
 
-    def first_gap(self, written: Sequence[Path]) -> str:
+    def warning(self, written: Sequence[Path]) -> str:
+        """What undo could not take back of a change to these paths, or ""."""
         self._prepare()
         if self.off:
-            return "undo is off here"
-        return reach.first_gap(written, self.scanner, self.recorder.tree)
+            return "cannot be undone: undo is off here"
+        return Reach(self.scanner, self.recorder.tree).warning(written)
 
     @contextmanager
     def step(self, id: str, task: str, title: str, tell: Callable[[str], None]) -> Iterator[None]:
@@ -63,16 +63,12 @@ class Watch:
             yield
             return
         step = Running(id, task, title)
-        with self.progress():
-            pulse = self._despite_damage(lambda: self.recorder.begin(step))
-        try:
+        with ExitStack() as stack:
+            with self.progress():
+                self._despite_damage(lambda: stack.callback(self.recorder.begin(step).stop))
+            stack.callback(self._end, step, tell)
             self._warn()
             yield
-        finally:
-            try:
-                self._end(step, tell)
-            finally:
-                pulse.stop()
 
     @contextmanager
     def progress(self) -> Iterator[None]:
@@ -109,14 +105,14 @@ class Watch:
         prune(self.database)
         self._ready = True
 
-    def _despite_damage(self, work: Callable[[], T]) -> T:
+    def _despite_damage(self, work: Callable[[], object]) -> None:
         try:
             with self.database.locked():
-                return work()
+                work()
         except DamagedError as error:
-            self._warnings.setdefault(str(error), False)
-        with self.database.locked():
-            return work()
+            self._warnings.setdefault(f"{error.problem.capitalize()}.", False)
+            with self.database.locked():
+                work()
 
     def _end(self, step: Running, tell: Callable[[str], None]) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""

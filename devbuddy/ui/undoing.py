@@ -27,7 +27,7 @@ class Outcome:
 
 
 @dataclass
-class Dialogue:
+class UndoDialogue:
     undo: Undo
     screen: Screen
     # How the user asks for an undo and for a redo, here.

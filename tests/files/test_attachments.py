@@ -112,9 +112,10 @@ def test_with_no_such_file_nothing_is_attached(project, message):
     ],
 )
 def test_completion_respects_ignore_rules(desk, prefix, completions):
-    for name in "README.md,my notes.md,dist/x,node_modules/x,.git/x,src/a.py,src/b.log".split(","):
+    for name in ("README.md", "my notes.md", "dist/x", "node_modules/x", ".git/x"):
         desk.file(name, "")
-    desk.file("src/keep.log", "")
+    for name in ("a.py", "b.log", "keep.log"):
+        desk.file(f"src/{name}", "")
     desk.file(".gitignore", "dist/\n*.log\n")
     desk.file("src/.gitignore", "!keep.log\n")
     assert complete_path(prefix, desk.root, desk.root) == completions

@@ -9,7 +9,7 @@ import pytest
 
 from devbuddy.store.undo import Undo
 from devbuddy.ui.screen import Screen
-from devbuddy.ui.undoing import Dialogue
+from devbuddy.ui.undoing import UndoDialogue
 
 not_root = pytest.mark.skipif(os.geteuid() == 0, reason="root gets through any mode")
 
@@ -74,7 +74,7 @@ class Bench:
 
     def _move(self, back, force):
         stream = io.StringIO()
-        dialogue = Dialogue(self.undo, Screen(stream), "/undo", "/redo")
+        dialogue = UndoDialogue(self.undo, Screen(stream), "/undo", "/redo")
         outcome = dialogue.run(back=back, force=force, confirm=False, may_ask=False)
         self.said = " ".join(stream.getvalue().split())
         return outcome

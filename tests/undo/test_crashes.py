@@ -172,7 +172,7 @@ def test_a_full_disk_is_heard_of_before_the_command_runs(bench):
     bench.task("touch a")
     bench.user("head -c 100000 /dev/urandom > precious")
     fill_disk(bench)
-    with pytest.raises(SnapshotError, match="the disk is full. Free some space"):
+    with pytest.raises(SnapshotError, match="the disk is full"):
         bench.task("rm precious")
     assert bench.task("rm precious") == "deleted precious"
     bench.back()
@@ -190,7 +190,14 @@ def test_a_command_that_fills_the_disk_can_be_undone_once_there_is_room(bench):
     assert bench.picture() == before
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"junk" * 999, lambda data: data[:5000]])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"junk" * 999,
+        lambda data: data[:5000],
+        lambda data: data.replace(b"folder", b"fo1der"),
+    ],
+)
 def test_a_damaged_store_is_set_aside_and_undo_goes_on(bench, project, damage):
     bench.task("echo a > a")
     bench.restart()

@@ -7,7 +7,8 @@ from devbuddy.store.scan import fingerprint
 from tests.support.undo_bench import Bench
 
 START = r"""
-mkdir -p src/gen; echo a > src/a.py; ln -s src link; printf '\xef\xbb\xbfdist/\r\n*.log\r\n' > .gitignore
+mkdir -p src/gen; echo a > src/a.py; ln -s src link
+printf '\xef\xbb\xbfdist/\r\n*.log\r\n' > .gitignore
 printf 'gen/\n!keep.log\n\\\n' > src/.gitignore
 """
 

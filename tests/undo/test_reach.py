@@ -32,11 +32,9 @@ def notices(bench):
         ("out", "~/notes is outside the project"),
         ("up/x", "~/x is outside the project"),
         (".git/config", ".git is version control data"),
-        ("inner", "inner/.git is version control data"),
         ("node_modules/x/y", "node_modules is a dependency or build folder"),
         ("env/bin", "env is a dependency or build folder"),
-        ("data", "data/big is too large to keep a copy of"),
-        ("twin", "twin is a hard link, and would come back as a separate file"),
+        ("data/big", "data/big is too large to keep a copy of"),
         ("sock", "sock is a socket or a device"),
         pytest.param("shut", "shut is not readable", marks=not_root),
     ],
@@ -44,13 +42,19 @@ def notices(bench):
 def test_the_question_says_can_be_undone_only_for_what_is_covered(bench, small_limit, path, gap):
     bench.user("""
         mkdir -p .git inner/.git node_modules env data src/__pycache__
-        touch a .env inner/code env/pyvenv.cfg twin shut; ln twin twin2; chmod 000 shut
+        touch a .env inner/code env/pyvenv.cfg shut; chmod 000 shut
         head -c 2000 /dev/zero > data/big; ln -s ../notes out; ln -s .. up
     """)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("sock")
     expected = f"cannot be undone: {gap}" if gap else "can be undone"
     assert bench.undo.reach([bench.root / path], True, False) == expected
+
+
+def test_the_question_names_what_is_not_covered_inside_a_folder(bench, small_limit):
+    bench.user("mkdir -p app/.git; head -c 2000 /dev/zero > app/big; touch a; ln a twin")
+    warning = bench.undo.reach([bench.root / "app", bench.root / "a"], True, False)
+    assert warning == "undo does not cover app/.git/, app/big, the hard links of a"
 
 
 def test_the_question_promises_no_more_than_is_known(bench):
@@ -105,7 +109,7 @@ def test_a_data_folder_inside_the_project_is_left_out(project, monkeypatch):
     bench = Bench(project)
     assert bench.task("touch a") == "created a"
     assert bench.task("true") == ""
-    assert "devbuddy's own data" in bench.undo.reach([project / "data"], True, False)
+    assert "own data" in bench.undo.reach([project / "data/devbuddy/x"], True, False)
     assert bench.back().complete
     assert os.listdir() == ["data"]
     bench.undo.close()
