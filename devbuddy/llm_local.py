@@ -12,7 +12,6 @@ from devbuddy.errors import UserError
 from devbuddy.events import Emit, Used, ignore
 from devbuddy.llm import Chunk, Message
 from devbuddy.local.rambling import without_rambling
-from devbuddy.local.server import CONTEXT_TOKENS
 from devbuddy.local.sources import DEFAULT_REPO, Source
 from devbuddy.text import size
 from devbuddy.tool import Tool
@@ -27,7 +26,7 @@ _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 class LocalLLM(Adapter):
     """`source` is a Hugging Face repository, a folder of safetensors or a .gguf file."""
 
-    context_tokens = CONTEXT_TOKENS
+    context_tokens = 8192
 
     def __init__(
         self,
@@ -91,7 +90,8 @@ class LocalLLM(Adapter):
 
         with self._starting:
             if not (self._runtime and self._runtime.alive):
-                self._runtime, self._recalled = Runtime(self._source.file, self._emit), []
+                self._runtime = Runtime(self._source.file, self.context_tokens, self._emit)
+                self._recalled = []
             return self._runtime
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from devbuddy import completions
 from devbuddy.adapter import Adapter
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
     import httpx2
 
 OPENAI_URL = "https://api.openai.com/v1"
-OLLAMA_URL = "http://127.0.0.1:11434/v1"
 
 _USUAL_CONTEXT = 128_000
 _OLLAMA_CONTEXT = 4096
@@ -40,8 +37,8 @@ class OpenAILLM(Adapter):
         self,
         model: str,
         *,
-        base_url: str | None = None,
-        api_key: str | None = None,
+        base_url: str,
+        api_key: str = "",
         provider: str = "openai",
         tools: Mapping[str, Tool] | None = None,
     ) -> None:
@@ -49,13 +46,8 @@ class OpenAILLM(Adapter):
         self.name = f"{provider}:{model}"
         self._model = model
         self._ollama = provider == "ollama"
-        if self._ollama:
-            self._base_url = _ollama_url(base_url or os.environ.get("OLLAMA_HOST", ""))
-            self._key = ""
-        else:
-            url = (base_url or os.environ.get("OPENAI_BASE_URL", "")).strip() or OPENAI_URL
-            self._base_url = url
-            self._key = api_key or os.environ.get("OPENAI_API_KEY", "")
+        self._base_url = base_url.strip()
+        self._key = "" if self._ollama else api_key
         self.context_tokens = _OLLAMA_CONTEXT if self._ollama else _USUAL_CONTEXT
         self._client: httpx2.Client | None = None
         self._lock = threading.Lock()
@@ -194,15 +186,3 @@ class OpenAILLM(Adapter):
             for loaded in response.json()["models"]:
                 if loaded["name"] in (self._model, f"{self._model}:latest"):
                     self.context_tokens = int(loaded["context_length"]) or self.context_tokens
-
-
-def _ollama_url(host: str) -> str:
-    """OLLAMA_HOST may lack a scheme, a port and the path."""
-    host = host.strip().rstrip("/").removesuffix("/v1")
-    if not host:
-        return OLLAMA_URL
-    if "://" not in host:
-        host = f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}"
-        with suppress(ValueError):
-            host += "" if urlsplit(host).port else ":11434"
-    return f"{host}/v1"

@@ -32,17 +32,47 @@ _ONE_LINE_RULES = """\
 You do tasks in a terminal. Reply with exactly one line: `ACT: <tool> <argument>` to use a tool, \
 or `DONE: <answer>` when the observations answer the task. Answer in the task's language."""
 
+_FAILED = "(That failed. Find the cause and fix it, if you can.)"
+
+# A small model copies what it is shown: looking first, recovering, checking, and owning up.
 _EXAMPLES = (
-    "Which version is in package.json?",
-    "ACT: bash grep version package.json",
-    'Observation: exit 0\n  "version": "2.4.1",',
-    "DONE: The version is 2.4.1.",
+    "Which license does package.json name?",
+    "ACT: bash cat package.json",
+    'Observation: exit 0\n{"name": "shop", "license": "MIT"}',
+    "DONE: It names the MIT license.",
     "Move report.pdf into the folder old.",
     "ACT: bash mv report.pdf old/",
-    "Observation: exit 1\nmv: cannot move 'report.pdf' to 'old/': Not a directory",
-    "ACT: bash mkdir -p old && mv report.pdf old/",
-    "Observation: exit 0\n(no output)",
-    "DONE: Moved report.pdf into old.",
+    f"Observation: exit 1\nmv: cannot move 'report.pdf' to 'old/': Not a directory\n{_FAILED}",
+    "The folder old is missing, so I will create it.\n"
+    "ACT: bash mkdir -p old && mv report.pdf old/ && ls old",
+    "Observation: exit 0\nreport.pdf",
+    "DONE: Created old and moved report.pdf into it.",
+    "Кто указан в файле authors?",
+    "ACT: bash cat authors",
+    f"Observation: exit 1\ncat: authors: No such file or directory\n{_FAILED}",
+    "Здесь такого файла нет, поищу его.\nACT: bash find . -iname '*authors*'",
+    "Observation: exit 0\n./meta/Authors.rst",
+    "ACT: bash cat ./meta/Authors.rst",
+    "Observation: exit 0\nThe shop team",
+    "DONE: В meta/Authors.rst указано: The shop team.",
+    "Turn the cache off in site.toml, then tell me how many settings are off.",
+    "I need to see the file before I change it.\nACT: bash cat site.toml",
+    "Observation: exit 0\ncache = true\ngzip = true\ndebug = false",
+    "ACT: bash sed -i 's/cache = true/cache = false/' site.toml && cat site.toml",
+    "Observation: exit 0\ncache = false\ngzip = true\ndebug = false",
+    "The change is there. Now the count.\nACT: bash grep -c false site.toml",
+    "Observation: exit 0\n2",
+    "DONE: The cache is off, and 2 settings are off in all.",
+    "stock.tsv 里最高的价格是多少？",
+    "先看看文件的格式。\nACT: bash head -n 3 stock.tsv",
+    "Observation: exit 0\nname\tprice\tcount\nbolt\t4\t90\nnut\t2\t35",
+    "价格在第 2 列。\nACT: bash tail -n +2 stock.tsv | cut -f 2 | sort -n | tail -n 1",
+    "Observation: exit 0\n48",
+    "DONE: 最高的价格是 48。",
+    "Thanks! Now upload it with shipit.",
+    "ACT: bash shipit stock.tsv",
+    f"Observation: exit 127\nbash: shipit: command not found\n{_FAILED}",
+    "DONE: I could not upload it: shipit is not installed.",
 )
 
 _NEW_SESSION = "Those were examples. A new session starts, with other files."
@@ -90,7 +120,7 @@ def task(text: str, attached: str) -> str:
 
 
 def observation(text: str, failed: bool) -> str:
-    return f"Observation: {text}"
+    return f"Observation: {text}\n{_FAILED}" if failed else f"Observation: {text}"
 
 
 def unknown_tool(name: str, tools: Mapping[str, Tool]) -> str:

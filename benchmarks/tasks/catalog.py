@@ -19,6 +19,7 @@ GROUPS = {
     for side, tasks in zip(("tuning", "reported"), _halves(whole), strict=True)
 }
 TASKS = {task.name: task for task in EASY + HARDER}
+SMOKE = ("count-lines", "create-file", "read-setting", "zh-delete")
 
 
 def half(name: str) -> list[Task]:

@@ -28,6 +28,7 @@ from benchmarks.tasks.catalog import half
 from benchmarks.tasks.results import Result, run_all, table
 from benchmarks.tasks.task import Sandbox, Task, prepared
 from devbuddy.events import ignore
+from devbuddy.llm_local import LocalLLM
 from devbuddy.local.runtime import Runtime
 from devbuddy.local.sources import DEFAULT_REPO, Source
 
@@ -105,7 +106,7 @@ def attempt(runtime: Runtime, task: Task) -> Result:
 def main() -> None:
     source = Source(DEFAULT_REPO, ignore)
     source.prepare()
-    runtime = Runtime(source.file, ignore)
+    runtime = Runtime(source.file, LocalLLM.context_tokens, ignore)
     runtime.wait_until_ready()
     log = Path(sys.argv[1]) if sys.argv[1:] else None
     print(table(run_all(half("reported"), partial(attempt, runtime), log)))

@@ -31,7 +31,7 @@ _LONGEST_SILENCE = 600
 class Runtime:
     """One llama.cpp process. It ends with this object, or with this program."""
 
-    def __init__(self, model: Path, emit: Emit) -> None:
+    def __init__(self, model: Path, context_tokens: int, emit: Emit) -> None:
         self._model, self._emit = model, emit
         self._prefixes = paths.make_private(paths.cache_dir() / "prefixes")
         self._ready = False
@@ -40,9 +40,9 @@ class Runtime:
         socket = f"{folder}/model.sock"
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # -P: a module in the user's folder must not stand in for one of ours.
-        argv = [sys.executable, "-P", Path(__file__).with_name("server.py")]
+        argv = [sys.executable, "-P", str(Path(__file__).with_name("server.py"))]
         self.process = subprocess.Popen(
-            [*map(str, argv), model, socket, self._prefixes],
+            [*argv, socket, model, self._prefixes, str(context_tokens)],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,

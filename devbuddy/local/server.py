@@ -9,10 +9,8 @@ import sys
 import threading
 from pathlib import Path
 
-CONTEXT_TOKENS = 8192
 
-
-def serve(model: str, socket: str, prefixes: str) -> object:
+def serve(socket: str, model: str, prefixes: str, context_tokens: str) -> object:
     import psutil
     import xllamacpp  # type: ignore[import-untyped]
 
@@ -21,7 +19,7 @@ def serve(model: str, socket: str, prefixes: str) -> object:
     params.hostnames = [socket]
     params.slot_save_path = prefixes + os.sep
     params.ui = params.warmup = False
-    params.n_ctx = CONTEXT_TOKENS
+    params.n_ctx = int(context_tokens)
     params.n_parallel = 1
     # A request can be dropped only between batches.
     params.n_batch = params.n_ubatch = 64 if sys.platform == "linux" else 256
@@ -42,7 +40,7 @@ def leave_with_parent(socket: str) -> None:
 
 
 if __name__ == "__main__":
-    watch = threading.Thread(target=leave_with_parent, args=[sys.argv[2]], daemon=True)
+    watch = threading.Thread(target=leave_with_parent, args=[sys.argv[1]], daemon=True)
     watch.start()
     server = serve(*sys.argv[1:])
     watch.join()

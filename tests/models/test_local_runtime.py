@@ -166,7 +166,7 @@ def test_the_server_ends_when_the_program_is_killed(folder):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, folder], **pipes) as program:
         server = psutil.Process(int(program.stdout.readline()))
-        socket = server.cmdline()[-2]
+        socket = server.cmdline()[-4]
         program.send_signal(signal.SIGKILL)
     _, alive = psutil.wait_procs([server], timeout=5)
     assert not alive or server.status() == psutil.STATUS_ZOMBIE
@@ -209,4 +209,4 @@ def test_the_examples_are_read_once_and_the_task_is_never_stored(folder, project
     def stored(word):
         return np.array([words.index(c) for c in word], "<i4").tobytes() in saved.read_bytes()
 
-    assert stored("devbuddy") and not stored("secret") and not stored(project.name)
+    assert stored("devbuddy") and not stored("secret") and not stored("home")

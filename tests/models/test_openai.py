@@ -50,11 +50,10 @@ def test_a_chat_goes_out_as_turns_with_the_key():
 
 
 @pytest.mark.parametrize("ending", ["/v1", "/v1/", "/v1/chat/completions", "/v1 "])
-def test_the_address_and_key_come_from_the_environment(monkeypatch, ending):
+def test_the_address_and_key_work_as_people_paste_them(ending):
     with scripted(says("ACT: echo hi"), says("DONE: hi")) as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url + ending)
-        monkeypatch.setenv("OPENAI_API_KEY", f" {KEY}\r\n")
-        assert run_agent(OpenAILLM("m"), {"echo": str}, "greet") == "hi"
+        adapter = OpenAILLM("m", base_url=server.url + ending, api_key=f" {KEY}\r\n")
+        assert run_agent(adapter, {"echo": str}, "greet") == "hi"
     assert server.seen[0].path == "/v1/chat/completions"
     assert server.seen[0].headers["authorization"] == f"Bearer {KEY}"
 
@@ -187,8 +186,7 @@ def ollama(context):
 def test_ollama_gets_no_key_and_tells_its_real_context(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ollama(32_768) as server:
-        monkeypatch.setenv("OLLAMA_HOST", server.url.removeprefix("http://"))
-        chunks(adapter := OpenAILLM("m", api_key=KEY, provider="ollama"))
+        chunks(adapter := model(server, provider="ollama"))
     assert [seen.path for seen in server.seen] == ["/v1/chat/completions", "/api/ps"]
     assert not any("authorization" in seen.headers for seen in server.seen)
     assert adapter.context_tokens == 32_768
