@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from devbuddy.cli.options import agent_options
 
 from devbuddy import paths
+from devbuddy.cli.options import agent_options
 from devbuddy.errors import ExitCode
+from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 
 if TYPE_CHECKING:
@@ -43,12 +44,11 @@ def _print_json(events: Iterable[Event]) -> None:
 
 def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
     from devbuddy.cli.wiring import open_session
-
     from devbuddy.workflow.control import Control, exit_code
 
     as_json = bool(flags.get("json"))
     screen = Screen(sys.stderr if as_json else sys.stdout)
-    with open_session(flags, screen, as_json=as_json) as session:
+    with open_session(flags, screen, as_json=as_json) as session, terminal.quiet():
         outcome = action(Control(session, screen))
     sys.exit(exit_code(outcome))
 

@@ -7,6 +7,7 @@ so a step is saved whole or not at all.
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -18,6 +19,7 @@ from devbuddy.files import write_atomic
 from devbuddy.workflow.model import Source
 
 VERSION = 1
+_SYNC_SECONDS = 0.5
 
 
 class DamagedError(UserError):
@@ -68,6 +70,7 @@ class Journal:
     path: Path | None = None
     steps: list[Step] = field(default_factory=list)
     _size: int = 0
+    _synced: float = 0
 
     def add(self, step: Step) -> None:
         if self.path:
@@ -79,7 +82,10 @@ class Journal:
                 file.seek(self._size)
                 file.write(line)
                 file.flush()
-                os.fsync(file.fileno())
+                # A kill loses nothing either way. Only steps that took time wait for the disk too.
+                if time.monotonic() - self._synced > _SYNC_SECONDS:
+                    os.fsync(file.fileno())
+                    self._synced = time.monotonic()
             self._size += len(line)
         self.steps.append(step)
 

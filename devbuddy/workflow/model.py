@@ -5,6 +5,9 @@ from typing import Literal
 
 Kind = Literal["workflow", "text", "run_script", "request_action", "output", "finish"]
 
+# The exit code of a script that ran out of time.
+TIMED_OUT = 124
+
 
 @dataclass(frozen=True)
 class Source:
@@ -118,10 +121,25 @@ class Workflow:
                 waiting += self.states[name].targets
         return found
 
-    def leads_to_request(self, script: State, targets: list[str]) -> bool:
-        """Whether one of these ways out of a script meets a request before it rejoins success."""
+    def passes(self, script: State, status: int | None) -> bool:
+        """Besides 0, a mapped code such as "no tests" passes, if only messages come of it."""
+        if not status:
+            return True
+        if status == TIMED_OUT or all(route.when != str(status) for route in script.routes):
+            return False
+        name, seen = script.after(status), set()
+        while name != script.after(0) and name in self.states and name not in seen:
+            seen.add(name)
+            state = self.states[name]
+            if state.kind != "output" or not state.routes:
+                return state.kind == "finish" and state.outcome == "success"
+            name = state.targets[0]
+        return name == script.after(0)
+
+    def has_repair(self, script: State) -> bool:
+        """Whether a failure of the script meets a request before it rejoins success."""
         seen = {script.id}
-        waiting = list(targets)
+        waiting = [route.target for route in script.routes if route.when != "success"]
         while waiting:
             state = self.states.get(waiting.pop())
             if state is None or state.id in seen:

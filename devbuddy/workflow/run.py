@@ -9,7 +9,7 @@ from devbuddy.workflow.model import State, Workflow
 from devbuddy.workflow.reader import read, refresh
 
 REQUEST_VISITS = 20
-OTHER_VISITS = 100
+OTHER_VISITS = 200
 # How many repairs may leave the same failure: with the same files too, and with any files.
 IDLE_REPAIRS = 2
 FRUITLESS_REPAIRS = 5
@@ -50,24 +50,11 @@ class Run:
         ids = {"run_id": self.name, "step_id": str(len(self.journal.steps))}
         return refresh(self.workflow, state, {"variables": self.variables, **ids})
 
-    def passed(self, state: State, status: int | None) -> bool:
-        """A mapped exit code passes too, such as "no tests", unless it leads to a repair."""
-        if not status:
-            return True
-        target = self.workflow.states.get(state.after(status))
-        return (
-            any(route.when == str(status) for route in state.routes)
-            and target is not None
-            and target.outcome != "failure"
-            and not self.workflow.leads_to_request(state, [target.id])
-        )
-
     def is_check(self, state: State) -> bool:
         return state.check or (self.start.recheck and self.looks_like_check(state))
 
     def looks_like_check(self, state: State) -> bool:
-        failures = [route.target for route in state.routes if route.when != "success"]
-        return state.check or self.workflow.leads_to_request(state, failures)
+        return state.check or self.workflow.has_repair(state)
 
     def unproven(self, files: str) -> list[State]:
         """The checks, marked or not, whose last result is not a pass on these files."""
@@ -76,7 +63,9 @@ class Run:
             state = self.workflow.states[name]
             # A check that changed files has not seen them as they are, so it runs once more.
             holds = step.files == files and (step.recheck or not step.changed)
-            if self.looks_like_check(state) and not (holds and self.passed(state, step.status)):
+            if self.looks_like_check(state) and not (
+                holds and self.workflow.passes(state, step.status)
+            ):
                 found.append(state)
         return found
 
@@ -100,7 +89,7 @@ class Run:
     def recheck_limit_reached(self, check: State) -> str:
         if self._rechecks[check.id] < RECHECKS:
             return ""
-        if not self.passed(check, self.results[check.id].status):
+        if not self.workflow.passes(check, self.results[check.id].status):
             return f"The check {check.id} still fails, and its failure leads to no repair."
         names = ", ".join(name for name, step in self.results.items() if step.changed) or check.id
         return (
@@ -126,7 +115,7 @@ class Run:
 
     def _apply_script(self, state: State, step: Step) -> None:
         self.results[state.id] = step
-        self.failure = None if self.passed(state, step.status) else step
+        self.failure = None if self.workflow.passes(state, step.status) else step
         self._rechecks[state.id] += step.recheck
         for name, text in (
             (state.save_stdout_to, step.stdout),

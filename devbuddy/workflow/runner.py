@@ -18,11 +18,9 @@ from devbuddy.workflow import scripts, wording
 from devbuddy.workflow.approval import approve_rendered
 from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
-from devbuddy.workflow.model import State
+from devbuddy.workflow.model import TIMED_OUT, State
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.validator import route_faults
-
-TIMED_OUT = 124
 
 # Does a request's work. Gives the step to the chosen exit, or how the work ended without one.
 Worker = Callable[[Run, State], Step | TaskEnded]
@@ -100,7 +98,7 @@ class Runner:
         finished, changes = self._execute(script)
         seconds = time.monotonic() - began
         status = TIMED_OUT if finished.timed_out else finished.status
-        passed = run.passed(state, status)
+        passed = run.workflow.passes(state, status)
         after = self._files() if run.looks_like_check(state) or not passed else ""
         step = Step(
             state.id,
@@ -140,7 +138,7 @@ class Runner:
             self._script(check, recheck=True)
             return None
         text = wording.body(run, run.rendered(state))
-        stale = tuple(s.id for s in unproven if run.passed(s, run.results[s.id].status))
+        stale = tuple(s.id for s in unproven if run.workflow.passes(s, run.results[s.id].status))
         failing = tuple(s.id for s in unproven if s.id not in stale)
         run.journal.remove()
         status: Status = "done" if succeeds else "failed"

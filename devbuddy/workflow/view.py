@@ -1,11 +1,13 @@
 """The live list of a run's states."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from devbuddy.events import Emit, Event
-from devbuddy.session import Session
+from devbuddy.events import Emit, Event, TaskEnded
 from devbuddy.text import headline
 from devbuddy.ui.screen import Part, Screen
 from devbuddy.workflow.events import (
@@ -18,6 +20,9 @@ from devbuddy.workflow.events import (
     WorkflowStarted,
     WorkflowWaiting,
 )
+
+if TYPE_CHECKING:
+    from devbuddy.session import Session
 
 TAIL_LINES = 8
 
@@ -41,6 +46,7 @@ class WorkflowView:
         self._resume: Part = ("accent", f"{command} resume")
         self._screen = screen
         self._label = ""
+        self._told = ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -65,6 +71,9 @@ class WorkflowView:
                 self._status(event)
             case RunsAborted():
                 self._aborted(event)
+            case TaskEnded():
+                # The agent's own view has shown this.
+                self._told = event.reason
 
     def _script_started(self, event: StateStarted, label: str) -> None:
         self._label = label
@@ -92,7 +101,8 @@ class WorkflowView:
             self._screen.line(event.text, indent=4)
 
     def _waiting(self, event: WorkflowWaiting) -> None:
-        self._screen.line(("accent", "→ "), event.state, ("dim", f" · {event.title}"), indent=2)
+        title = "" if event.title == event.state else f" · {event.title}"
+        self._screen.line(("accent", "→ "), event.state, ("dim", title), indent=2)
         # As it is, so that its commands and a tool's output can be copied.
         self._screen.line(f"\n{event.text}\n", wrap=False)
         self._exits("When that is done, go on with", event.exits)
@@ -115,7 +125,7 @@ class WorkflowView:
 
     def _stopped(self, event: WorkflowEnded) -> None:
         self._screen.line(("warning", f"■ {event.workflow} stopped at {event.state}"))
-        if event.reason:
+        if event.reason not in ("", self._told):
             self._screen.line(event.reason, indent=2)
         if event.exits and event.status != "interrupted":
             self._exits("Do this step yourself, and go on with", event.exits)

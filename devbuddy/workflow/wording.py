@@ -64,7 +64,7 @@ def request(
     shown = {part.value for part in state.body if isinstance(part, Slot) and part.kind != "goto"}
     unshown = joined(*(output for name, output in streams if not name or name not in shown))
     code = re.sub(r"\A#!.*\n+", "", outline(script.script))
-    parts = [f"This script {_verdict(failure, script)}:", _fenced(clip(code, 600))]
+    parts = [f"`{script.id}` {_verdict(failure, script)}. Its script:", _fenced(clip(code, 600))]
     if unshown.strip():
         parts += ["It printed:", _fenced(clip(unshown, limit))]
     return "\n\n".join([*parts, text])

@@ -1,0 +1,152 @@
+import pytest
+
+from devbuddy.workflow.control import exit_code
+from tests.support.workflows import finish, request, script, write
+
+BREAKS_SPELLING = ("ACT: bash echo 'works teh' > text", "DONE: it works")
+
+
+@pytest.fixture
+def two_checks(project):
+    """The repair of the second goes back to the second alone."""
+
+    def make(**keys):
+        (project / "text").write_text("draft\n")
+        write(
+            project,
+            script("spell", "! grep teh text", ok="test", bad="fix_spell", **keys),
+            script("test", "grep -q works text", bad="fix_test", **keys),
+            request("fix_spell", "spell"),
+            request("fix_test", "test"),
+            finish(),
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_check_that_a_later_repair_broke_follows_its_failure_route(two_checks, bench, marked):
+    two_checks(check=marked)
+    b = bench(*BREAKS_SPELLING, "ACT: bash echo works > text", "DONE: spelled")
+    end = b.run(recheck=not marked)
+    assert b.order == "spell=0 test=1 fix_test test=0 spell=1 fix_spell spell=0 test=0"
+    assert (exit_code(end), end.doubts) == (0, [])
+
+
+def test_a_recheck_that_passes_goes_back_to_the_finish(two_checks, bench):
+    two_checks(check=True)
+    b = bench("ACT: bash echo works > text", "DONE: it works")
+    assert exit_code(b.run()) == 0
+    assert b.order == "spell=0 test=1 fix_test test=0 spell=0"
+
+
+def test_an_unmarked_script_is_named_and_not_run_again(two_checks, bench):
+    two_checks()
+    b = bench(*BREAKS_SPELLING)
+    assert b.run().stale == ("spell",)
+    assert b.order == "spell=0 test=1 fix_test test=0"
+    assert "not run again: spell" in b.shown and "✓ flow" not in b.shown
+
+
+def test_a_script_with_no_repair_is_never_run_again(project, bench):
+    write(
+        project,
+        script("deploy", "true", ok="edit", bad="no"),
+        script("edit", "touch new"),
+        finish(),
+        finish("no", outcome="failure"),
+    )
+    b = bench()
+    assert b.run(recheck=True).doubts == []
+    assert b.order == "deploy=0 edit=0"
+
+
+def test_fresh_passes_are_not_repeated_for_caches_or_ignored_files(project, bench):
+    (project / ".gitignore").write_text("build/\n")
+    litter = "mkdir build __pycache__; touch build/a __pycache__/b .gitignore"
+    write(
+        project, script("a", "true", ok="b", check=True), script("b", litter, check=True), finish()
+    )
+    b = bench()
+    b.run()
+    assert b.order == "a=0 b=0"
+
+
+def test_a_check_that_changed_files_must_pass_on_the_result(project, bench):
+    write(
+        project,
+        script("a", "[ ! -e bad ] && touch bad", bad="no", check=True),
+        finish(),
+        finish("no", outcome="failure"),
+    )
+    b = bench()
+    assert exit_code(b.run()) == 1
+    assert b.order == "a=0 a=1"
+
+
+def test_checks_that_keep_changing_files_end_at_a_limit(project, bench):
+    write(
+        project,
+        script("tabs", "echo tabs > f", ok="spaces", check=True),
+        script("spaces", "echo spaces > f", check=True),
+        finish(),
+    )
+    end = bench().run()
+    assert exit_code(end) == 3
+    assert "keep changing" in end.reason and "tabs, spaces" in end.reason
+
+
+@pytest.mark.parametrize("failure_route", ["fix", "done"])
+def test_no_route_leads_past_a_failing_check_to_green(project, bench, failure_route):
+    write(
+        project,
+        script("a", "false", bad=failure_route, check=True),
+        request("fix", "done"),
+        finish(),
+    )
+    assert exit_code(bench(*["DONE: trust me"] * 2).run()) == 3
+
+
+def test_a_failure_finish_needs_no_proof(project, bench):
+    write(
+        project,
+        script("a", "false", bad="no", check=True),
+        finish(),
+        finish("no", outcome="failure"),
+    )
+    b = bench()
+    assert (exit_code(b.run()), b.order) == (1, "a=1")
+
+
+def test_a_mapped_code_that_needs_no_repair_is_a_pass(project, bench):
+    write(
+        project,
+        script("a", "exit 5", bad="fix", goto_on_code={"5": "done"}, check=True),
+        request("fix", "a"),
+        finish(),
+    )
+    b = bench()
+    assert (exit_code(b.run()), b.order) == (0, "a=5")
+
+
+def test_an_edit_during_a_pause_makes_a_pass_stale(project, bench):
+    write(
+        project,
+        script("a", "[ ! -e bad ]", ok="review", bad="fix", check=True),
+        request("review", "done"),
+        request("fix", "a"),
+        finish(),
+    )
+    bench().run(external=True)
+    (project / "bad").touch()
+    assert bench().control.answer("done").state == "fix"
+
+
+def test_a_mapped_code_that_needs_another_script_is_no_pass(project, bench):
+    write(
+        project,
+        script("a", "exit 5", goto_on_code={"5": "mend"}, check=True),
+        script("mend", "true"),
+        finish(),
+    )
+    assert exit_code(bench().run()) == 3
