@@ -1,6 +1,5 @@
 """/undo, /redo and /diff."""
 
-import os
 from functools import partial
 
 from devbuddy.commands.registry import Chat, Command
@@ -8,8 +7,6 @@ from devbuddy.errors import UserError
 
 _FORCE = ("--force", "force", "-f")
 _LIST = ("--list", "list")
-_LINES_A_FILE = 200
-_LINES_IN_ALL = 1000
 
 
 def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
@@ -29,40 +26,10 @@ def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
 
 
 def _diff(chat: Chat, argument: str) -> None:
-    from devbuddy.store.differences import difference
-    from devbuddy.store.entries import ABSENT, ancestors
-    from devbuddy.store.rewind import Rewind
-    from devbuddy.store.summary import shown, summarise
+    from devbuddy.ui.task_diff import show_diff
 
-    screen, watch = chat.screen, chat.session.undo.watch
-    rewind = Rewind(watch)
-    task = next((task for task in rewind.tasks() if not task.undone), None)
-    if task is None:
-        screen.line(f"Undo is off: {watch.off}." if watch.off else "No changes to show.")
-        return
-    changes = rewind.changes(task)
-    if only := argument.strip().strip("\"'"):
-        near = os.path.relpath(chat.session.shell.folder / only, chat.session.root)
-        wanted = {near, os.path.normpath(only)}
-        changes = [c for c in changes if wanted & {c.path, *ancestors(c.path)}]
-        if not changes:
-            raise UserError(f"The last task did not change {only}. /diff alone shows what it did.")
-    screen.line(("bold", f'Changes of "{task.title}"'))
-    parents = {folder for change in changes for folder in ancestors(change.path)}
-    changes = [c for c in changes if c.path not in parents or ABSENT not in (c.before, c.after)]
-    printed = 0
-    for place, change in enumerate(changes):
-        if printed > _LINES_IN_ALL:
-            screen.line(
-                ("dim", f"Also {summarise(changes[place:])}. /diff PATH shows any of them.")
-            )
-            return
-        rows = difference(change, rewind.content).removesuffix("\n").split("\n")
-        some = rows if only and len(changes) == 1 else rows[:_LINES_A_FILE]
-        screen.diff("\n".join(some))
-        if cut := len(rows) - len(some):
-            screen.line(("dim", f"{cut:,} more lines: /diff {shown(change.path)}"))
-        printed += len(some)
+    session = chat.session
+    show_diff(session.undo, chat.screen, argument.strip().strip("\"'"), session.shell.folder)
 
 
 COMMANDS = [

@@ -1,16 +1,31 @@
 """A recorded change as a diff."""
 
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from devbuddy.diffs import hunks
 from devbuddy.editing.document import MAX_SIZE, NotTextError, parse
 from devbuddy.store.entries import ABSENT, UNCOVERED, Change, Entry
-from devbuddy.store.summary import shown
+from devbuddy.store.summary import shown, worth_naming
 from devbuddy.text import size
 
 
-def difference(change: Change, content: Callable[[Entry], bytes]) -> str:
+def differences(
+    changes: list[Change], content: Callable[[Entry], bytes]
+) -> Iterator[tuple[str, str]]:
+    """Each path with its diff. A file that only moved is shown once, without its text."""
+    changes = worth_naming(changes)
+    gone = {c.before: c.path for c in changes if c.after == ABSENT and c.before.size}
+    moved = {c.path: gone.pop(c.after) for c in changes if c.before == ABSENT and c.after in gone}
+    sources = set(moved.values())
+    for change in changes:
+        if source := moved.get(change.path):
+            yield change.path, f"--- {shown(source)}\n+++ {shown(change.path)}\n\\ renamed\n"
+        elif change.path not in sources:
+            yield change.path, _difference(change, content)
+
+
+def _difference(change: Change, content: Callable[[Entry], bytes]) -> str:
     before, after = ends = change.before, change.after
     old, new = (shown(change.path, e.is_folder) if e != ABSENT else "/dev/null" for e in ends)
     text = f"--- {old}\n+++ {new}\n"

@@ -1,49 +1,53 @@
 """Which paths of a project git would ignore, whether or not git is there."""
 
-from __future__ import annotations
-
+import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from devbuddy.errors import UserError
 from devbuddy.files import read_text
-from devbuddy.store.entries import ancestors
+from devbuddy.store.entries import split
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+# Whether one file's rules ignore a path, or None if they have no opinion.
+Rules = Callable[[str], bool | None]
 
 
 class IgnoreRules:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._rules: dict[str, GitIgnoreSpec | None] = {}
+        self._chains: dict[str, list[tuple[int, Rules]]] = {}
 
     def ignores(self, path: str, is_folder: bool) -> bool:
-        # The nearest .gitignore that has an opinion decides.
-        for folder in reversed(ancestors(path)):
-            if folder not in self._rules:
-                self._rules[folder] = self._read(folder)
-            if rules := self._rules[folder]:
-                inner = path if folder == "." else path[len(folder) + 1 :]
-                verdict = rules.check_file(inner + "/" * is_folder).include
-                if verdict is not None:
-                    return verdict
+        for start, rules in self._chain(split(path)[0]):
+            if (verdict := rules(path[start:] + "/" * is_folder)) is not None:
+                return verdict
         return False
 
-    def _read(self, folder: str) -> GitIgnoreSpec | None:
+    def _chain(self, folder: str) -> list[tuple[int, Rules]]:
+        """The rules that hold in a folder, nearest first, with where in a path they start."""
+        if folder not in self._chains:
+            start, above = (
+                (0, []) if folder == "." else (len(folder) + 1, self._chain(split(folder)[0]))
+            )
+            patterns = self._patterns(folder)
+            self._chains[folder] = [(start, _compile(patterns)), *above] if patterns else above
+        return self._chains[folder]
+
+    def _patterns(self, folder: str) -> tuple[str, ...]:
         lines: list[str] = []
         for name in (".git/info/exclude", ".gitignore"):
-            with suppress(UserError):
-                lines += read_text(self._root / folder / name).split("\n")
-        patterns = tuple(line for line in lines if line.strip() and not line.startswith("#"))
-        return _compile(patterns) if patterns else None
+            if os.access(file := f"{self._root}/{folder}/{name}", os.R_OK):
+                with suppress(UserError):
+                    lines += read_text(Path(file)).split("\n")
+        return tuple(line for line in lines if line.strip() and not line.startswith("#"))
 
 
 @lru_cache(maxsize=256)
-def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+def _compile(patterns: tuple[str, ...]) -> Rules:
     from pathspec import GitIgnoreSpec
 
     valid: list[Any] = []
@@ -51,4 +55,5 @@ def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
         # Like git, pass over a line that makes no sense.
         with suppress(ValueError, re.error):
             valid += GitIgnoreSpec.from_lines([pattern]).patterns
-    return GitIgnoreSpec(valid)
+    spec = GitIgnoreSpec(valid)
+    return cache(lambda path: spec.check_file(path).include)

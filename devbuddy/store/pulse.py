@@ -17,6 +17,8 @@ class Pulse:
     def __init__(self, file: Path) -> None:
         self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
         try_lock(self._descriptor)
+        # By the clock that stamps files, which lags the system's.
+        self.began = os.fstat(self._descriptor).st_mtime_ns
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
         self._thread.start()

@@ -35,6 +35,7 @@ class Recorder:
         self._history = History(database)
         self._tick = tick
         self._revision: tuple[int, int] | None = None
+        self._began = 0
         self.tree = Tree(scanner, [])
 
     def too_many_paths(self) -> bool:
@@ -51,12 +52,19 @@ class Recorder:
         self.snapshot()
         self._database.sql.execute("INSERT INTO steps VALUES (?, ?, ?)", step[:3])
         self._database.sql.commit()
-        return Pulse(self._pulse_file(step.id))
+        pulse = Pulse(self._pulse_file(step.id))
+        self._began = pulse.began
+        return pulse
 
-    def end(self, step: Running) -> list[Change] | None:
-        """What the step changed, or None if the store has lost it."""
+    def end(self, step: Running, vanished: str) -> list[Change] | None:
+        """What the step changed, or None if the store has lost it.
+
+        `vanished` names a path that had no copy and is gone now, if the caller knows of one.
+        """
         if step not in self.snapshot():
             return None
+        if vanished:
+            self._doubt_arrivals(step, f"may be the only copy of {vanished}")
         return self._close(step)
 
     def recover(self) -> None:
@@ -116,6 +124,17 @@ class Recorder:
             else:
                 doubt = ""
             self._history.record(step.id, Change(seen.path, seen.before, seen.after, doubt))
+
+    def _doubt_arrivals(self, step: Running, doubt: str) -> None:
+        """After `mv ~/report.pdf .`, removing the new file would not put things back."""
+        changes = self._history.changes(step.id)
+        known = {change.before for change in changes}
+        for change in changes:
+            if change.after.kind == "file" and change.after not in known:
+                status = self._scanner.status(change.path)
+                # A file that was moved keeps its old time.
+                if status and status.st_mtime_ns < self._began:
+                    self._history.save(step.id, [change._replace(doubt=doubt)])
 
     def _running(self) -> list[Running]:
         rows = self._database.sql.execute("SELECT id, task, title FROM steps ORDER BY rowid")

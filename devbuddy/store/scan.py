@@ -147,7 +147,8 @@ class Scanner:
 
 def fingerprint(root: Path) -> str:
     """A text that changes when the project's content does, but not when a check merely ran."""
-    scanner, rules, wide = Scanner(root), IgnoreRules(root), too_wide(root)
+    scanner, wide, known = _remembered(root)
+    rules = IgnoreRules(root)
 
     def leave_out(path: str, is_folder: bool) -> bool:
         name = split(path)[1]
@@ -158,7 +159,6 @@ def fingerprint(root: Path) -> str:
             return True
         return rules.ignores(path, is_folder)
 
-    known = _known_entries(root)
     total = hashlib.sha256()
     room = MAX_TOTAL_SIZE // (10 if wide else 1)
     for path, reason in islice(scanner.walk(".", leave_out), MAX_PATHS):
@@ -177,6 +177,6 @@ def fingerprint(root: Path) -> str:
 
 
 @lru_cache(maxsize=1)
-def _known_entries(root: Path) -> dict[str, tuple[int, Entry]]:
-    """What earlier fingerprints read, so that only changed files are read again."""
-    return {}
+def _remembered(root: Path) -> tuple[Scanner, bool, dict[str, tuple[int, Entry]]]:
+    """The dictionary holds what earlier fingerprints read, so only changed files are read again."""
+    return Scanner(root), too_wide(root), {}

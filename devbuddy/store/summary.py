@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from devbuddy.store.entries import Change, ancestors
+from devbuddy.store.entries import ABSENT, Change, ancestors, top_down
 from devbuddy.text import counted, exact
 
 _NAMES = 4
@@ -20,16 +20,23 @@ def summarise(changes: Iterable[Change]) -> str:
     groups: dict[str, list[Change]] = {"created": [], "changed": [], "deleted": []}
     lost = []
     for change in changes:
-        absent = {change.before.kind: "created", change.after.kind: "deleted"}
-        groups[absent.get("absent", "changed")].append(change)
-        if not change.before.covered or (
-            change.before.kind == "absent" and not change.after.covered
-        ):
+        gone = "deleted" if change.after == ABSENT else "changed"
+        groups["created" if change.before == ABSENT else gone].append(change)
+        if not (change.after if change.before == ABSENT else change.before).covered:
             lost.append(_name(change))
     parts = [f"{verb} {_names(group, verb)}" for verb, group in groups.items() if group]
+    if lost and len(lost) == sum(map(len, groups.values())):
+        return " · ".join(parts) + " (no copy kept)"
     if lost:
         parts.append(f"no copy kept of {some_of(lost, 2)}")
     return " · ".join(parts)
+
+
+def worth_naming(changes: Iterable[Change]) -> list[Change]:
+    """In order, less the folders that come or go with their files."""
+    ordered = sorted(changes, key=lambda change: top_down(change.path))
+    parents = {folder for change in ordered for folder in ancestors(change.path)}
+    return [c for c in ordered if c.path not in parents or ABSENT not in (c.before, c.after)]
 
 
 def _names(changes: list[Change], verb: str) -> str:

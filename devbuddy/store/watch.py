@@ -1,5 +1,6 @@
 """Watching one project: when undo is on, what the user is told, and what a failure means."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from devbuddy.store.failures import DamagedError, NewerFormatError, SnapshotErro
 from devbuddy.store.prune import prune
 from devbuddy.store.reach import Reach
 from devbuddy.store.recorder import Recorder, Running
-from devbuddy.store.summary import summarise
+from devbuddy.store.summary import shown, summarise
 from devbuddy.text import size
 
 _PATIENCE_SECONDS = 0.3
@@ -36,6 +37,8 @@ class Watch:
         self._emit = emit
         self._closed = closed
         self._ready = False
+        # The paths of the coming step, if some of them are not covered.
+        self._exposed: list[Path] = []
         # Each warning, and whether it has been given.
         self._warnings: dict[str, bool] = {}
         self._slow_after: dict[int, float] = {}
@@ -54,7 +57,9 @@ class Watch:
         self._prepare()
         if self.off:
             return "cannot be undone: undo is off here"
-        return Reach(self.scanner, self.recorder.tree).warning(written)
+        warning = Reach(self.scanner, self.recorder.tree).warning(written)
+        self._exposed = [path for path in written if warning and os.path.lexists(path)]
+        return warning
 
     @contextmanager
     def step(self, id: str, task: str, title: str, tell: Callable[[str], None]) -> Iterator[None]:
@@ -117,9 +122,11 @@ class Watch:
     def _end(self, step: Running, tell: Callable[[str], None]) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""
         tell("changes not listed yet; /diff shows them")
+        exposed, self._exposed = self._exposed, []
+        vanished = next((shown(shorten(p)) for p in exposed if not os.path.lexists(p)), "")
         try:
             with self.progress(), self.database.locked():
-                changes = self.recorder.end(step)
+                changes = self.recorder.end(step, vanished)
             tell(
                 "changes unknown: the undo store is gone" if changes is None else summarise(changes)
             )

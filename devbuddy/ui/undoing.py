@@ -1,15 +1,14 @@
 """The dialogue of `/undo`, `/redo` and `devbuddy undo`."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from devbuddy.errors import NoUserError
-from devbuddy.store.entries import ABSENT, Change, ancestors, top_down
+from devbuddy.store.entries import ABSENT
 from devbuddy.store.failures import SnapshotError
 from devbuddy.store.plan import Plan
 from devbuddy.store.rewind import Move, Rewind
-from devbuddy.store.summary import shown, summarise
+from devbuddy.store.summary import shown, summarise, worth_naming
 from devbuddy.store.undo import Undo
 from devbuddy.text import counted
 from devbuddy.ui.screen import Screen, Style
@@ -117,16 +116,18 @@ class UndoDialogue:
             self.screen.line(("dim", " ".join(hints)))
 
     def _rows(self, rows: list[tuple[Style, str, str]]) -> None:
-        for style, word, text in rows[:_MOST_ROWS]:
+        # What is left alone needs the user's eye more than what went well.
+        most = _MOST_ROWS * (10 if rows and rows[0][0] == "warning" else 1)
+        for style, word, text in rows[:most]:
             self.screen.line((style, f"{word:8} "), text, indent=2)
-        if len(rows) > _MOST_ROWS:
-            self.screen.line(("dim", f"and {len(rows) - _MOST_ROWS:,} more"), indent=2)
+        if len(rows) > most:
+            self.screen.line(("dim", f"and {len(rows) - most:,} more"), indent=2)
 
 
 def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, str]]:
     restore, remove, move = words
     rows: list[tuple[Style, str, str]] = []
-    for change in _worth_naming(plan.changes.values()):
+    for change in worth_naming(plan.changes.values()):
         path, after = change.path, change.after
         if path in plan.moves:
             rows.append(("dim", move, f"{shown(plan.moves[path])} to {shown(path)}"))
@@ -136,13 +137,6 @@ def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, 
         elif path not in plan.moves.values():
             rows.append(("dim", remove, shown(path, change.before.is_folder)))
     return rows
-
-
-def _worth_naming(changes: Iterable[Change]) -> list[Change]:
-    """A folder that comes or goes with its files goes without saying."""
-    ordered = sorted(changes, key=lambda change: top_down(change.path))
-    parents = {folder for change in ordered for folder in ancestors(change.path)}
-    return [c for c in ordered if c.path not in parents or ABSENT not in (c.before, c.after)]
 
 
 def _left(plan: Plan) -> list[tuple[Style, str, str]]:

@@ -123,7 +123,7 @@ def test_a_data_folder_inside_the_project_is_left_out(project, monkeypatch):
         ("rm -r logs", "deleted logs/ (9 files)"),
         ("rm logs/*", "deleted logs/1, logs/2, logs/3 and 6 more"),
         (r"touch $'x\ny\e[2J'", r"created x\ny\x1b[2J"),
-        ("mkdir node_modules", "created node_modules/ · no copy kept of node_modules/"),
+        ("mkdir node_modules", "created node_modules/ (no copy kept)"),
     ],
 )
 def test_one_line_names_what_changed(bench, script, summary):
