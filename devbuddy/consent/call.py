@@ -82,7 +82,7 @@ class Call:
 
     def mentions(self, arguments: Iterable[str]) -> None:
         """Any argument may be a file's name, and so may the end of an option."""
-        for argument in arguments:
+        for argument in set(arguments):
             names = {argument, argument.partition("=")[2], argument.rpartition(":")[2]}
             if re.match(r"-\w", argument):
                 names.update(argument[start:] for start in range(2, min(len(argument), 8)))
@@ -97,7 +97,7 @@ class Call:
 
     def shows(self, files: Iterable[str], only: Sequence[str] = (), *, deep: bool = False) -> None:
         """It prints what is in these files, and with `deep` what is under these folders."""
-        for file in files:
+        for file in set(files):
             if self.effect & Effect.SECRET:
                 return
             folder = _folder_above(file)

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
 from devbuddy.events import Acted, Event, Observed, TaskStarted
+
+if TYPE_CHECKING:
+    from devbuddy.consent.judgement import Judgement
 
 
 @dataclass(frozen=True)
@@ -38,29 +42,26 @@ class Gate:
         if request.kind == "command":
             return self._command(request, wished)
         doubt = ""
-        if request.kind == "script" and any(rule.verdict == "deny" for rule in self._rules()):
-            # Imported here and below, to keep reading commands out of the start-up.
-            from devbuddy.consent.judgement import judge
-
-            found = judge(replace(request, text=request.preview), self._rules())
+        if request.kind == "script":
+            found = self._judge(request)
             if found.denial:
                 return found.denial
             doubt = found.doubt
-        if self.mode == "all" and not doubt:
-            return Allow()
-        return self._answer(request, (), doubt)
+        return Allow() if self.mode == "all" and not doubt else self._answer(request, (), doubt)
+
+    def forbids(self, request: Request) -> Deny | None:
+        """What the deny rules say of a command or a script. It never asks."""
+        return self._judge(request).denial
 
     def _command(self, request: Request, wished: bool) -> Allow | Deny:
-        from devbuddy.consent.judgement import judge
-
-        found = judge(request, self._rules())
+        found = self._judge(request)
         if found.denial:
             return found.denial
         if found.runs_unasked(self.mode, wished):
             return Allow()
         answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, wished))
         if isinstance(answer, Allow) and answer.edited is not None:
-            return judge(replace(request, text=answer.edited), self._rules()).denial or answer
+            return self.forbids(replace(request, text=answer.edited)) or answer
         return answer
 
     def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny:
@@ -71,5 +72,10 @@ class Gate:
             self.rules.add(rule, answer.scope)
         return Allow()
 
-    def _rules(self) -> list[Rule]:
-        return [rule for _, rule in self.rules.listed()]
+    def _judge(self, request: Request) -> "Judgement":
+        # Not needed for the first prompt.
+        from devbuddy.consent.judgement import judge
+
+        if request.kind == "script":
+            request = replace(request, text=request.preview)
+        return judge(request, [rule for _, rule in self.rules.listed()])

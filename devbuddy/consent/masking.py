@@ -5,9 +5,10 @@ bounded or cannot be re-entered, which keeps the time linear.
 """
 
 import re
+import string
 from collections.abc import Mapping
 
-from devbuddy.consent.secret_names import is_secret_value, looks_random, names_secret
+from devbuddy.consent.secret_names import is_call, is_code, is_secret_value, names_secret
 
 PLACEHOLDER = "[masked-secret]"
 
@@ -42,9 +43,15 @@ _ASSIGNED = (
     r"(?ai)((?:key|token|secret|pass|pw|credential|auth|_pat)[\w-]{0,40}+)(?:\\?[\"']\]?)?"
     r"(?:: ?(?:str|string|bytes|Final)(?= ?=))?([ \t]{0,40}+(?::=|=>|=(?![=~])|:(?!:))[ \t]{0,40}+)"
 )
-_QUOTED = r'''[bru]?(?:"""|\'\'\'|\\"|["'])'''
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+# Not one that closes a string, as in input("Password: ").
+_OPENING_QUOTE = r"""[bru]?("{3}|'{3}|\\"|["'])(?![),;](?:[\s).]|$)| |\\\n|\.format)"""
+_SETTING = r"""[^\s"'`]+?(?=[;,]?(?:[\s"'`]|\\n|$))"""
+_BARE = r"""[^\s"'`,;&]+"""
 _KEY_EDGE = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"
-_LONGEST_VALUE = 8192
+_LONGEST_VALUE = 4096
+_LONGEST_GAP = 250
+_ROUNDS = 4
 
 
 def has_placeholder(text: str) -> bool:
@@ -71,6 +78,14 @@ class Masker:
                 self.learn(address[2])
 
     def mask(self, text: str) -> str:
+        # Taking one secret out can bare the edge of another.
+        for _ in range(_ROUNDS):
+            text, before = self._mask_once(text), text
+            if text == before:
+                break
+        return text
+
+    def _mask_once(self, text: str) -> str:
         text = _mask_private_keys(text)
         text = re.sub(_TOKEN_SHAPES, PLACEHOLDER, text)
         for secret in self._known:
@@ -93,51 +108,31 @@ def _mask_assignments(text: str) -> str:
         if found.start() < position:
             continue
         before = text[max(found.start() - 60, 0) : found.start()]
-        name = re.split(r"[^\w.-]", before)[-1] + found[1]
-        if names_secret(name) and (span := _secret_span(text, found.end(), name, found[2])):
+        lead = before.rstrip(_NAME_CHARACTERS)
+        name = before[len(lead) :] + found[1]
+        if names_secret(name) and (span := _secret_span(text, found, name, lead)):
             kept += text[position : span[0]], PLACEHOLDER
             position = span[1]
     return "".join(kept) + text[position:]
 
 
-def _secret_span(text: str, start: int, name: str, sign: str) -> tuple[int, int] | None:
-    """Where the value that begins at `start` is, if it is a secret and not code."""
-    if quote := re.compile(_QUOTED).match(text, start):
-        start, mark = quote.end(), re.escape(quote[0].lstrip("bru"))
-        if text[start - len(quote[0]) - len(sign) - len(name) - 1 :][:1] == quote[0] and (
-            text[start - len(quote[0]) - len(sign) - 1] not in "\"'"
-        ):
-            return None  # This quote closes a string, as in input("Password: ").
-        pattern = rf"(?:(?!{mark})(?:\\.|.)){{1,{_LONGEST_VALUE}}}"
-    elif name.isupper() and sign == "=":
-        pattern = r"""[^\s"'`]+?(?=[;,]?(?:[\s"'`]|\\n|$))"""
+def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[int, int] | None:
+    """Where the value after an assignment's sign is, if it is a secret and not code."""
+    start = sign.end()
+    # As in a .env file or an option, where a value needs no quotes.
+    setting = sign[2] == "=" and (name.isupper() or name[0] == "-" or lead[-1:] in "\n?&")
+    if quote := re.compile(_OPENING_QUOTE).match(text, start):
+        start, pattern = quote.end(), rf"(?:(?!{re.escape(quote[1])})(?:\\.|.))+"
     else:
-        pattern = r"""[^\s"'`,;&]+"""
+        pattern = _SETTING if setting and lead[-1:] not in ("?", "&") else _BARE
     found = re.compile(pattern).match(text, start, start + _LONGEST_VALUE)
     if not found or found[0] == PLACEHOLDER or not is_secret_value(name, found[0]):
         return None
-    if not quote and _is_code(name, sign, found[0], text[found.end() : found.end() + 3]):
-        return None
-    return found.span()
-
-
-def _is_code(name: str, sign: str, value: str, after: str) -> bool:
-    """Whether an unquoted value is an expression or a type."""
-    if re.match(r"[\[({]|[A-Za-z_][\w.:]*[(\[]", value) and not (name.isupper() and sign == "="):
-        return True
-    if name.isupper() and sign == "=":
-        return bool(re.match(r"[A-Za-z_.]+[(\[](?:$|.*[)\]]$)|[A-Za-z_.]+\)$", value))
-    if not re.fullmatch(r"[*!]?[A-Za-z_][\w.?!<>-]*[)\]}:]*", value):
-        return len(value) < 4
-    if value[-1] in ")]}:>" or re.fullmatch(r"[A-Za-z_]+(?:\??\.\w+)+!?", value):
-        return True
-    if looks_random(value) or re.search(r"\d", value):
-        return len(value) < 6
-    spaced = "=" in sign and sign != "="
-    goes_on = re.match(r"[,;]| [^\s#]", after)
-    named = re.search(r"(?i)_|pass|secret|token|key|pw", value)
-    typed = ":" in sign and value[0].isupper() and not name.isupper()
-    return bool(spaced or goes_on or named or typed)
+    if quote:
+        return found.span()
+    after = text[found.end() : found.end() + 3]
+    code = is_call(found[0]) if setting else is_code(name, sign[2], found[0], after)
+    return None if code else found.span()
 
 
 def _mask_private_keys(text: str) -> str:
@@ -146,27 +141,25 @@ def _mask_private_keys(text: str) -> str:
     pieces = ["", *re.split(_KEY_EDGE, text), ""]
     for index in range(1, len(pieces), 2):
         # A key may be cut off at either end, so each edge is followed inwards on its own.
-        if "BEGIN" in pieces[index - 1]:
-            pieces[index] = _mask_key_lines(pieces[index], PLACEHOLDER)
-        if "-END" in pieces[index + 1]:
-            pieces[index] = _mask_key_lines(pieces[index][::-1], PLACEHOLDER[::-1])[::-1]
+        opened, closed = "-BEGIN" in pieces[index - 1], "-END" in pieces[index + 1]
+        if opened:
+            pieces[index] = _mask_key_lines(pieces[index], PLACEHOLDER, closed)
+        if closed:
+            pieces[index] = _mask_key_lines(pieces[index][::-1], PLACEHOLDER[::-1], False)[::-1]
     return "".join(pieces)
 
 
-def _mask_key_lines(text: str, placeholder: str) -> str:
+def _mask_key_lines(text: str, placeholder: str, closed: bool) -> str:
     """Mask the lines of base64 that `text` starts with. Each may have a prefix, as from grep."""
-    start = end = 0
-    for line in re.finditer(r"[A-Za-z0-9+/=]{20,}", text):
+    end = 0
+    for line in re.finditer(r"[A-Za-z0-9+/=]{40,}", text):
         gap = text[end : line.start()]
         # Before the first line there may be a cipher's headers, or a checksum.
-        if len(gap) > 200 or gap.count("\n") > (2 if end else 4) or placeholder in gap:
+        if len(gap) > _LONGEST_GAP or gap.count("\n") > (2 if end else 4) or placeholder in gap:
             break
-        start, end = start if end else line.start(), line.end()
-    short = r"(?:\s+[A-Za-z0-9+/=]{1,19}(?=\r?\n|$)){1,2}"
-    if rest := re.compile(short).match(text, end):
-        start, end = start if end else len(text) - len(text.lstrip()), rest.end()
-    if not end:
-        return text
-    if re.fullmatch(r"[\sA-Za-z0-9+/=]*", text[:start]):
-        start = len(text) - len(text.lstrip())
-    return text[:start] + placeholder + text[end:]
+        end = line.end()
+    if end and closed and len(text) - end < _LONGEST_GAP:
+        end = len(text.rstrip())
+    elif short := re.compile(r"(?:\s+[A-Za-z0-9+/=]{1,39}(?=\r?\n|$)){1,2}").match(text, end):
+        end = short.end()
+    return text[: len(text) - len(text.lstrip())] + placeholder + text[end:] if end else text

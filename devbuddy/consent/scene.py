@@ -24,7 +24,7 @@ _SPLITS = "\x08"
 _CONTROL = re.compile(r"[\0-\x08]")
 _GLOB = re.compile("[\x01\x02\x03]")
 _BRACES = re.compile("\x04([^\x04\x06]*\x05[^\x04\x06]*)\x06")
-_SET_BY_BASH = re.compile(r"_|OLDPWD|SHLVL|BASH\w*|S?RANDOM|SECONDS|LINENO|IFS|REPLY|OPT\w+")
+_SET_BY_BASH = re.compile(r"_|OLDPWD|SHLVL|BASH\w*|S?RANDOM|SECONDS|LINENO|IFS|REPLY|OPTIND|OPTARG")
 _MOST_WORDS = 2000
 
 
@@ -95,8 +95,14 @@ class Scene:
 
     def _glob(self, held: str) -> list[str] | None:
         # Brackets follow the locale, and older versions of bash let `.*` match `..`.
-        unsure = re.search("[\0\x03]|(?:^|/)\\.(?:\x01*\x02?|\x01+\\.)\x01*(?:/|$)", held[:4096])
-        if unsure or self.where.options or self.altered or self.path(held) is None:
+        unsure = re.search("[\0\x03]|(?:^|/)\\.(?:\x01*\x02?|\x01+\\.)\x01*(?:/|$)", held[:1000])
+        if (
+            unsure
+            or len(held) > 1000
+            or self.where.options
+            or self.altered
+            or self.path(held) is None
+        ):
             return None
         found = [""]
         for part in re.split("(?<=/)", held):

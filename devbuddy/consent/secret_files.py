@@ -49,7 +49,7 @@ def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
                     real = resolved(entry) if entry.is_symlink() else entry.path
                     if budget < 0 or _secret_among(entry, real, only):
                         return True
-                    if os.path.isdir(real) and real not in seen:
+                    if entry.is_dir() and real not in seen:
                         seen.add(real)
                         pending.append(real)
         except OSError:

@@ -5,7 +5,7 @@ import re
 _PARTS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
 _PASSWORDS = ("password", "passwd", "passphrase", "secret", "apikey", "secretkey", "privatekey")
 _SHORT_PASSWORDS = {"pass", "pwd", "pw"}
-_TOKENS = {"token", "authtoken", "auth", "credential", "credentials", "pat"}
+_TOKENS = {"token", "authtoken", "auth", "credential", "credentials"}
 _KEY_KINDS = {
     "api", "access", "account", "app", "auth", "client", "encryption", "license", "master",
     "private", "secret", "signing",
@@ -17,6 +17,7 @@ _LAST_WORDS = {
     "username", "type", "method", "mode", "length", "len", "size", "count", "limit", "ttl",
     "timeout", "expiry", "minutes", "seconds", "days", "env", "var", "header", "field", "prefix",
     "pattern", "regex", "re", "prompt", "label", "error", "enabled", "required", "provider",
+    "filename", "warning", "message", "msg",
 }  # fmt: skip
 _PLAIN_KEYS = {"public", "pub", "primary", "foreign", "sort", "partition", "cache", "gpg"}
 _NO_VALUE = {
@@ -24,9 +25,10 @@ _NO_VALUE = {
     "str", "string", "bytes", "int", "bool", "boolean", "number", "any", "text", "required",
     "optional", "read", "write", "inherit",
 }  # fmt: skip
-# A variable, a template's slot or a path stands where the secret would.
+# A variable, a template's slot, a path or an address stands where the secret would.
 _REFERENCE = (
     r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\{.*\}|\{\{.*|<.*>|%\(?\w*\)?s|\*+|\.{3}|[|>][+-]?"
+    r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|https?://[^@]*"
     r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*"
 )
 
@@ -40,6 +42,8 @@ def names_secret(name: str) -> bool:
     nouns = parts if name.isupper() else parts[-1:]
     if any(noun.endswith(_PASSWORDS) or noun in _TOKENS for noun in nouns):
         return True
+    if parts[-1] == "pat":
+        return not {"gh", "github", "gitlab", "azure", "devops"}.isdisjoint(parts)
     if "key" in nouns and len(parts) > 1 and _PLAIN_KEYS.isdisjoint(parts):
         return name.isupper() or parts[-2] in _KEY_KINDS
     return (parts[-1] in _SHORT_PASSWORDS and len(parts) > 1) or parts[:2] == ["secret", "key"]
@@ -52,12 +56,38 @@ def is_secret_value(name: str, value: str) -> bool:
     parts = _parts(name)
     if " " in value and parts[-1] in value.lower():
         return False  # A message, such as "Wrong password".
+    if parts[-1] == "key" and _KEY_KINDS.isdisjoint(parts):
+        return not re.fullmatch(r"[a-z]{1,12}|[a-z]*[_.:-][a-z_.:-]*", value[:60])
     if parts[-1] in ("token", "auth", "key", "pass") and not _is_credential(name, parts):
-        return looks_random(value)
+        return _looks_random(value)
     return True
 
 
-def looks_random(value: str) -> bool:
+def is_call(value: str) -> bool:
+    """Whether an unquoted value is a call or a look-up, or ends one."""
+    return bool(re.fullmatch(r"[A-Za-z_.]+(?:[(\[](?:.*[)\]])?|\))|[(\[{]", value))
+
+
+def is_code(name: str, sign: str, value: str, after: str) -> bool:
+    """Whether an unquoted value, which `after` follows, is an expression or a type."""
+    value = value[:200]
+    if re.match(r"[\[({]|[A-Za-z_][\w.:]*+[(\[]", value):
+        return True
+    if not re.fullmatch(r"[*!]?[A-Za-z_][\w.?!<>-]*[)\]}:]*", value):
+        return len(value) < 4
+    if value[-1] in ")]}:>" or re.fullmatch(r"[A-Za-z_]+(?:\??\.\w+)+!?", value):
+        return True
+    if "_" in value and after.startswith((",", ";")):
+        return True
+    if _looks_random(value) or re.search(r"\d", value):
+        return len(value) < 6
+    # What is left is a plain word: a value in YAML, but a variable or a type anywhere else.
+    goes_on = re.match(r"[,;]| [^\s#]", after)
+    typed = re.search("[A-Z]", value) and not name.isupper()
+    return bool("=" in sign or goes_on or typed)
+
+
+def _looks_random(value: str) -> bool:
     if len(value) < 8 or " " in value:
         return False
     return bool(re.search(r"\d", value)) or (len(value) >= 20 and value.isalpha())

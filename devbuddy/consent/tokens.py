@@ -91,13 +91,13 @@ def _parse(source: str) -> Node | None:
         return None
     # To bash, every other character is a plain letter. This also makes offsets count characters.
     data = re.sub(r"[^\t\n -~]", "x", source).encode()
-    deadline = time.process_time() + _PARSE_SECONDS
+    deadline = time.thread_time() + _PARSE_SECONDS
 
     def read(offset: int, _: object) -> bytes:
-        return data[offset : offset + 512] if time.process_time() < deadline else b""
+        return data[offset : offset + 512] if time.thread_time() < deadline else b""
 
     root = Parser(_bash()).parse(read).root_node
-    return root if time.process_time() < deadline else None
+    return root if time.thread_time() < deadline else None
 
 
 @cache

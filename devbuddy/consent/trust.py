@@ -9,7 +9,9 @@ from devbuddy.consent.scene import Scene, resolved
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 _BUILTINS = {"cd", "echo", "printf", "test", "[", "true", "false", ":", "pwd", "read", "for", "set"}
 # These load code into any program, or change how it reads its arguments.
-_FOR_ALL = r"LD_\w+|DYLD_\w+|GCONV_PATH|BASH_ENV|BASH_FUNC_.*|POSIXLY_CORRECT|SHELLOPTS"
+_FOR_ALL = (
+    r"LD_(?!LIBRARY_PATH$)\w+|DYLD_\w+|GCONV_PATH|BASH_ENV|BASH_FUNC_.*|POSIXLY_CORRECT|SHELLOPTS"
+)
 _FOR_ONE = {
     "git": r"GIT_(?!(?:PAGER|\w*EDITOR|TERMINAL_PROMPT|OPTIONAL_LOCKS|MERGE_AUTOEDIT|ASKPASS)$"
     r"|AUTHOR_|COMMITTER_|PS1_)\w+",
@@ -18,8 +20,8 @@ _FOR_ONE = {
     "curl": "CURL_HOME|SSLKEYLOGFILE",
     "gzip": "GZIP",
 }
-# These say where the user's own settings and libraries are.
-_AS_AT_START = ("HOME", "XDG_CONFIG_HOME", "LD_LIBRARY_PATH")
+# The user's own settings are trusted, as long as these are what they were at the start.
+_SETTINGS_FOLDERS = ("HOME", "XDG_CONFIG_HOME")
 
 
 def locate(program: str, scene: Scene) -> str | None:
@@ -52,14 +54,14 @@ def is_usual(program: str, scene: Scene, *, wrapped: bool) -> bool:
 
 def is_steered(name: str, scene: Scene) -> bool:
     """Whether a variable in the environment may make the program do something else."""
-    risky = re.compile(f"{_FOR_ALL}|{_FOR_ONE.get(name, _FOR_ALL)}")
-    for variable in filter(risky.fullmatch, scene.environment):
-        if variable != "LD_LIBRARY_PATH" and (scene.environment[variable] or variable[0] != "L"):
-            return True
-    libraries = scene.environment.get("LD_LIBRARY_PATH")
+    variables = scene.environment
+    if any(map(re.compile(f"{_FOR_ALL}|{_FOR_ONE.get(name, _FOR_ALL)}").fullmatch, variables)):
+        return True
+    libraries = variables.get("LD_LIBRARY_PATH")
     if libraries and not all(_outside(folder, scene) for folder in libraries.split(":")):
         return True
-    return any(scene.environment.get(v) not in (None, os.environ.get(v)) for v in _AS_AT_START)
+    kept = ("LD_LIBRARY_PATH", *(_SETTINGS_FOLDERS if name in _FOR_ONE else ()))
+    return any(variables.get(variable) not in (None, os.environ.get(variable)) for variable in kept)
 
 
 def _outside(path: str, scene: Scene) -> bool:

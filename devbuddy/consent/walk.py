@@ -30,7 +30,8 @@ _JUDGES = {
 }
 _MOVES = ("cd", "pushd", "popd")
 _DEEPEST = 12
-_SECONDS = 2.0
+_MOST_ARGUMENTS = 5000
+_SECONDS = 1.0
 
 
 def calls_in(command: str, where: Surroundings) -> list[Call]:
@@ -47,7 +48,7 @@ def calls_in(command: str, where: Surroundings) -> list[Call]:
 class _Walk:
     def __init__(self) -> None:
         self.calls: list[Call] = []
-        self._deadline = time.process_time() + _SECONDS
+        self._deadline = time.thread_time() + _SECONDS
 
     def script(self, source: str, scene: Scene, depth: int, *, substituted: bool = False) -> None:
         if self._gives_up(scene, depth):
@@ -71,7 +72,7 @@ class _Walk:
                 only_if_all_went_well = any(call.name in _MOVES for call in self.calls)
 
     def _gives_up(self, scene: Scene, depth: int) -> bool:
-        if depth <= _DEEPEST and time.process_time() < self._deadline:
+        if depth <= _DEEPEST and time.thread_time() < self._deadline:
             return False
         self._add([], scene).mark(Effect.OPAQUE)
         return True
@@ -129,7 +130,7 @@ class _Walk:
 
     def _program(self, call: Call, depth: int, *, wrapped: bool) -> None:
         scene, program = call.scene, call.words[0]
-        if re.search(r"[\0=]", program):
+        if re.search(r"[\0=]", program) or len(call.words) > _MOST_ARGUMENTS:
             shell_state.hidden(call)
             return
         usual = trust.is_usual(program, scene, wrapped=wrapped)

@@ -1,0 +1,246 @@
+import subprocess
+
+import pytest
+
+from devbuddy.consent.gate import Always
+from devbuddy.consent.request import Allow, Deny
+from devbuddy.consent.rules import Rule, prefix_rule
+from devbuddy.events import Acted, Observed, TaskStarted
+
+MODES = ("ask", "safe", "intent", "all")
+
+
+def always(trial, command):
+    trial.answer = Always("run")
+    assert trial(command) == "asks"
+    trial.answer = Deny()
+
+
+def deny(trial, text):
+    trial.gate.rules.add(prefix_rule("deny", text), "run")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "outcomes"),
+    [
+        ("command", "ls", "asks runs runs runs"),
+        ("command", "touch m", "asks asks asks runs"),
+        ("command", "make", "asks asks asks runs"),
+        ("read", "/etc/hosts", "asks asks asks runs"),
+        ("write", "a.txt", "asks asks asks runs"),
+        ("script", "polish", "asks asks asks runs"),
+    ],
+)
+def test_modes(kind, text, outcomes, trial):
+    for trial.gate.mode, outcome in zip(MODES, outcomes.split(), strict=True):
+        assert trial(text, kind, preview="ls") == outcome
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat .env", "cat .e*", "cat .en[v]", "cat '.e'nv", "cat .{env,x}", "cat < .env",
+        "head innocent", "cat sub/../.ENV", "grep -r x .", "grep -r x", "grep -f.env a.txt",
+        "grep -r --include=.e* x .", "rg x", "diff -r . sub", "find . -exec cat {} +",
+        "ls -A | xargs cat", "cat $(echo .env)", "wc --files0-from=.env", "printenv", "env", "set",
+        "echo $API_TOKEN", "cat <<E\n$API_TOKEN\nE", "ls ~/.ssh", "cat $HOME/.ssh/config",
+        "cd ~/.aws && cat config", "cat /proc/self/environ", "ps eww", "jq -n env",
+        "awk 'BEGIN { print ENVIRON[\"A\"] }'", "git show HEAD:.env",
+    ],
+)  # fmt: skip
+def test_safe_asks_before_a_likely_secret(command, trial, project):
+    (project / "sub").mkdir()
+    (project / ".env").write_text("A=1\n")
+    (project / "innocent").symlink_to(".env")
+    trial.gate.mode = "safe"
+    assert trial(command) == "asks"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cat *", "cat .env.example", "grep -r password sub", "grep -r --include='*.py' x .", "ls -a"],
+)
+def test_safe_reads_beside_a_secret(command, trial, project):
+    (project / "sub").mkdir()
+    (project / ".env").touch()
+    trial.gate.mode = "safe"
+    assert trial(command) == "runs"
+
+
+def test_safe_asks_before_a_diff_of_a_tracked_secret(trial, repository):
+    trial.gate.mode = "safe"
+    (repository / ".env").touch()
+    assert trial("git diff") == "runs"
+    subprocess.run(["git", "add", "-f", ".env"], check=True)
+    assert (trial("git diff --cached"), trial("git diff --stat")) == ("asks", "runs")
+
+
+def test_a_wish_counts_only_in_intent_mode_and_for_one_action(trial):
+    wish = Acted("bash", "touch m", unasked=True)
+    for trial.gate.mode, outcome in zip(MODES, ("asks", "asks", "runs"), strict=False):
+        trial.gate.observe(wish)
+        assert [trial("touch m"), trial("touch m")] == [outcome, "asks"]
+    for event in (Acted("bash", "touch m"), Observed("bash", "", ""), TaskStarted("next")):
+        trial.gate.observe(wish)
+        trial.gate.observe(event)
+        assert trial("touch m") == "asks"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm a", "sudo ls", "ls && /bin/rm a", "find . -delete", "ls | xargs rm", "bash -c 'rm a'",
+        "git clean -fd", "git reset --hard", "git checkout -- .", "git push -f", "$program a",
+        "python -c 'import shutil; shutil.rmtree(\"a\")'", "trap 'rm a' EXIT", "f() { :; }; f",
+    ],
+)  # fmt: skip
+def test_a_wish_does_not_cover_deleting_or_root(command, trial):
+    trial.gate.mode = "intent"
+    trial.gate.observe(Acted("bash", command, unasked=True))
+    assert trial(command) == "asks"
+
+
+@pytest.mark.parametrize(
+    ("command", "rules"),
+    [
+        ("git tag v1", ["git tag"]),
+        ("echo a", ["echo"]),
+        ("git log -5 | head -3", ["git log", "head"]),
+        ("npm run build", ["npm run build"]),
+        ("cargo test --quiet", ["cargo test"]),
+        ("pytest -x tests", ["pytest"]),
+    ],
+)
+def test_always_offers_the_program_and_subcommand(command, rules, trial, repository):
+    always(trial, command)
+    assert trial.offers == [[Rule("allow", text) for text in rules]]
+    assert trial(command) == "runs"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python x.py", "python3.12 -m pytest", "node x", "bash x.sh", "awk 1 a", "make test",
+        "env ls", "timeout 5 ls", "xargs ls", "sudo ls", "uv run pytest", "npx tsc", "rm a",
+        "git clean -fd", "git push --force", "docker rm a", "find . -delete", "echo a > m",
+        "scripts/test", "A=1 pytest", "cat .env", "unheard-of -x", "touch ~/m", "echo $((x))",
+    ],
+)  # fmt: skip
+def test_always_offers_only_the_exact_command_for_the_rest(command, trial, repository, home):
+    always(trial, command)
+    assert trial.offers == [[Rule("allow", command, repository)]]
+    assert trial(command) == "runs"
+    assert trial(command + " more") == "asks"
+    assert trial(command, folder=home) == "asks"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "command", "outcome"),
+    [
+        ("git tag v1", "git tag v2", "runs"),
+        ("git tag v1", "git tag -d v1", "asks"),
+        ("git status", "git status -s 2>&1", "runs"),
+        ("git status", "git -c core.fsmonitor=x status", "asks"),
+        ("git status", "GIT_DIR=x git status", "asks"),
+        ("git status", "git status-all", "asks"),
+        ("git status", "./git status", "asks"),
+        ("git log", "git log --output=m", "asks"),
+        ("git push", "git push --force", "asks"),
+        ("git push", "git push origin +main", "asks"),
+        ("git fetch", "git fetch --upload-pack=x", "asks"),
+        ("echo a", "echo b; echo $(echo c)", "runs"),
+        ("echo a", "echo a | sh", "asks"),
+        ("echo a", "echo a\ntouch m", "asks"),
+        ("echo a", "echo ${x:-$(touch m)}", "asks"),
+        ("echo a", "PATH=.; echo a", "asks"),
+        ("find .", "find . -exec touch m ';'", "asks"),
+        ("sort a.txt", "sort -o m a.txt", "asks"),
+        ("cat a.txt", "cat .env", "asks"),
+        ("touch m", "touch n", "runs"),
+        ("touch m", "touch .git/hooks/pre-commit", "asks"),
+        ("cp a.txt b", "cp a.txt ~/.config/devbuddy/rules.toml", "asks"),
+        ("sqlite3 db", "sqlite3 db 2>/dev/null", "runs"),
+        ("sqlite3 db", "sqlite3 db < a.txt", "asks"),
+    ],
+)
+def test_a_rule_covers_no_more_than_was_said(allowed, command, outcome, trial, repository):
+    always(trial, allowed)
+    assert trial(command) == outcome
+
+
+def test_a_rule_does_not_cover_a_function_of_the_same_name(trial):
+    always(trial, "git status")
+    assert trial("git status", defined=["git"]) == "asks"
+    assert trial.offers[-1] == []
+
+
+def test_safe_needs_rules_only_for_the_parts_that_do_more_than_read(trial):
+    trial.gate.mode = "safe"
+    always(trial, "pytest | tail -3")
+    assert trial.offers == [[Rule("allow", "pytest")]]
+    assert trial("ls && pytest -x") == "runs"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_deny_wins_over_every_mode_and_rule(mode, trial):
+    always(trial, "ls")
+    deny(trial, "ls")
+    trial.gate.mode = mode
+    trial.gate.observe(Acted("bash", "ls", unasked=True))
+    assert trial("ls") == "denied"
+    assert "deny ls" in trial.verdict.reason
+    assert trial("polish", "script", preview="# one\nls") == "denied"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git push origin", "/usr/bin/git push", "'g'it pu\\sh", "git -C . -c a=b push",
+        "ls; git push", "echo $(git push)", "echo `git push`", "cat <(git push)", "$TOOL push",
+        "env A=1 nice -n 5 timeout 9 git push", "sudo -u me git push", "command git push",
+        "ls | xargs -n1 git push", "find . -exec git push \\;", "bash -lc 'git push'",
+        "sh -c \"eval 'git push'\"", "sh <<E\ngit push\nE", "f() { git push; }", "git {push,x}",
+        "case a in a) git push;; esac", "echo ${x:-$(git push)}", "rm -fr a", "rm a -r -v -f",
+    ],
+)  # fmt: skip
+def test_deny_sees_through_disguises(command, trial):
+    deny(trial, "git push")
+    deny(trial, "rm -rf")
+    trial.gate.mode = "all"
+    assert trial(command, TOOL="git") == "denied"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "x=git; $x push", "git $(echo push)", "echo push | xargs git", "git shove", "bash x.sh",
+        "echo Z2l0 | base64 -d | sh", 'eval "$x"', "source x", "uv run git push", "f",
+        "python -c 'import os; os.system(\"git push\")'", "$'\\x67it' push", "rm -R --force a",
+    ],
+)  # fmt: skip
+def test_what_a_deny_rule_may_cover_is_asked_about(command, trial):
+    trial.gate.mode = "all"
+    assert trial(command, defined=["f"]) == "runs"
+    deny(trial, "git push")
+    deny(trial, "rm -rf")
+    assert trial(command, defined=["f"]) == "asks"
+
+
+@pytest.mark.parametrize(
+    "command", ["git status", "git commit -m push", "echo git push", "rm a", "python x.py"]
+)
+def test_deny_leaves_other_commands_alone(command, trial):
+    deny(trial, "git push")
+    deny(trial, "rm -rf")
+    trial.gate.mode = "all"
+    assert trial(command) == "runs"
+
+
+def test_an_edit_cannot_get_round_a_deny_rule(trial):
+    deny(trial, "rm")
+    trial.answer = Allow("ls -l")
+    trial("ls")
+    assert trial.verdict == Allow("ls -l")
+    trial.answer = Allow("rm a")
+    trial("ls")
+    assert "deny rm" in trial.verdict.reason
