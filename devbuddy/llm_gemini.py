@@ -49,6 +49,8 @@ class GeminiLLM(Adapter):
         self._thinking = True
 
     def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+        # First, as another thread may be in the middle of importing the SDK.
+        self._connect()
         from devbuddy.gemini_errors import ThinkingRefusedError
 
         try:
@@ -63,8 +65,9 @@ class GeminiLLM(Adapter):
         self._connect()
 
     def check(self) -> str:
+        models = self._connect().models
         with self._errors():
-            self._connect().models.get(model=self.name)
+            models.get(model=self.name)
         return f"{self.name} is there, and the key is accepted"
 
     def _stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
@@ -77,7 +80,7 @@ class GeminiLLM(Adapter):
             ):
                 usage = event.usage_metadata or usage
                 if event.prompt_feedback and event.prompt_feedback.block_reason:
-                    finish = event.prompt_feedback.block_reason.name
+                    finish = f"prompt: {event.prompt_feedback.block_reason.name}"
                 for candidate in (event.candidates or [])[:1]:
                     yield from _chunks(candidate)
                     finish = candidate.finish_reason.name if candidate.finish_reason else finish

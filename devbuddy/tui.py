@@ -12,6 +12,7 @@ from devbuddy.session import Session
 from devbuddy.tasks import attachments, run_task
 from devbuddy.text import counted, nearest
 from devbuddy.ui import terminal
+from devbuddy.ui.plain_input import PlainPrompt
 from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
@@ -40,24 +41,24 @@ class ChatWindow:
         self._chat.commands[command.name.lstrip("/").lower()] = command
 
     def run(self) -> None:
-        self._greet()
-        warming = warm_up.Background(self._session)
-        prompt = self._make_prompt()
-        while not self._chat.ended:
-            try:
-                message = prompt.read(once_drawn=warming.start)
-            except EOFError:
-                return
-            try:
-                with terminal.quiet():
+        # Keys typed while the agent works wait for the prompt, unechoed.
+        with terminal.quiet():
+            self._greet()
+            warming = warm_up.Background(self._session)
+            prompt = self._make_prompt()
+            while not self._chat.ended:
+                try:
+                    message = prompt.read(once_drawn=warming.start)
                     warming.wait()
                     self._dispatch(message)
-            except UserError as error:
-                self._screen.line(("error", str(error)))
-            except (KeyboardInterrupt, EOFError):
-                self._screen.line(("dim", "Interrupted."))
-            if not self._chat.ended:
-                self._screen.rule()
+                except EOFError:
+                    return
+                except UserError as error:
+                    self._screen.line(("error", str(error)))
+                except KeyboardInterrupt:
+                    self._screen.line(("dim", "Interrupted."))
+                if not self._chat.ended:
+                    self._screen.rule()
 
     def _dispatch(self, message: str) -> None:
         slash = _SLASH_COMMAND.fullmatch(message)
@@ -99,9 +100,11 @@ class ChatWindow:
             f"{tokens} tokens",
         ]
 
-    def _make_prompt(self) -> Prompt:
+    def _make_prompt(self) -> Prompt | PlainPrompt:
         from devbuddy.commands.completion import ChatCompleter
         from devbuddy.ui.input_history import InputHistory
 
+        if terminal.is_dumb():
+            return PlainPrompt(self._screen, self._status)
         history = InputHistory(self._session.masker.mask, save=self._session.settings.save)
         return Prompt(self._screen, self._status, ChatCompleter(self._chat), history)

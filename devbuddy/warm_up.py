@@ -37,20 +37,24 @@ class Background:
         # A key press needs the interpreter's lock many times, and waits this long for each.
         interval = sys.getswitchinterval()
         sys.setswitchinterval(0.0002)
+        try:
+            self._import()
+            self._session.undo.warm_up()
+        finally:
+            sys.setswitchinterval(interval)
+
+    def _import(self) -> None:
         # A collection would stop the typing too, and imports leave next to no garbage.
         gc.disable()
         try:
-            try:
-                for name in _MODULES:
-                    import_module(name)
-            finally:
-                self._imported.set()
-            self._session.undo.warm_up()
+            for name in _MODULES:
+                import_module(name)
+            self._imported.set()
             # The first task meets the same error, and shows it.
             with suppress(UserError):
                 if isinstance(model := self._session.agent.model, Adapter):
                     model.warm_up()
         finally:
+            self._imported.set()
             gc.freeze()
             gc.enable()
-            sys.setswitchinterval(interval)

@@ -1,6 +1,7 @@
 """Choosing a saved conversation."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from devbuddy.errors import UserError
@@ -23,7 +24,9 @@ def pick_conversation(root: Path, wanted: str, screen: Screen) -> Path:
             screen.line(("accent", f"{number:>2} "), ("dim", f"{when} {item.id} "), task)
         if not screen.can_ask:
             raise UserError("Name one of these, as in --resume ID.")
-        if not (wanted := screen.ask("Resume which? ").strip()):
+        with suppress(EOFError):
+            wanted = screen.ask("Resume which? ").strip()
+        if not wanted:
             raise UserError("None was chosen.")
     return _match(found, wanted).path
 

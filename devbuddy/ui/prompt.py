@@ -1,6 +1,5 @@
 """The `>` prompt, with its status line."""
 
-import os
 from collections.abc import Callable
 
 from prompt_toolkit import PromptSession
@@ -10,11 +9,11 @@ from prompt_toolkit.filters import Condition, is_done
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Window
-from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
 from devbuddy.text import visible
 from devbuddy.ui import keys
+from devbuddy.ui.line_input import output_to
 from devbuddy.ui.screen import Screen, columns
 
 _STYLE = {
@@ -41,11 +40,7 @@ class Prompt:
         self._status = status
         self._keys = keys.Keys()
         self._input = keys.bounded_input()
-        self._output = Vt100_Output.from_pty(
-            screen.stream, os.environ.get("TERM"), enable_bell=False
-        )
-        # Asking the terminal where the cursor is can stall, and nothing here needs to know.
-        self._output.enable_cpr = False
+        self._output = output_to(screen.stream)
         with create_app_session(self._input, self._output):
             self._session: PromptSession[str] = PromptSession(
                 [("class:prompt", "> ")],
@@ -66,14 +61,10 @@ class Prompt:
         """The next message that is not blank. Raises EOFError when the user quits."""
         self._session.app.after_render += (handler := lambda app: once_drawn())
         try:
-            if not self._screen.live:
-                self._screen.line(" · ".join(self._status()))
             with create_app_session(self._input, self._output):
                 while not (message := self._session.prompt().strip()):
                     pass
             return message
-        except KeyboardInterrupt:
-            raise EOFError from None
         finally:
             self._session.app.after_render -= handler
 

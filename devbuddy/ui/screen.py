@@ -18,7 +18,7 @@ Part = str | tuple[Style, str]
 class Screen:
     def __init__(self, stream: TextIO | None = None) -> None:
         self.stream = stream or sys.stdout
-        self.live = self.stream.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "")
+        self.live = self.stream.isatty() and not terminal.is_dumb()
         self.colour = self.live and not os.environ.get("NO_COLOR")
         self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
         self.mid_line = False
@@ -91,7 +91,10 @@ class Screen:
         """Read a line that was typed after the question appeared. Ctrl+D raises EOFError."""
         if not self.can_ask:
             raise NoUserError("There is no terminal to ask on. Run it in one, or pass --yes.")
-        from devbuddy.ui.line_input import read_line
+        if terminal.is_dumb():
+            from devbuddy.ui.plain_input import read_line
+        else:
+            from devbuddy.ui.line_input import read_line
 
         self.block("")
         return read_line(visible(question), default, hidden)

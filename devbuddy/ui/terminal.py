@@ -2,10 +2,10 @@
 
 import os
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from typing import TextIO
+from typing import Any, TextIO
 
 _INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6
 
@@ -20,11 +20,18 @@ def _open() -> int | None:
         return None
 
 
+def is_dumb() -> bool:
+    return os.environ.get("TERM", "").lower() in ("dumb", "unknown")
+
+
 def keyboard() -> int | None:
     """The terminal's descriptor, unless there is none or reading it would stop this process."""
     descriptor = _open()
+    # A terminal that has been closed is no longer one.
+    if descriptor is None or not os.isatty(descriptor):
+        return None
     with suppress(OSError):
-        if descriptor is not None and os.tcgetpgrp(descriptor) != os.getpgrp():
+        if os.tcgetpgrp(descriptor) != os.getpgrp():
             return None
     return descriptor
 
@@ -34,22 +41,40 @@ def open_for_writing() -> TextIO:
     return open(os.ttyname(0) if os.isatty(0) else "/dev/tty", "w", errors="replace")
 
 
-@contextmanager
-def quiet(*, raw: bool = False) -> Iterator[None]:
+def quiet(*, raw: bool = False) -> AbstractContextManager[None]:
     """Keys arrive one by one and are not echoed. Unless `raw`, Ctrl+C still interrupts."""
+
+    def change(modes: list[Any]) -> None:
+        modes[_INPUT] &= ~termios.ICRNL
+        modes[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
+        modes[_KEYS][termios.VMIN], modes[_KEYS][termios.VTIME] = 1, 0
+        if raw:
+            modes[_INPUT] &= ~termios.IXON
+            modes[_OUTPUT] &= ~termios.OPOST
+            modes[_LOCAL] &= ~(termios.ISIG | termios.IEXTEN)
+
+    return _changed(change)
+
+
+def line_by_line(*, echo: bool) -> AbstractContextManager[None]:
+    """The terminal edits the line itself."""
+
+    def change(modes: list[Any]) -> None:
+        modes[_INPUT] |= termios.ICRNL
+        modes[_LOCAL] = modes[_LOCAL] & ~termios.ECHO | termios.ICANON | termios.ECHONL
+        modes[_LOCAL] |= termios.ECHO if echo else 0
+
+    return _changed(change)
+
+
+@contextmanager
+def _changed(change: Callable[[list[Any]], None]) -> Iterator[None]:
     descriptor = keyboard()
     if descriptor is None:
         yield
         return
-    before = termios.tcgetattr(descriptor)
-    during = termios.tcgetattr(descriptor)
-    during[_INPUT] &= ~termios.ICRNL
-    during[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
-    if raw:
-        during[_INPUT] &= ~termios.IXON
-        during[_OUTPUT] &= ~termios.OPOST
-        during[_LOCAL] &= ~(termios.ISIG | termios.IEXTEN)
-    during[_KEYS][termios.VMIN], during[_KEYS][termios.VTIME] = 1, 0
+    before, during = termios.tcgetattr(descriptor), termios.tcgetattr(descriptor)
+    change(during)
     try:
         termios.tcsetattr(descriptor, termios.TCSANOW, during)
         yield

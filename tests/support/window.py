@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import pexpect
+import psutil
 import pyte
 
 PROGRAM = [sys.executable, "-m", "devbuddy"]
-PATIENCE = 60
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "60"))
 
 
 def _environment(extra):
@@ -32,6 +33,13 @@ def run(*arguments, stdin="", env=None, cwd=None):
     )
 
 
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def eventually(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
@@ -40,11 +48,18 @@ def eventually(condition, what="the condition"):
     return result
 
 
+class _Screen(pyte.Screen):
+    def select_graphic_rendition(self, *codes, private=False):
+        # vim sends a private form, which pyte passes on but does not accept.
+        if not private:
+            super().select_graphic_rendition(*codes)
+
+
 class Window:
     """What a terminal emulator shows of devbuddy. The screen is tall, so little scrolls away."""
 
     def __init__(self, *arguments, env=None, columns=100, rows=200, program=PROGRAM, cwd=None):
-        self.screen = pyte.Screen(columns, rows)
+        self.screen = _Screen(columns, rows)
         self.raw = b""
         self._stream = pyte.ByteStream(self.screen)
         self.child = pexpect.spawn(

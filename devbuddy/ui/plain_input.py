@@ -1,0 +1,55 @@
+"""Input on a terminal that cannot move its cursor, such as an editor's shell pane."""
+
+import os
+import select
+import termios
+from collections.abc import Callable
+
+from devbuddy.ui import terminal
+from devbuddy.ui.screen import Screen
+
+
+def read_line(question: str, default: str, hidden: bool) -> str:
+    """There is no editing in place here, so a `default` is kept or typed anew."""
+    with terminal.line_by_line(echo=not hidden), terminal.open_for_writing() as stream:
+        termios.tcflush(_keyboard(), termios.TCIFLUSH)
+        hint = f"{default}\n  Type it anew, or Enter keeps it: " if default else ""
+        print(question + hint, end="", file=stream, flush=True)
+        return _line() or default
+
+
+class PlainPrompt:
+    def __init__(self, screen: Screen, status: Callable[[], list[str]]) -> None:
+        self._screen = screen
+        self._status = status
+
+    def read(self, once_drawn: Callable[[], None]) -> str:
+        self._screen.line(" · ".join(self._status()))
+        message, warned = "", False
+        with terminal.line_by_line(echo=True):
+            while not message.strip():
+                try:
+                    print("> ", end="", file=self._screen.stream, flush=True)
+                    once_drawn()
+                    message = _line()
+                except KeyboardInterrupt:
+                    if warned:
+                        raise EOFError from None
+                    self._screen.line("\nPress Ctrl+C again to quit.")
+                    warned = True
+            # The rest of a paste is already waiting.
+            while select.select([_keyboard()], [], [], 0.02)[0]:
+                message += "\n" + _line()
+        return message.strip()
+
+
+def _keyboard() -> int:
+    if (descriptor := terminal.keyboard()) is None:
+        raise EOFError
+    return descriptor
+
+
+def _line() -> str:
+    if not (data := os.read(_keyboard(), 1 << 16)):
+        raise EOFError
+    return data.decode(errors="replace").rstrip("\r\n")

@@ -1,0 +1,116 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.gemini_server import KEY, Stream, failure
+from tests.support.window import PROGRAM, Window, eventually, run
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def test_the_answer_alone_goes_to_stdout_and_piped_input_is_context(gemini):
+    gemini.say("Looking.\nACT: bash echo out", Stream(["DONE: half"], None), "DONE: **Three**")
+    done = run("-p", "count", "--yes", stdin="piped words")
+    assert (done.returncode, done.stdout) == (0, "**Three**\n")
+    assert "$ echo out" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert "piped words" in gemini.told(0)
+
+
+def test_the_first_request_is_small(gemini):
+    gemini.say("DONE: ok")
+    run("-p", "how many lines are in data.txt?")
+    assert int(gemini.seen[0][1]["Content-Length"]) <= 4000
+
+
+def test_with_no_terminal_it_runs_nothing_and_exits_4(gemini, project):
+    gemini.say("ACT: bash touch marker")
+    done = run("-p", "go", stdin="y\n")
+    assert (done.returncode, done.stdout) == (4, "")
+    assert "touch marker" in done.stderr
+    assert "--yes" in done.stderr
+    assert not (project / "marker").exists()
+
+
+@pytest.mark.parametrize("flags", ["", "--json"])
+def test_it_shows_and_asks_on_the_terminal_when_all_streams_are_redirected(gemini, project, flags):
+    gemini.say("ACT: bash touch marker", "DONE: made")
+    line = f"echo y | {shlex.join(PROGRAM)} -p go {flags} >out 2>err"
+    with Window(program=["bash", "-c", line]) as window:
+        window.wait_for("$ touch marker")
+        window.answer("Run this command?", "y")
+        assert window.wait_for_exit() == 0
+    assert (project / "marker").exists()
+
+
+def test_json_is_one_masked_event_a_line(gemini, project):
+    (project / "f").write_text(KEY)
+    gemini.say("ACT: bash cat f", "DONE: ok")
+    done = run("-p", "go", "--yes", "--json")
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {"task_started", "proposed", "output", "ran", "observed"} <= {e["type"] for e in events}
+    assert (events[-1]["type"], events[-1]["answer"]) == ("task_ended", "ok")
+    assert KEY not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "replies", "code", "words"),
+    [
+        ([], [failure(404)], 1, "no model"),
+        ([], ["?"] * 3, 1, "Nothing was run"),
+        (["--max-steps", "1", "-y"], ["ACT: bash true"], 3, "1 step"),
+        (["--max-tokens", "50", "-y"], ["ACT: bash true"], 3, "--max-tokens"),
+        (["--max-steps", "many"], [], 2, "whole number"),
+        (["--approve", "saf"], [], 2, "Did you mean safe?"),
+        (["--model", "opnai:x"], [], 2, "Did you mean openai:x?"),
+        (["--nope"], [], 2, "--nope"),
+        (["--resume", "x"], [], 2, "no saved conversation"),
+    ],
+)
+def test_exit_codes(gemini, arguments, replies, code, words):
+    gemini.say(*replies)
+    done = run("-p", "go", *arguments)
+    assert (done.returncode, done.stdout) == (code, "")
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_no_model_exits_2_with_the_next_step():
+    done = run("-p", "go")
+    assert done.returncode == 2
+    assert "--model local" in done.stderr
+
+
+def test_an_interrupt_exits_130(gemini, project):
+    gemini.say("ACT: bash touch started; sleep 999")
+    quiet = dict.fromkeys(["stdin", "stderr"], subprocess.DEVNULL)
+    with subprocess.Popen([*PROGRAM, "-p", "go", "-y"], start_new_session=True, **quiet) as child:
+        eventually((project / "started").exists)
+        child.send_signal(signal.SIGINT)
+        assert child.wait() == 130
+
+
+def test_endless_input_is_cut_with_a_message(gemini):
+    gemini.say("DONE: ok")
+    line = f"yes | {shlex.join(PROGRAM)} -p go"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True, start_new_session=True)
+    assert (done.stdout, "is cut" in done.stderr) == ("ok\n", True)
+    assert len(gemini.told()) < 101_000
+
+
+def test_a_projects_own_modules_are_never_imported(gemini, project):
+    for name in ("click", "rich", "psutil", "json"):
+        (project / f"{name}.py").write_text("open('ran', 'w')")
+    gemini.say("ACT: bash true", "DONE: ok")
+    assert run("-p", "go", "-y").stdout == "ok\n"
+    assert not (project / "ran").exists()
+
+
+def test_native_windows_is_pointed_to_wsl():
+    code = "import sys; from devbuddy.cli import main; sys.platform = 'win32'; main()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, "WSL" in done.stderr) == (2, True)

@@ -1,0 +1,124 @@
+"""Commands under the chat window, on a real terminal."""
+
+import os
+import shutil
+import signal
+import termios
+import time
+
+import pytest
+
+from tests.support.window import Window, alive, eventually
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def pid_in(file):
+    return int(eventually(lambda: file.exists() and file.read_text().strip()))
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["printf 'Secret: ' >/dev/tty; read -s p </dev/tty", "read -s -p 'Secret: ' p </dev/tty"],
+)
+def test_a_password_reaches_only_the_command_and_stops_the_clock(gemini, home, prompt):
+    gemini.say(f"ACT: bash {prompt}; echo length ${{#p}} $p", "DONE: in")
+    with Window("--yes", "--timeout", "2") as window:
+        window.send("log in")
+        window.until(lambda: window.cursor_line.endswith("Secret:"))
+        time.sleep(3)
+        window.press("opensesame\r")
+        window.wait_for_prompt()
+    assert "length 10" in gemini.told()
+    assert "opensesame" not in gemini.everything()
+    assert not [f for f in home.rglob("*") if f.is_file() and b"opensesame" in f.read_bytes()]
+
+
+def test_ctrl_c_ends_the_group_keeps_the_output_and_restores_the_terminal(gemini, project):
+    gemini.say("ACT: bash stty -echo </dev/tty; sleep 999 & echo $! >pid; echo re''ady; sleep 999")
+    with Window("--yes") as window:
+        window.send("wait")
+        window.wait_for("ready")
+        window.press("\x03")
+        window.wait_for_prompt()
+        assert not alive(pid_in(project / "pid"))
+        assert len(gemini.requests) == 1
+        gemini.say("DONE: ok")
+        window.ask("and?")
+        assert "interrupted by the user\nready" in gemini.told()
+        window.press("\x04")
+        window.until(lambda: termios.tcgetattr(window.child.child_fd)[3] & termios.ECHO)
+        assert window.wait_for_exit() == 0
+
+
+def test_at_the_timeout_the_user_can_wait_or_move_it_to_the_background(gemini, project):
+    gemini.say("ACT: bash echo $$ >pid; sleep 999", "DONE: it runs")
+    with Window("--yes", "--timeout", "0.5") as window:
+        window.send("serve")
+        window.answer("[S]top?", "w")
+        window.answer("[S]top?", "b")
+        window.wait_for_prompt()
+        assert "started job 1" in gemini.told()
+        window.ask("/jobs")
+        window.wait_for("job 1 (running")
+        window.ask("/jobs stop 1")
+        assert not alive(pid_in(project / "pid"))
+
+
+@pytest.mark.parametrize("ending", ["quit", "term", "hang-up"])
+@pytest.mark.parametrize("rest", ["", "sleep 999"])
+def test_nothing_outlives_devbuddy(gemini, project, ending, rest):
+    gemini.say(f"ACT: bash sleep 999 & echo $! >pid; echo re''ady; {rest}", "DONE: started")
+    with Window("--yes") as window:
+        window.send("go")
+        window.wait_for("ready")
+        pid = pid_in(project / "pid")
+        if not rest:
+            window.wait_for_prompt()
+        assert alive(pid)
+        if ending == "quit":
+            window.press("\x03" if rest else "")
+            window.send("/quit")
+        elif ending == "term":
+            window.child.kill(signal.SIGTERM)
+        else:
+            os.dup2(os.open(os.devnull, os.O_RDWR), window.child.child_fd)
+        eventually(lambda: not alive(pid) and not alive(window.child.pid))
+
+
+def test_the_users_own_command_shares_the_state_and_becomes_context(gemini):
+    gemini.say("ACT: bash echo $A", "DONE: ok")
+    with Window("--yes") as window:
+        window.ask("!A=shared; [ -t 0 ] && [ -t 1 ] && printf '\\e[31mon a %s\\n' terminal; false")
+        assert gemini.requests == []
+        window.ask("why did that fail?")
+    assert "exit 1\non a terminal" in gemini.told(0)
+    assert gemini.told().endswith("shared")
+
+
+def test_ctrl_c_reaches_the_users_own_command(gemini):
+    with Window() as window:
+        window.send("!echo re''ady; sleep 999")
+        window.wait_for("ready")
+        window.press("\x03")
+        window.wait_for("exit 130")
+        window.wait_for_prompt()
+
+
+@pytest.mark.skipif(not shutil.which("vim"), reason="needs vim")
+def test_a_full_screen_editor_works(gemini, project):
+    with Window() as window:
+        window.send("!vim -u NONE note.txt")
+        window.wait_for("[New")
+        window.press("ihello\x1b:wq\r")
+        window.wait_for("created note.txt")
+    assert (project / "note.txt").read_text() == "hello\n"
+
+
+def test_only_colour_reaches_the_screen(gemini):
+    gemini.say(r"ACT: bash printf '\e[?1049h\e]0;x\a\e[31mred' | tee /dev/tty", "DONE: \x1b]0;y\a")
+    with Window("--yes") as window:
+        window.ask("paint")
+    assert b"\x1b[31mred" in window.raw
+    assert b"\x1b[?1049h" not in window.raw
+    assert b"\x1b]0;" not in window.raw
