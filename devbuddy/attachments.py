@@ -9,7 +9,7 @@ from pathlib import Path
 
 from devbuddy.consent.request import Surroundings
 from devbuddy.editing.document import NotTextError, load
-from devbuddy.editing.excerpt import excerpt, shown
+from devbuddy.editing.excerpt import excerpt, seen
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.errors import UserError
 from devbuddy.events import Emit, Notice
@@ -108,7 +108,7 @@ def _content(
         return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
     document = load(path)
     text = excerpt(document, name, limit, first, last)
-    shown[path] = hash(document.data)
+    seen[path] = hash(document.data)
     part = re.search(r"\n\[(lines \d+-\d+ of \d+)[^\n]*\]\Z", text)
     return text, part[1] if part else size(len(document.data))
 

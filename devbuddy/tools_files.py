@@ -12,7 +12,7 @@ from devbuddy.consent.secret_files import looks_secret
 from devbuddy.diffs import hunks, lines
 from devbuddy.editing.blocks import apply_blocks, parse_blocks
 from devbuddy.editing.document import Document, NotTextError, load, parse, save
-from devbuddy.editing.excerpt import excerpt, shown
+from devbuddy.editing.excerpt import excerpt, seen
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.errors import NoUserError, UserError
 from devbuddy.events import Emit, Notice
@@ -90,7 +90,7 @@ class ReadFile(_FileTool):
             raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
         document = load(target.path)
         text = excerpt(document, target.name, self.limit(), first, last)
-        shown[target.path] = hash(document.data)
+        seen[target.path] = hash(document.data)
         if not target.caution:
             span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
             self.emit(Notice(f"Read {target.name}{span}"))
@@ -148,7 +148,7 @@ class WriteFile(_Writer):
         if argument.rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
-        if old is not None and shown.get(target.path, hash(old.data)) != hash(old.data):
+        if old is not None and seen.get(target.path, hash(old.data)) != hash(old.data):
             raise UserError(f"{target.name} has changed since you saw it. Use read_file again.")
         return self.change(target, old, body)
 
@@ -213,6 +213,6 @@ def _write(target: _Target, old: Document | None, data: bytes) -> None:
         )
     save(path, data)
     if old is None:
-        shown.pop(path, None)
-    elif shown.get(path) == hash(old.data):
-        shown[path] = hash(data)
+        seen.pop(path, None)
+    elif seen.get(path) == hash(old.data):
+        seen[path] = hash(data)

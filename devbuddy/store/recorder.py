@@ -41,11 +41,10 @@ class Recorder:
     def too_many_paths(self) -> bool:
         """Count names only, which is far quicker than a snapshot."""
         known = self._database.sql.execute("SELECT count(*) FROM tree").fetchone()[0]
+        # A large project that fitted last time need not be counted again.
         if 1000 < known < scan.MAX_PATHS:
             return False
-        for _ in islice(self._scanner.walk(), scan.MAX_PATHS, None):
-            return True
-        return False
+        return any(islice(self._scanner.walk(), scan.MAX_PATHS, None))
 
     def begin(self, step: Running) -> Pulse:
         self._database.need_room()

@@ -51,7 +51,7 @@ class UndoDialogue:
             plan = rewind.carry_out(move, force=force)
         except (KeyboardInterrupt, SnapshotError) as error:
             cause = error.problem if isinstance(error, SnapshotError) else "interrupted"
-            again = f"Run `{self._command(back)}` again to finish it."
+            again = f"Run {self._command(back)} again to finish it."
             self.screen.line(("error", f"The {verb} did not finish: {cause}. {again}"))
             note = f'The user began to {verb} the task "{move.task.title}". Files may have changed.'
             return Outcome(False, note, isinstance(error, KeyboardInterrupt))
@@ -72,8 +72,9 @@ class UndoDialogue:
                 self.screen.line(task.title, ("dim", f" ({_age(task.time)}{state})"), indent=2)
                 self.screen.line(("dim", summarise(rewind.changes(task))), indent=4)
 
-    def _command(self, back: bool) -> str:
-        return self.undo_command if back else self.redo_command
+    def _command(self, back: bool, option: str = "") -> str:
+        command = (self.undo_command if back else self.redo_command) + option
+        return command if command.startswith("/") else f"`{command}`"
 
     def _confirmed(self, move: Move, verb: str) -> bool:
         title = f'{verb.capitalize()} "{move.task.title}"'
@@ -92,7 +93,7 @@ class UndoDialogue:
                 [("warning", "conflict", f"{shown(p)}: {why}") for p, why in conflicts.items()]
             )
         them = "it" if len(conflicts) == 1 else "them"
-        way_back = f"`{self._command(not move.back)}` would bring {them} back."
+        way_back = f"{self._command(not move.back)} would bring {them} back."
         self.screen.line(("dim", f"If you overwrite {them}, {way_back}"))
         return self.screen.confirm(f"Overwrite {counted(len(conflicts), 'conflict')}?")
 
@@ -109,9 +110,9 @@ class UndoDialogue:
             self._rows(_left(plan))
         hints = []
         if plan.conflicts:
-            hints.append(f"`{self._command(move.back)} --force` overwrites the conflicts.")
+            hints.append(f"{self._command(move.back, ' --force')} overwrites the conflicts.")
         if plan.changes:
-            hints.append(f"`{self._command(not move.back)}` reverses this.")
+            hints.append(f"{self._command(not move.back)} reverses this.")
         if hints:
             self.screen.line(("dim", " ".join(hints)))
 

@@ -103,7 +103,7 @@ def test_an_undo_that_is_cut_short_says_how_to_finish(bench, monkeypatch, failur
     with monkeypatch.context() as patch:
         patch.setattr(Disk, "put", fail)
         assert bench.back().note
-    assert "Run `/undo` again to finish it" in bench.said
+    assert "Run /undo again to finish it" in bench.said
     assert bench.back().complete
     assert bench.picture() == before
 

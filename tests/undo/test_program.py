@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -60,6 +61,8 @@ def test_after_a_kill_in_mid_command_the_shell_command_undoes_it(gemini, project
     with Window("--yes") as window:
         window.send("tidy up")
         eventually((project / "new").exists)
+        # On a busy machine, let it show a sign of life after the change.
+        time.sleep(0.3)
         window.child.kill(signal.SIGKILL)
         window.wait_for_exit()
     listed = run("undo", "--list").stdout
