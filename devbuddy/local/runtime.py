@@ -50,7 +50,9 @@ class Runtime:
             env={"GOMP_SPINCOUNT": "3000", **os.environ},
             start_new_session=True,
         )
-        transport = httpx2.HTTPTransport(uds=socket, verify=False)
+        # The server may close a used connection just as the next request goes out on it.
+        fresh = httpx2.Limits(max_keepalive_connections=0)
+        transport = httpx2.HTTPTransport(uds=socket, verify=False, limits=fresh)
         self._http = httpx2.Client(
             transport=transport, base_url="http://model", timeout=_LONGEST_SILENCE, trust_env=False
         )
@@ -130,6 +132,8 @@ class Runtime:
             self.process.wait(1)
         self._log.seek(0)
         log = plain(self._log.read().decode(errors="replace")).splitlines()
+        # The first error is the cause of a failed load; later, harmless ones may come before it.
+        log = log[-5:] if self._ready else log
         errors = (line.rpartition(": ")[2] for line in log if " E " in line or "Error:" in line)
         status, cause = self.process.poll(), headline(next(errors, "no cause was given"), 200)
         self.close()
