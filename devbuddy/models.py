@@ -78,7 +78,17 @@ def _adapter(name: str, settings: config.Settings, emit: Emit) -> Adapter:
         raise UserError(f"There is no provider {provider}. Did you mean {guess}:{rest}?")
     if not rest:
         raise UserError(f"Name the model too, as in {provider}:NAME.")
-    from devbuddy.llm_openai import OpenAILLM
+    from devbuddy.llm_openai import OPENAI_URL, OpenAILLM
 
-    base_url = settings.ollama_host if provider == "ollama" else settings.openai_base_url
-    return OpenAILLM(rest, base_url=base_url, provider=provider)
+    if provider == "ollama":
+        return OpenAILLM(rest, base_url=_ollama_url(settings.ollama_host), provider=provider)
+    base_url = settings.openai_base_url or OPENAI_URL
+    return OpenAILLM(rest, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY", ""))
+
+
+def _ollama_url(host: str) -> str:
+    """OLLAMA_HOST may leave out the scheme and the port."""
+    host = host.rstrip("/").removesuffix("/v1") or "127.0.0.1"
+    if "://" not in host:
+        host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
+    return f"{host}/v1"

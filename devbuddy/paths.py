@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-_ROOT_MARKS = (".git", ".hg", ".jj", ".devbuddy", "donna.toml")
+_ROOT_MARKS = (".git", ".hg", ".jj", ".devbuddy", "donna.toml", ".donna")
 
 
 def config_dir() -> Path:

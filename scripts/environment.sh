@@ -37,7 +37,7 @@ install_extra() {
     local python=$venv/bin/python what=(--quiet --constraint constraints.txt --editable ".$1")
     cd -- "$repo" || return
     if command -v uv >/dev/null; then
-        uv pip install --python "$python" "${what[@]}"
+        uv pip install --compile-bytecode --python "$python" "${what[@]}"
     elif "$python" -m pip --version >/dev/null 2>&1 || "$python" -m ensurepip >/dev/null 2>&1; then
         "$python" -m pip install --disable-pip-version-check "${what[@]}"
     else
@@ -58,6 +58,7 @@ provide() {
                 fail "The install failed. Check the network and that pip or uv is there; then try again."
             echo "Going on without the '$1' extra. To try it again, delete $stamp."
         fi
+        "$venv/bin/python" -I -m compileall -q "$repo/devbuddy" >/dev/null || true
     } </dev/null >&2
     echo "$wanted" >"$stamp"
 }

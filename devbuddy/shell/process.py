@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.shell.output import Capture, Live
+from devbuddy.shell.output import Capture, Live, Mask
 
 # Inherited by all descendants, so that even a daemon can be found and ended.
 TAG_VARIABLE = "DEVBUDDY_TAGS"
@@ -223,6 +223,7 @@ def run(
     tag: str | None = None,
     on_output: Callable[[str], None] | None = None,
     limit: int = 64_000,
+    mask: Mask = str,
 ) -> Finished:
     """Run a program with no input. What it leaves running ends when devbuddy does."""
     live = Live(on_output or (lambda text: None))
@@ -243,4 +244,4 @@ def run(
             process.detach()
             atexit.register(process.end)
     status = -signal.SIGKILL if process.status is None else process.status
-    return Finished(status, timed_out, stdout.text(limit), stderr.text(limit))
+    return Finished(status, timed_out, stdout.text(limit, mask), stderr.text(limit, mask))

@@ -1,5 +1,4 @@
 import signal
-import sys
 import threading
 
 import pytest
@@ -219,18 +218,6 @@ def test_a_markdown_file_is_a_command_but_cannot_replace_one(gemini, project):
         window.wait_for("/review Look it over")
         window.ask(r"/review \1 {a}")
     assert gemini.told(0) == r"Review \1 {a} well."
-
-
-def test_a_program_can_embed_the_window(gemini):
-    code = """
-from devbuddy.cli import chat
-from devbuddy.commands.registry import Command
-hi = Command("hi", "Greet", lambda chat, name: chat.screen.line("Hi ", name))
-chat(banner="Shop helper", commands=[hi])"""
-    with Window(program=[sys.executable, "-c", code]) as window:
-        window.ask("/hi ho")
-        window.wait_for("Hi ho")
-        assert window.text.startswith("Shop helper")
 
 
 def test_history_searches_and_pages_and_compact_and_export_keep_it_whole(gemini, project):

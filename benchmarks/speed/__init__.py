@@ -1,0 +1,1 @@
+"""devbuddy's speed and memory, beside other agents, against a scripted model with no latency."""
