@@ -9,7 +9,7 @@ from devbuddy.errors import UserError
 
 if TYPE_CHECKING:
     from devbuddy.consent.request import Mode
-    from devbuddy.consent.rules import Rule, Scope, Verdict
+    from devbuddy.consent.rules import Scope, Verdict
 
 _MODES: dict[Mode, str] = {
     "ask": "Every command asks, unless a rule of yours covers it.",
@@ -70,27 +70,30 @@ def _list(chat: Chat) -> None:
 
 
 def _add(chat: Chat, verdict: Verdict, text: str) -> None:
-    from devbuddy.consent.rules import SCOPES, prefix_rule
+    from devbuddy.consent.coverage import needs_exact
+    from devbuddy.consent.rules import SCOPES, Rule, prefix_rule
+    from devbuddy.tools_bash import surroundings
 
-    option, rest = _first_word(text)
-    if option.startswith("-") and option not in _SCOPE_OPTIONS:
-        raise UserError(f"There is no option {option}. Use one of: {', '.join(_SCOPE_OPTIONS)}.")
-    scope = _SCOPE_OPTIONS.get(option, "project")
+    scope, text = _scope_and_words(text)
     try:
-        rule = prefix_rule(verdict, rest if option in _SCOPE_OPTIONS else text)
+        rule = prefix_rule(verdict, text)
     except ValueError as error:
         raise UserError(f"That rule {error}. For example: /rules {verdict} git fetch") from error
-    rule = _narrowed(chat, rule) if verdict == "allow" else rule
+    where = surroundings(chat.session.shell, chat.session.root)
+    if verdict == "allow" and needs_exact(rule, where):
+        chat.screen.line(("warning", "A command like this can only be allowed word for word."))
+        rule = Rule(verdict, text, where.folder)
     chat.session.gate.rules.add(rule, scope)
     chat.screen.line(f"Added: {verdict} {rule} ", ("dim", f"· {SCOPES[scope]}"))
 
 
-def _narrowed(chat: Chat, rule: Rule) -> Rule:
-    """First words cannot cover a command that deletes, say. Such a rule is kept as an exact one."""
-    from devbuddy.consent.coverage import narrowed
-    from devbuddy.tools_bash import surroundings
-
-    return narrowed(rule, surroundings(chat.session.shell, chat.session.root))
+def _scope_and_words(text: str) -> tuple[Scope, str]:
+    option, rest = _first_word(text)
+    if not option.startswith("-"):
+        return "project", text
+    if option not in _SCOPE_OPTIONS:
+        raise UserError(f"There is no option {option}. Use one of: {', '.join(_SCOPE_OPTIONS)}.")
+    return _SCOPE_OPTIONS[option], rest
 
 
 def _remove(chat: Chat, text: str) -> None:

@@ -118,7 +118,12 @@ class Call:
                 self._place(path, follow)
 
     def outputs_to(self, files: Iterable[str]) -> None:
-        self.writes(file for file in files if file not in _SINKS)
+        for file in files:
+            # A terminal or a descriptor is no file, but what writing to it does is not known.
+            if re.fullmatch(r"/dev/(?:tty|stdin|fd/\d+)", file):
+                self.mark(Effect.OPEN_ENDED)
+            elif file not in _SINKS:
+                self.writes([file])
 
     def _place(self, path: str, follow: bool) -> None:
         folder, name = os.path.split(path)

@@ -41,12 +41,12 @@ def offer(request: Request, reading: Reading, calls: Sequence[Call]) -> list[Rul
     return [Rule("allow", request.text.strip(), request.where.folder)]
 
 
-def narrowed(rule: Rule, where: Surroundings) -> Rule:
-    """A typed allow rule, made exact if first words cannot cover even the command it spells."""
-    first = read_command(rule.text, where).calls[0]
-    if rule.text == "git" or _fits_a_prefix(first):
-        return rule
-    return Rule("allow", rule.text, where.folder)
+def needs_exact(rule: Rule, where: Surroundings) -> bool:
+    """Whether these first words could not cover even the command that they spell."""
+    call = read_command(rule.text, where).calls[0]
+    if len(rule.words) > 1:
+        return not _fits_a_prefix(call)
+    return call.name != "git" and bool(call.effect & _NEEDS_EXACT & ~Effect.SECRET)
 
 
 def _covers(rule: Rule, call: Call) -> bool:
@@ -60,10 +60,13 @@ def _covers(rule: Rule, call: Call) -> bool:
 
 
 def _fits_a_prefix(call: Call) -> bool:
-    """Whether its first words say enough: no surprise in the rest, no write beyond the project."""
-    root = Path(resolved(call.scene.where.root))
-    inside = all(path.is_relative_to(root) and ".git" not in path.parts for path in call.written)
-    return not call.effect & _NEEDS_EXACT and (inside or call.name == "git")
+    """Whether its first words say enough: no surprise in the rest, and all within the project."""
+    if is_safe(call) or call.effect & _NEEDS_EXACT or call.folder is None:
+        return not call.effect & (_NEEDS_EXACT | Effect.BEYOND_READING)
+    root = resolved(call.scene.where.root)
+    # git is meant to write into its own folder, wherever that is.
+    reached = [Path(resolved(call.folder)), *(call.written if call.name != "git" else [])]
+    return all(path.is_relative_to(root) and ".git" not in path.parts for path in reached)
 
 
 def denies(rule: Rule, call: Call) -> bool:

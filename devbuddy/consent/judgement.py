@@ -37,6 +37,8 @@ class Judgement:
         """Only where the label beside the command does not explain the question."""
         if self.doubt:
             return self.doubt
+        if self.reading.effect & Effect.FOREIGN:
+            return "A name here is a function, an alias, or not the usual program."
         if mode == "intent" and wished:
             return "This still asks: it may delete something or need root."
         if self.reading.effect & Effect.SECRET and self.reading.read_only and mode != "ask":

@@ -110,7 +110,7 @@ def _load(path: Path) -> list[Rule]:
     except ValueError as error:
         raise UserError(
             f"The rules in {paths.shorten(path)} cannot be used: {error}. "
-            "Nothing runs until you mend or remove that file."
+            "No command runs until you mend or remove that file."
         ) from error
 
 

@@ -12,7 +12,7 @@ _FOLDER = re.compile(
     r"/(?:\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.?secrets|keychains|keyrings"
     r"|\.config/(?:gcloud|gh|devbuddy|rclone|op)|application support/devbuddy"
     r"|ssl/private)/"
-    r"|/\.docker/config\.json/$|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$"
+    r"|/\.docker/config\.json/$|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$|^/dev/tty/$"
 )
 _NAME = re.compile(
     r"\.env(?:rc)?(?:[._-].*)?|.*\.env|\.dev\.vars"

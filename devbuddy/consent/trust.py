@@ -9,19 +9,18 @@ from devbuddy.consent.scene import Scene, resolved
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 _BUILTINS = {"cd", "echo", "printf", "test", "[", "true", "false", ":", "pwd", "read", "for", "set"}
 # These load code into any program, or change how it reads its arguments.
-_FOR_ALL = (
-    r"LD_(?!LIBRARY_PATH$)\w+|DYLD_\w+|GCONV_PATH|BASH_ENV|BASH_FUNC_.*|POSIXLY_CORRECT|SHELLOPTS"
-)
+_FOR_ALL = r"LD_\w+|DYLD_\w+|GCONV_PATH|BASH_ENV|BASH_FUNC_.*|POSIXLY_CORRECT|SHELLOPTS"
 _FOR_ONE = {
-    "git": r"GIT_(?!(?:PAGER|\w*EDITOR|TERMINAL_PROMPT|OPTIONAL_LOCKS|MERGE_AUTOEDIT|ASKPASS)$"
+    "git": r"GIT_(?!(?:PAGER|\w*EDITOR|TERMINAL_PROMPT|OPTIONAL_LOCKS|MERGE_AUTOEDIT)$"
     r"|AUTHOR_|COMMITTER_|PS1_)\w+",
     "grep": "GREP_OPTIONS",
     "rg": "RIPGREP_CONFIG_PATH",
     "curl": "CURL_HOME|SSLKEYLOGFILE",
     "gzip": "GZIP",
 }
-# The user's own settings are trusted, as long as these are what they were at the start.
-_SETTINGS_FOLDERS = ("HOME", "XDG_CONFIG_HOME")
+# The user's own set-up, which is trusted as long as it is what it was at the start.
+_HOMES = "HOME|XDG_CONFIG_HOME"
+_SET_UP = r"LD_LIBRARY_PATH|GIT_(?:SS[HL]\w*|HTTP_\w+|ASKPASS|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))"
 
 
 def locate(program: str, scene: Scene) -> str | None:
@@ -54,14 +53,13 @@ def is_usual(program: str, scene: Scene, *, wrapped: bool) -> bool:
 
 def is_steered(name: str, scene: Scene) -> bool:
     """Whether a variable in the environment may make the program do something else."""
-    variables = scene.environment
-    if any(map(re.compile(f"{_FOR_ALL}|{_FOR_ONE.get(name, _FOR_ALL)}").fullmatch, variables)):
-        return True
-    libraries = variables.get("LD_LIBRARY_PATH")
-    if libraries and not all(_outside(folder, scene) for folder in libraries.split(":")):
-        return True
-    kept = ("LD_LIBRARY_PATH", *(_SETTINGS_FOLDERS if name in _FOR_ONE else ()))
-    return any(variables.get(variable) not in (None, os.environ.get(variable)) for variable in kept)
+    risky = f"{_FOR_ALL}|{_FOR_ONE[name]}|{_HOMES}" if name in _FOR_ONE else _FOR_ALL
+    for variable in filter(re.compile(risky).fullmatch, scene.environment):
+        as_at_start = scene.environment[variable] == os.environ.get(variable)
+        if not (as_at_start and re.fullmatch(f"{_HOMES}|{_SET_UP}", variable)):
+            return True
+    libraries = scene.environment.get("LD_LIBRARY_PATH", "")
+    return bool(libraries) and not all(_outside(path, scene) for path in libraries.split(":"))
 
 
 def _outside(path: str, scene: Scene) -> bool:

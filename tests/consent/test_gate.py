@@ -174,6 +174,12 @@ def test_a_rule_does_not_cover_a_function_of_the_same_name(trial):
     assert trial.offers[-1] == []
 
 
+def test_outside_the_project_a_rule_covers_only_reading(trial, home):
+    always(trial, "ls && pytest")
+    assert (trial("ls", folder=home), trial("pytest", folder=home)) == ("runs", "asks")
+    assert trial("pytest tests/test_delete.py") == "runs"
+
+
 def test_safe_needs_rules_only_for_the_parts_that_do_more_than_read(trial):
     trial.gate.mode = "safe"
     always(trial, "pytest | tail -3")

@@ -153,6 +153,7 @@ def test_whatever_could_write_is_not_called_read_only(command, where):
         ("pip install x", "uses the network, unknown effect"),
         ("sudo rm a.txt", "needs root, deletes files"),
         ("python -c 'print(1)'", "unknown effect"),
+        ("printf x >/dev/tty", "unknown effect"),
         ("./rm a.txt", "unknown effect"),
         ("bash -c 'rm a.txt'", "deletes files, unknown effect"),
     ],
@@ -245,6 +246,14 @@ def test_carried_state_can_change_what_a_command_means(command, state, where):
     harmless = {"OPTION": "-r", "FILE": "a.txt", "GIT_PAGER": "cat"}
     assert read_command(command, where(**harmless)).read_only
     assert not read_command(command, where(**state)).read_only
+
+
+def test_the_set_up_that_the_user_started_with_is_trusted(where, monkeypatch):
+    set_up = {"GIT_SSH_COMMAND": "ssh -i key", "LD_LIBRARY_PATH": "/opt/lib"}
+    for name, value in set_up.items():
+        assert not read_command("git status", where(**{name: value})).read_only
+        monkeypatch.setenv(name, value)
+    assert read_command("git status", where(**set_up)).read_only
 
 
 def test_a_program_from_inside_the_project_is_not_the_usual_one(where, project, monkeypatch):

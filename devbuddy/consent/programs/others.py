@@ -16,8 +16,8 @@ _RUNS_ANYTHING = {"run", "exec", "x", "dlx", "eval", "shell", "sh", "tool", "api
 _HAS_GROUPS = r"(?:gh|glab|aws|az|gcloud) .*|\w+ (?:compose|pip|image|container|volume|system)"
 _RUNS_NAMED_SCRIPT = r"(?:npm|pnpm|yarn) run"
 _DRASTIC = (
-    r"(?<![a-z])(?:rm|rmi|rmdir|rmtree|rmSync|rimraf|unlink|remove|delete|del|uninstall|purge|prune"
-    r"|clean|destroy|drop|trash|shred|wipefs|mkfs|force|sudo|reboot|shutdown)(?![a-z])"
+    r"(?<![a-z_])(?:rm|rmi|rmdir|rmtree|(?:rm|unlink)Sync|rimraf|unlink|remove|delete|uninstall"
+    r"|purge|prune|clean|destroy|drop|trash|shred|wipefs|mkfs|force|sudo|reboot|shutdown)(?![a-z])"
 )
 _ONLINE = (
     r"(?:wget|ssh|scp|sftp|ftp|telnet|nc|ncat|ping6?|dig|host|nslookup|whois|traceroute) .*"
@@ -48,12 +48,14 @@ def judge(call: Call) -> None:
 
 def sounds_drastic(call: Call) -> bool:
     """For a call whose effect is unknown: whether any of its words speaks of destroying."""
-    return bool(re.search(_DRASTIC, " ".join([*call.words, call.input]), re.IGNORECASE))
+    text = " ".join([*call.words, call.input])
+    return not re.fullmatch(_PLAIN_TOOL, call.name) and bool(re.search(_DRASTIC, text, re.I))
 
 
 def _curl(call: Call) -> None:
     found = call.flags(_CURL)
-    call.mark(Effect.NETWORK | Effect.EXACT, found.operands)
+    call.mark(Effect.EXACT)
+    call.mark(Effect.NETWORK, found.operands)
     call.outputs_to(file for file in found.values("o output") if file != "-")
     # `#1` makes up names of files, and other schemes reach other things than the web.
     odd = re.search(r"#\d|\0|\b(?!https?:)\w+://", " ".join(call.arguments)[:2000])
