@@ -105,6 +105,6 @@ class ChatWindow:
         from devbuddy.ui.input_history import InputHistory
 
         if terminal.is_dumb():
-            return PlainPrompt(self._screen, self._status)
+            return PlainPrompt(self._screen.line, self._status)
         history = InputHistory(self._session.masker.mask, save=self._session.settings.save)
         return Prompt(self._screen, self._status, ChatCompleter(self._chat), history)

@@ -13,7 +13,6 @@ from devbuddy.session import Session
 _MODULES = (
     "rich.markdown",
     "pygments.lexers.shell",
-    "devbuddy.ui.formats",
     "devbuddy.consent.reading",
 )
 

@@ -1,20 +1,12 @@
 """Markdown, code and diffs as terminal text."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING
 
 from devbuddy.text import exact, plain, visible
-
-if TYPE_CHECKING:
-    from devbuddy.ui.screen import Screen, Style
+from devbuddy.ui.style import Style, paint
 
 
-def markdown(text: str, screen: Screen) -> str:
-    text = visible(text.replace("\r\n", "\n"))
-    if not screen.live:
-        return text.strip("\n") + "\n"
+def markdown(text: str, width: int, colour: bool) -> str:
     from markdown_it import MarkdownIt
     from rich.console import Console
     from rich.markdown import Markdown
@@ -31,35 +23,38 @@ def markdown(text: str, screen: Screen) -> str:
     target = io.StringIO()
     Console(
         file=target,
-        width=screen.width,
+        width=width,
         height=25,
         force_terminal=True,
-        color_system="standard" if screen.colour else None,
+        color_system="standard" if colour else None,
         theme=Theme({"markdown.code": "cyan", "markdown.code_block": "none"}),
         emoji=False,
     ).print(document)
     # An entity such as `&#x202e;` turns into its character only when it is parsed.
-    rows = plain(target.getvalue(), keep_colour=True).split("\n")
-    safe = ("\x1b".join(map(visible, row.rstrip().split("\x1b"))) for row in rows)
-    return "\n".join(safe).strip("\n") + "\n"
+    rows = (coloured(row, colour).rstrip() for row in target.getvalue().split("\n"))
+    return "\n".join(rows).strip("\n") + "\n"
 
 
-def code(text: str, language: str, first: str, screen: Screen) -> str:
+def coloured(text: str, colour: bool) -> str:
+    """Text in which colour is the only thing that can act on the terminal."""
+    return "\x1b".join(map(visible, plain(text, keep_colour=colour).split("\x1b")))
+
+
+def code(text: str, first: str, colour: bool) -> str:
     text = exact(text)
-    if screen.colour:
+    if colour:
         from pygments import highlight
         from pygments.formatters.terminal import TerminalFormatter
-        from pygments.lexers import get_lexer_by_name
+        from pygments.lexers.shell import BashLexer
 
-        lexer = get_lexer_by_name(language, stripnl=False)
-        text = highlight(text + "\n", lexer, TerminalFormatter()).removesuffix("\n")
-    return screen.paint("accent", first) + text.replace("\n", "\n" + " " * len(first)) + "\n"
+        text = highlight(text + "\n", BashLexer(stripnl=False), TerminalFormatter())[:-1]
+    return paint("accent", first, colour) + text.replace("\n", "\n" + " " * len(first)) + "\n"
 
 
-def diff(text: str, indent: int, screen: Screen) -> str:
+def diff(text: str, indent: int, colour: bool) -> str:
     styles: dict[str, Style] = {"+": "success", "-": "error", "@": "accent", "\\": "dim"}
     rows = []
     for row in text.removesuffix("\n").split("\n"):
         style = "bold" if row.startswith(("+++ ", "--- ")) else styles.get(row[:1], "")
-        rows.append(" " * indent + screen.paint(style, exact(row)) + "\n")
+        rows.append(" " * indent + paint(style, exact(row), colour) + "\n")
     return "".join(rows)

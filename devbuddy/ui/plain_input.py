@@ -6,7 +6,6 @@ import termios
 from collections.abc import Callable
 
 from devbuddy.ui import terminal
-from devbuddy.ui.screen import Screen
 
 
 def read_line(question: str, default: str, hidden: bool) -> str:
@@ -19,23 +18,23 @@ def read_line(question: str, default: str, hidden: bool) -> str:
 
 
 class PlainPrompt:
-    def __init__(self, screen: Screen, status: Callable[[], list[str]]) -> None:
-        self._screen = screen
+    def __init__(self, say: Callable[[str], None], status: Callable[[], list[str]]) -> None:
+        self._say = say
         self._status = status
 
     def read(self, once_drawn: Callable[[], None]) -> str:
-        self._screen.line(" · ".join(self._status()))
+        self._say(" · ".join(self._status()))
         message, warned = "", False
         with terminal.line_by_line(echo=True):
             while not message.strip():
                 try:
-                    print("> ", end="", file=self._screen.stream, flush=True)
+                    print("> ", end="", flush=True)
                     once_drawn()
                     message = _line()
                 except KeyboardInterrupt:
                     if warned:
                         raise EOFError from None
-                    self._screen.line("\nPress Ctrl+C again to quit.")
+                    self._say("\nPress Ctrl+C again to quit.")
                     warned = True
             # The rest of a paste is already waiting.
             while select.select([_keyboard()], [], [], 0.02)[0]:

@@ -4,14 +4,15 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import Literal, TextIO
+from typing import TextIO
 
 from devbuddy.errors import NoUserError
 from devbuddy.text import visible
-from devbuddy.ui import terminal
+from devbuddy.ui import formats, terminal
 from devbuddy.ui.spinner import Spinner
+from devbuddy.ui.style import Style as Style
+from devbuddy.ui.style import paint
 
-Style = Literal["", "bold", "dim", "accent", "success", "warning", "error"]
 Part = str | tuple[Style, str]
 
 
@@ -55,20 +56,15 @@ class Screen:
             self.mid_line = False
 
     def markdown(self, text: str) -> None:
-        from devbuddy.ui import formats
+        text = visible(text.replace("\r\n", "\n")).strip("\n")
+        self.block(formats.markdown(text, self.width, self.colour) if self.live else text + "\n")
 
-        self.block(formats.markdown(text, self))
-
-    def code(self, text: str, language: str = "bash", *, first: str = "  ") -> None:
-        """Print code exactly, with `first` before its first line."""
-        from devbuddy.ui import formats
-
-        self.block(formats.code(text, language, first, self))
+    def code(self, text: str, *, first: str = "  ") -> None:
+        """Print bash exactly, with `first` before its first line."""
+        self.block(formats.code(text, first, self.colour))
 
     def diff(self, text: str, *, indent: int = 0) -> None:
-        from devbuddy.ui import formats
-
-        self.block(formats.diff(text, indent, self))
+        self.block(formats.diff(text, indent, self.colour))
 
     def page(self, lines: list[Part]) -> None:
         """Print many lines, a screenful at a time if somebody is there to turn the page."""
@@ -117,20 +113,7 @@ class Screen:
             self._spinner.show(label)
 
     def paint(self, style: Style, text: str) -> str:
-        if not (self.colour and style and text):
-            return text
-        from colorama import Fore
-        from colorama import Style as Weight
-
-        codes = {
-            "bold": Weight.BRIGHT,
-            "dim": Weight.DIM,
-            "accent": Fore.CYAN,
-            "success": Fore.GREEN,
-            "warning": Fore.YELLOW,
-            "error": Fore.RED,
-        }
-        return f"{codes[style]}{text}{Weight.RESET_ALL}"
+        return paint(style, text, self.colour)
 
     def fit(self, text: str) -> str:
         """Cut a text to one row."""

@@ -5,8 +5,9 @@ import time
 from pathlib import Path
 
 from devbuddy import events, paths
-from devbuddy.text import counted, plain, size, visible
+from devbuddy.text import counted, size
 from devbuddy.ui.answer import AnswerStream
+from devbuddy.ui.output_lines import OutputLines
 from devbuddy.ui.screen import Part, Screen, Style
 
 _LEVELS: dict[str, Style] = {
@@ -27,7 +28,7 @@ class View:
         self._answer: AnswerStream | None = None
         self._in_action = False
         self._printed = False
-        self._output = _OutputLines(screen)
+        self._output = OutputLines(screen)
         self._progress = ("", 0.0, -1)
 
     def __call__(self, event: events.Event) -> None:
@@ -164,43 +165,3 @@ class View:
             self._screen.line(("error", event.reason), ("dim", again))
         else:
             self._say("warning", f"! {event.reason}" if event.status == "done" else event.reason)
-
-
-class _OutputLines:
-    """A command's output behind a bar, so that it cannot pass for devbuddy's own words."""
-
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-        self._open = False
-        self._returned = False
-
-    def write(self, text: str) -> bool:
-        """Returns whether the cursor is now at the start of a line."""
-        screen, out = self._screen, []
-        self._open = self._open and screen.mid_line
-        if not self._open:
-            screen.block("")
-        for piece in filter(None, re.split(r"([\r\n])", text)):
-            if piece == "\r":
-                self._returned = self._open
-                continue
-            if self._returned and piece != "\n":
-                out.append("\r\x1b[K" if screen.live else "\n")
-                self._open = False
-            out.append("" if self._open else screen.paint("dim", "  │ "))
-            out.append(self._reset() + piece if piece == "\n" else self._safe(piece))
-            self._open, self._returned = piece != "\n", False
-        screen.write("".join(out))
-        return not self._open
-
-    def close(self) -> None:
-        if self._open:
-            self.write("\n")
-
-    def _reset(self) -> str:
-        return "\x1b[0m" if self._screen.colour else ""
-
-    def _safe(self, piece: str) -> str:
-        return "\x1b".join(
-            map(visible, plain(piece, keep_colour=self._screen.colour).split("\x1b"))
-        )

@@ -1,6 +1,7 @@
 """The real program, on a real terminal or on none."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -70,12 +71,16 @@ class Window:
             cwd=cwd,
         )
         self.child.delaybeforesend = None
+        self.child.ptyproc.delayafterclose = 0
 
     def __enter__(self):
         return self
 
     def __exit__(self, *details):
-        self.child.close(force=True)
+        # A hang-up lets devbuddy end its jobs, and may take longer than pexpect would wait.
+        self.child.kill(signal.SIGHUP)
+        self.wait_for_exit()
+        self.child.close()
 
     @property
     def text(self):
@@ -139,7 +144,7 @@ class Window:
         deadline = time.monotonic() + PATIENCE
         while self.read():
             assert time.monotonic() < deadline, f"It never ended:\n{self.text}"
-        self.child.wait()
+        eventually(lambda: not self.child.isalive(), "the exit")
         return self.child.exitstatus
 
     def _unanswered(self):
