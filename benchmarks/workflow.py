@@ -4,12 +4,13 @@ python -m benchmarks.workflow [PATH_TO_DONNA]
 """
 
 import os
-import statistics
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 LENGTHS = (1, 50, 500)
 REPEATS = 5
@@ -52,50 +53,66 @@ kind = "donna.lib.finish"
 """
 
 
-def seconds(command: list[str], length: int) -> float:
+class Cost(NamedTuple):
+    """Seconds. `cpu` counts the scripts too, and is the steadier figure on a busy machine."""
+
+    wall: float
+    cpu: float
+
+
+def clocks() -> Cost:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Cost(time.perf_counter(), used.ru_utime + used.ru_stime)
+
+
+def run_chain(command: list[str], length: int) -> Cost:
     """One whole run in a new project, checked to have taken every step."""
     with tempfile.TemporaryDirectory() as home:
         project = Path(home, "project")
         (project / "workflows").mkdir(parents=True)
         (project / "donna.toml").write_text("version = 1\n")
         steps = "".join(STEP.format(number=n, following=n + 1) for n in range(length))
-        (project / "workflows/chain.donna.md").write_text(
-            f"# Chain\n{steps}{END.format(length=length)}"
-        )
+        text = f"# Chain\n{steps}{END.format(length=length)}"
+        (project / "workflows/chain.donna.md").write_text(text)
         environment = {"HOME": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
-        began = time.perf_counter()
+        before = clocks()
         subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True)
-        took = time.perf_counter() - began
+        after = clocks()
         assert Path(home, "trace").read_text().split() == [str(n) for n in range(length)]
-        return took
+        return Cost(after.wall - before.wall, after.cpu - before.cpu)
 
 
-def measure(name: str, command: list[str]) -> dict[int, float]:
-    """Milliseconds for each step beyond the first, so that start-up does not count."""
-    totals = {}
+def measure(name: str, command: list[str]) -> dict[int, Cost]:
+    """The cost of each step beyond the first, so that start-up does not count."""
+    totals, steps = {}, {}
     for length in LENGTHS:
-        times = [seconds(command, length)]
-        while len(times) < REPEATS and times[0] < PATIENCE:
-            times.append(seconds(command, length))
-        totals[length] = statistics.median(times)
-    costs = {n: 1000 * (totals[n] - totals[1]) / (n - 1) for n in LENGTHS[1:]}
-    rows = (f"{n} steps {totals[n]:.2f} s ({cost:.1f} ms a step)" for n, cost in costs.items())
-    print(f"{name:9} 1 step {totals[1]:.2f} s, {', '.join(rows)}", flush=True)
-    return costs
+        runs = [run_chain(command, length)]
+        while len(runs) < REPEATS and runs[0].wall < PATIENCE:
+            runs.append(run_chain(command, length))
+        total = totals[length] = Cost(*map(min, zip(*runs, strict=True)))
+        line = f"{name:8} {length:3} steps: {total.wall:6.2f} s"
+        if length > 1:
+            extra = (long - short for long, short in zip(total, totals[1], strict=True))
+            step = steps[length] = Cost(*(seconds / (length - 1) for seconds in extra))
+            line += f", a step {1000 * step.wall:.1f} ms ({1000 * step.cpu:.1f} ms of CPU)"
+        print(line, flush=True)
+    return steps
+
+
+def within(what: str, ours: Cost, other: Cost, target: float) -> bool:
+    wall, cpu = ours.wall / other.wall, ours.cpu / other.cpu
+    print(f"{what}: {wall:.2f} ({cpu:.2f} by CPU); the target is at most {target}")
+    return wall <= target
 
 
 def main() -> int:
     run = ["run", "@/workflows/chain.donna.md"]
     ours = measure("devbuddy", [sys.executable, "-m", "devbuddy", "workflow", *run, "--yes"])
-    growth = ours[500] / ours[50]
-    print(f"A step of the long chain costs {growth:.2f} times one of the short (linear is 1).")
-    met = growth < 1.5
+    met = [within("A step of 500 against a step of 50", ours[500], ours[50], 1.5)]
     if sys.argv[1:]:
         theirs = measure("Donna", [os.path.abspath(sys.argv[1]), *run])
-        for length, cost in ours.items():
-            print(f"{length} steps: {cost / theirs[length]:.1%} of Donna's (target: at most 25%)")
-            met = met and cost <= theirs[length] / 4
-    return 0 if met else 1
+        met += [within(f"A step of {n} against Donna's", ours[n], theirs[n], 0.25) for n in ours]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -100,17 +100,13 @@ def resume(external: bool, **flags: Any) -> None:
 @_json_option
 def status(as_json: bool) -> None:
     """Show the unfinished runs, and the pending request."""
-    from devbuddy.workflow import stack
-    from devbuddy.workflow.view import WorkflowView
+    from devbuddy.workflow import reports, stack
 
     runs = stack.status(_root())
     if as_json:
         _print_json(runs)
-    elif not runs:
-        Screen().line(stack.NO_RUN)
     else:
-        for event in runs:
-            WorkflowView(Screen())(event)
+        reports.show_runs(runs, Screen())
 
 
 @command.command()
@@ -174,6 +170,5 @@ def init(force: bool) -> None:
 
     screen = Screen()
     reports.create_polish(_root(), screen, force)
-    screen.line(
-        "Run it with ", ("accent", "devbuddy workflow run polish"), ", or /polish in the chat."
-    )
+    screen.line("Run it with /polish in the chat, or:")
+    screen.line(("accent", "devbuddy workflow run polish"), indent=2)

@@ -18,6 +18,8 @@ def _workflow(chat: Chat, text: str) -> None:
             reports.show_list(reports.inspect(root), chat.screen)
         case "init":
             reports.create_polish(root, chat.screen)
+        case "status":
+            reports.show_runs(stack.status(root), chat.screen)
         case "abort":
             WorkflowView(chat.screen)(stack.abort(root))
         case _:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from devbuddy import paths
-from devbuddy.consent.request import Deny, Request, Surroundings
+from devbuddy.consent.request import Allow, Deny, Request, Surroundings
 from devbuddy.errors import ExitCode, NoUserError, UserError
 from devbuddy.session import Session
 from devbuddy.workflow.model import State, Workflow, outline
@@ -16,44 +16,58 @@ class DeclinedError(UserError):
     exit_code = ExitCode.NEEDS_USER
 
 
-def approve_workflow(session: Session, workflow: Workflow) -> None:
-    """Returns only if the scripts may run."""
+def approve_workflow(session: Session, workflow: Workflow, trusted: bool = False) -> None:
+    """Returns only if the scripts may run. A `trusted` run got its yes by --yes at its start."""
     scripts = [state for state in workflow.states.values() if state.kind == "run_script"]
     if scripts:
-        _approve(session, workflow, scripts, "asked again if the file changes")
+        _approve(session, workflow, scripts, trusted, "asked again if the file changes")
 
 
-def approve_rendered(session: Session, workflow: Workflow, script: State) -> None:
+def approve_rendered(session: Session, workflow: Workflow, script: State, trusted: bool) -> None:
     """A template may turn out other code than was shown, and then that needs a yes too."""
     if _code(script) != _code(workflow.states[script.id]):
-        _approve(session, workflow, [script], "its template now gives other code")
+        _approve(session, workflow, [script], trusted, "its template now gives other code")
 
 
-def _approve(session: Session, workflow: Workflow, scripts: Sequence[State], label: str) -> None:
-    if session.gate.mode == "all":
-        return
-    content = ascii((workflow.source.text, [(state.id, _code(state)) for state in scripts]))
-    folder = paths.project_data_dir(session.root) / "approved-scripts-1"
-    mark = folder / hashlib.sha256(content.encode()).hexdigest()
-    if mark.exists():
-        return
-    root = Path(workflow.source.root)
+def _approve(
+    session: Session, workflow: Workflow, scripts: Sequence[State], trusted: bool, label: str
+) -> None:
+    gate, root = session.gate, Path(workflow.source.root)
     preview = "\n\n".join(f"# {state.id}\n{outline(state.script)}" for state in scripts)
     request = Request("script", workflow.name, Surroundings(root, root), label, preview=preview)
-    session.emit(request.proposal())
-    try:
-        answer = session.gate(request)
-    except NoUserError as error:
-        advice = "Run it in a terminal to answer once, or pass --yes."
-        raise NoUserError(f"The scripts of {workflow.name} are not approved. {advice}") from error
+    mark = _mark(session.root, workflow, scripts)
+    # A deny rule wins over any yes. Without one, approved scripts need not even be parsed.
+    has_deny_rules = any(rule.verdict == "deny" for _, rule in gate.rules.listed())
+    if trusted or mark.exists():
+        _obey(gate.forbids(request) if has_deny_rules else None, workflow)
+    elif gate.mode != "all" or has_deny_rules:
+        session.emit(request.proposal())
+        try:
+            _obey(gate(request), workflow)
+        except NoUserError as error:
+            advice = "Answer in a terminal, or pass --yes."
+            if gate.mode == "all":
+                advice = "A deny rule may apply to them, so answer in a terminal."
+            raise NoUserError(
+                f"The scripts of {workflow.name} are not approved. {advice}"
+            ) from error
+        # If this cannot be kept, the question just comes again.
+        with suppress(OSError):
+            if gate.mode != "all":
+                paths.make_private(mark.parent)
+                mark.touch()
+
+
+def _obey(answer: Allow | Deny | None, workflow: Workflow) -> None:
     if isinstance(answer, Deny):
-        raise DeclinedError(
-            f"The scripts of {workflow.name} were not approved, so they did not run."
-        )
-    # If this cannot be kept, the question just comes again.
-    with suppress(OSError):
-        paths.make_private(folder)
-        mark.touch()
+        raise DeclinedError(f"The scripts of {workflow.name} were refused. {answer.reason}".strip())
+
+
+def _mark(root: Path, workflow: Workflow, scripts: Sequence[State]) -> Path:
+    """The empty file that stands for a yes to this file, and to this code from it."""
+    content = ascii((workflow.source.text, [(state.id, _code(state)) for state in scripts]))
+    name = hashlib.sha256(content.encode()).hexdigest()
+    return paths.project_data_dir(root) / "approved-scripts-1" / name
 
 
 def _code(script: State) -> list[str | None]:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from devbuddy.errors import ExitCode, UserError
 from devbuddy.events import Notice, TaskEnded
@@ -17,9 +18,10 @@ from devbuddy.workflow.events import StateEnded, WorkflowEnded, WorkflowStarted,
 from devbuddy.workflow.journal import Journal, Runs, Start, Step
 from devbuddy.workflow.model import Workflow
 from devbuddy.workflow.run import Run
-from devbuddy.workflow.runner import Outcome, Runner, Worker
+from devbuddy.workflow.runner import Outcome, Runner
 from devbuddy.workflow.validator import load_valid
 from devbuddy.workflow.view import WorkflowView, watching
+from devbuddy.workflow.worker import AgentWorker
 
 DEEPEST = 8
 
@@ -70,8 +72,7 @@ class Control:
         with self._working(stack.top(self._runs).start.source.name):
             run = Run(stack.top(self._runs))
             step = Step(run.state.id, self._checked_exit(run, state.strip(), workflow))
-            if not run.start.trusted:
-                approve_workflow(self._session, run.workflow)
+            approve_workflow(self._session, run.workflow, run.start.trusted)
             run.record(step)
             self._session.emit(StateEnded(run.name, step.state, "request_action", step.next))
             return self._unwind(run, external=True)
@@ -114,8 +115,7 @@ class Control:
 
     def _reopen(self, journal: Journal) -> Run:
         run = Run(journal)
-        if not run.start.trusted:
-            approve_workflow(self._session, run.workflow)
+        approve_workflow(self._session, run.workflow, run.start.trusted)
         self._session.emit(WorkflowStarted(run.name, run.workflow.head.title, resumed=True))
         return run
 
@@ -133,18 +133,13 @@ class Control:
         return outcome
 
     def _drive(self, run: Run, external: bool) -> Outcome:
-        worker = None if external else self._worker(run)
+        run_child = partial(self._run_child, run)
+        worker = None if external else AgentWorker(self._session, self._screen, run_child)
         outcome = Runner(self._session, run, worker, self._runs.folder).drive()
         if stack.edited(run):
             text = f"The file of {run.name} has changed. This run keeps to what it began with."
             self._session.emit(Notice(text, "warning"))
         return outcome
-
-    def _worker(self, parent: Run) -> Worker:
-        from devbuddy.workflow.worker import AgentWorker, AskTool, WorkflowTool
-
-        child_tool = WorkflowTool(lambda argument: self._run_child(parent, argument))
-        return AgentWorker(self._session, {"workflow": child_tool, "ask": AskTool(self._screen)})
 
     def _run_child(self, parent: Run, argument: str) -> Observation:
         try:

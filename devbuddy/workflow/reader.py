@@ -16,6 +16,7 @@ _ROUTE_KEYS = {
     "goto_on_failure": "failure",
 }
 _REQUIRED = {"run_script": ("goto_on_success", "goto_on_failure"), "output": ("next_operation_id",)}
+_NOT_SHELL = ("python", "py", "js", "javascript", "ruby", "perl", "fish")
 _COPIED = ("timeout", "save_stdout_to", "save_stderr_to", "check", "max_visits", "outcome")
 
 
@@ -150,6 +151,9 @@ def _section_problems(section: Section, settings: Settings, is_head: bool) -> It
         yield Problem(line, "The script is missing. Add a fence marked `bash devbuddy script`.")
     elif kind == "run_script" and len(scripts) > 1:
         yield Problem(scripts[1].line, "A state has one script. Join them, or add a state.")
+    elif scripts and scripts[0].language in _NOT_SHELL and "#!" not in scripts[0].text:
+        message = f"With no `#!` line this runs in bash. Add one for {scripts[0].language}."
+        yield Problem(scripts[0].line, message, "warning")
     elif kind != "run_script" and scripts:
         yield Problem(
             scripts[0].line, 'This script never runs. Set kind = "run_script".', "warning"

@@ -1,4 +1,4 @@
-"""What `list`, `validate` and `init` print, on the command line and in the chat."""
+"""What `list`, `validate`, `status` and `init` print, on the command line and in the chat."""
 
 import os
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ from devbuddy.events import Event
 from devbuddy.text import counted, headline
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog
+from devbuddy.workflow.events import RunStatus
 from devbuddy.workflow.model import Problem, outline
 from devbuddy.workflow.reader import read
 from devbuddy.workflow.validator import describe, errors, validate
+from devbuddy.workflow.view import WorkflowView
 
 _NONE = "This project has no workflows. Make one: devbuddy workflow init"
 
@@ -73,6 +75,13 @@ def show_problems(found: Sequence[WorkflowFound], screen: Screen) -> None:
             screen.line(("error", "✗ "), f"{workflow.name}: {', '.join(verdict)}")
         else:
             screen.line(("success", "✓ "), f"{workflow.name}: {', '.join(['valid', *verdict])}")
+
+
+def show_runs(runs: Sequence[RunStatus], screen: Screen) -> None:
+    if not runs:
+        screen.line("No workflow is under way.")
+    for run in runs:
+        WorkflowView(screen)(run)
 
 
 def create_polish(root: Path, screen: Screen, force: bool = False) -> None:

@@ -88,10 +88,9 @@ class Runner:
         return None
 
     def _script(self, state: State, recheck: bool = False) -> None:
-        run, mask = self._run, self._session.masker.mask
+        run = self._run
         script = run.rendered(state)
-        if not run.start.trusted:
-            approve_rendered(self._session, run.workflow, script)
+        approve_rendered(self._session, run.workflow, script, run.start.trusted)
         self._session.emit(StateStarted(run.name, state.id, state.kind, state.title, recheck))
         before = self._files() if run.is_check(state) else ""
         began = time.monotonic()
@@ -105,8 +104,8 @@ class Runner:
             run.state.id if recheck and passed else state.after(status),
             status,
             finished.timed_out,
-            mask(finished.stdout) if state.save_stdout_to or not passed else "",
-            mask(finished.stderr) if state.save_stderr_to or not passed else "",
+            finished.stdout if state.save_stdout_to or not passed else "",
+            finished.stderr if state.save_stderr_to or not passed else "",
             after,
             changed=before not in ("", after),
             recheck=recheck,
@@ -125,7 +124,7 @@ class Runner:
                 recorded = stack.enter_context(self._session.undo.step())
             except SnapshotError as error:
                 self._session.emit(Notice(f"{script.id}: {error}", "warning"))
-            finished = scripts.execute(self._run, script, self._scratch)
+            finished = scripts.execute(self._run, script, self._scratch, self._session.masker.mask)
         return finished, recorded.summary if recorded else ""
 
     def _finish(self, state: State) -> Outcome | None:

@@ -1,5 +1,6 @@
 """Running a state's script, and ending one that a crash left running."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from devbuddy.consent.masking import has_placeholder
@@ -14,7 +15,7 @@ KEPT_BYTES = 32_000
 _NOT_FOUND = 127
 
 
-def execute(run: Run, script: State, scratch: Path) -> process.Finished:
+def execute(run: Run, script: State, scratch: Path, mask: Callable[[str], str]) -> process.Finished:
     """While it runs, the script is a file in `scratch` that is named after its process's tag."""
     try:
         text, values = bind(script.script, lambda slot: _value(run, slot))
@@ -34,6 +35,7 @@ def execute(run: Run, script: State, scratch: Path) -> process.Finished:
             timeout=script.timeout,
             tag=tag,
             limit=KEPT_BYTES,
+            mask=mask,
         )
     except OSError as error:
         return process.Finished(_NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")

@@ -12,8 +12,6 @@ from devbuddy.workflow.journal import BusyError, DamagedError, Journal, Runs, re
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.scripts import end_leftovers
 
-NO_RUN = "No workflow is under way. Start one: devbuddy workflow run NAME"
-
 
 @contextmanager
 def held(root: Path) -> Iterator[Runs]:
@@ -26,7 +24,7 @@ def held(root: Path) -> Iterator[Runs]:
 
 def top(runs: Runs) -> Journal:
     if not (files := runs.files()):
-        raise UserError(NO_RUN)
+        raise UserError("No workflow is under way. Start one: devbuddy workflow run NAME")
     return read_journal(files[-1])
 
 

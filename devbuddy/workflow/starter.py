@@ -39,7 +39,8 @@ _HEAD = """\
 
 Runs the project's checks in order, and repairs what fails, until all pass on the same files.
 
-Edit the commands and the repair rules to suit, then run `devbuddy workflow validate`.
+When a script fails, the model gets its output and the rules of its repair. Edit the commands and
+the rules to suit, then run `devbuddy workflow validate`.
 """
 
 _PAIR = """
@@ -50,13 +51,11 @@ id = "{id}"
 kind = "run_script"
 check = true
 timeout = {timeout}
-save_stdout_to = "output"
 goto_on_success = "{following}"
 goto_on_failure = "fix_{id}"
 ```
 
 ```bash devbuddy script
-exec 2>&1
 {command}
 ```
 
@@ -65,10 +64,6 @@ exec 2>&1
 ```toml devbuddy
 id = "fix_{id}"
 kind = "request_action"
-```
-
-```text
-{{{{ task_variable("output") }}}}
 ```
 
 {rules}

@@ -28,6 +28,10 @@ def validate(workflow: Workflow) -> list[Problem]:
             )
         # A broken route cuts off the states behind it, and saying so would only be noise.
         problems += _shape_problems(workflow, reachable, sound=not errors(problems))
+    before, odd_space, _ = workflow.source.text.partition("\xa0")
+    if odd_space and errors(problems):
+        message = "This line has a no-break space, which only looks like a space. Replace it."
+        problems.append(Problem(before.count("\n") + 1, message, "warning"))
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 

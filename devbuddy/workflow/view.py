@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from devbuddy.events import Emit, Event, TaskEnded
 from devbuddy.text import headline
-from devbuddy.ui.screen import Part, Screen
+from devbuddy.ui.screen import Part, Screen, columns
 from devbuddy.workflow.events import (
     Exit,
     RunsAborted,
@@ -24,7 +25,7 @@ from devbuddy.workflow.events import (
 if TYPE_CHECKING:
     from devbuddy.session import Session
 
-TAIL_LINES = 8
+TAIL_LINES = 10
 
 
 @contextmanager
@@ -47,6 +48,7 @@ class WorkflowView:
         self._screen = screen
         self._label = ""
         self._told = ""
+        self._outputs: dict[str, str] = {}
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -84,9 +86,25 @@ class WorkflowView:
         result = "timed out" if event.timed_out else f"exit {event.status}" if event.status else ""
         notes = [result, _duration(event.seconds), "rechecked" * event.recheck, event.changes]
         mark: Part = ("success", "✓ ") if event.passed else ("error", "✗ ")
-        details = "".join(f" · {note}" for note in notes if note)
-        self._screen.line(mark, self._label, ("dim", details), indent=2)
-        lines = [line.expandtabs(4) for line in event.text.split("\n") if line.strip()]
+        self._row(mark, self._label, [note for note in notes if note])
+        if event.text and self._outputs.get(event.state) == event.text:
+            self._screen.line(("dim", "The same output as before."), indent=4)
+        else:
+            self._tail(event.text)
+        self._outputs[event.state] = event.text
+
+    def _row(self, mark: Part, label: str, notes: list[str]) -> None:
+        """Notes that do not fit move to the next line whole."""
+        room = self._screen.width - 4 if self._screen.live else sys.maxsize
+        count = len(notes)
+        while count and columns(" · ".join([label, *notes[:count]])) > room:
+            count -= 1
+        self._screen.line(mark, label, ("dim", " · ".join(["", *notes[:count]])), indent=2)
+        if notes[count:]:
+            self._screen.line(("dim", " · ".join(notes[count:])), indent=4)
+
+    def _tail(self, text: str) -> None:
+        lines = [line.expandtabs(4) for line in text.split("\n") if line.strip()]
         if len(lines) > TAIL_LINES:
             self._screen.line(("dim", "…"), indent=4)
         for line in lines[-TAIL_LINES:]:
@@ -94,9 +112,10 @@ class WorkflowView:
             self._screen.line(("dim", shown), wrap=False)
 
     def _other_ended(self, event: StateEnded) -> None:
-        took = f" · {_duration(event.seconds)}" if event.seconds else ""
+        # No tick: only a script can show that something is right.
         chose = f" → {event.next}" if event.kind == "request_action" else ""
-        self._screen.line(("success", "✓ "), event.state, ("dim", chose + took), indent=2)
+        took = [_duration(event.seconds)] if event.seconds else []
+        self._row(("accent", "• "), event.state + chose, took)
         if event.text:
             self._screen.line(event.text, indent=4)
 
@@ -127,9 +146,10 @@ class WorkflowView:
         self._screen.line(("warning", f"■ {event.workflow} stopped at {event.state}"))
         if event.reason not in ("", self._told):
             self._screen.line(event.reason, indent=2)
-        if event.exits and event.status != "interrupted":
+        if offered := event.exits and event.status != "interrupted":
             self._exits("Do this step yourself, and go on with", event.exits)
-        self._screen.line("Try again from here: ", self._resume)
+        self._screen.line("Or try" if offered else "Try", " again from here with:")
+        self._screen.line(self._resume, indent=2)
 
     def _status(self, event: RunStatus) -> None:
         self._screen.line(("bold", event.workflow), f" is {event.status} at {event.state}")

@@ -40,9 +40,12 @@ def value(run: Run, slot: Slot) -> str:
 def body(
     run: Run, state: State, goto: Callable[[str], str] | None = None, limit: int = SHOWN_BYTES
 ) -> str:
-    """`goto` words an exit, if that is not to be its command; `limit` bounds each value."""
+    """`goto` words an exit, if that is not to be its command; `limit` bounds a value."""
     slots = {part for part in state.body if isinstance(part, Slot)}
-    values = {slot: clip(value(run, slot), limit).removesuffix("\n") for slot in slots}
+    values = {slot: value(run, slot) for slot in slots}
+    # However many long outputs a text quotes, they get the room of two.
+    share = 2 * limit // max(2, sum(len(text) > limit // 8 for text in values.values()))
+    values = {slot: clip(text, share).removesuffix("\n") for slot, text in values.items()}
     extra = _longest_fence("\n".join(values.values())) - 2
     for slot in slots:
         if slot.kind == "fence":

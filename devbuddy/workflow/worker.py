@@ -1,13 +1,14 @@
 """Doing a request with devbuddy's own agent: a fresh, short task that ends by naming an exit."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from devbuddy.context import output_budget
 from devbuddy.events import Notice, TaskEnded
 from devbuddy.session import Session
 from devbuddy.text import clip, headline
 from devbuddy.tool import Observation, Tool
+from devbuddy.ui import setup
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import wording
 from devbuddy.workflow.journal import Step
@@ -40,7 +41,7 @@ class WorkflowTool:
         "workflow NAME [VARIABLE=VALUE ...]: runs another workflow to its end. No NAME lists them."
     )
 
-    def __init__(self, run_child: Callable[[str], Observation]) -> None:
+    def __init__(self, run_child: Tool) -> None:
         self._run_child = run_child
 
     def __call__(self, argument: str) -> str:
@@ -48,12 +49,17 @@ class WorkflowTool:
 
 
 class AgentWorker:
-    def __init__(self, session: Session, tools: dict[str, Tool]) -> None:
+    def __init__(self, session: Session, screen: Screen, run_child: Tool) -> None:
         self._session = session
-        self._tools = tools
+        self._screen = screen
+        self._tools: dict[str, Tool] = {"workflow": WorkflowTool(run_child), "ask": AskTool(screen)}
+        self._prepared = False
 
     def __call__(self, run: Run, request: State) -> Step | TaskEnded:
         agent = self._session.side_agent(self._tools)
+        if not self._prepared:
+            setup.prepare(agent.model, self._screen)
+            self._prepared = True
         exits = request.targets
         text = _task(run, request, min(wording.SHOWN_BYTES, output_budget(agent.model)))
         for _ in range(1 + REFUSALS):
@@ -84,9 +90,10 @@ def named_exit(answer: str, exits: Sequence[str]) -> str | None:
 def _task(run: Run, request: State, limit: int) -> str:
     text = wording.request(run, request, lambda target: f"DONE: {target}", limit)
     parts = [f'Do this one step of the workflow "{run.workflow.head.title}": {request.title}']
-    # A repair has all that it needs in the failure; other work may build on the last request.
-    if not run.failure and (last := next((s for s in run.journal.steps[::-1] if s.answer), None)):
-        parts.append(f"The earlier step {last.state} ended with: {last.answer}")
+    # A repair has all that it needs in the failure; other work may build on earlier requests.
+    answers = [f"- {step.state}: {step.answer}" for step in run.journal.steps if step.answer]
+    if answers and not run.failure:
+        parts.append("Earlier steps ended with:\n" + clip("\n".join(answers), limit // 2))
     parts.append(text)
     if "@/" in text:
         parts.append(f"`@/` stands for the project's root, {run.start.source.root}")

@@ -70,7 +70,7 @@ def test_polish_has_a_check_and_a_repair_for_each_tool_in_use(project, files, co
     workflow = load_valid(project, "polish")
     checks = [state for state in workflow.states.values() if state.check]
     assert validate(workflow) == []
-    assert [outline(check.script).split("\n")[-1] for check in checks] == commands
+    assert [outline(check.script) for check in checks] == commands
     assert all(workflow.states[check.after(1)].targets == [check.id] for check in checks)
 
 

@@ -158,6 +158,7 @@ def test_error_names_its_line_and_the_way_out(text, line, words):
         (document(GOOD, finish("spare")), "`spare` is unreachable"),
         (document(GOOD, request("spare", "nowhere")), "no state `nowhere`"),
         (document(GOOD, finish()), "`done` is taken"),
+        (document(GOOD).replace("bash", "python"), "runs in bash"),
         (document(request("a", "a")), "No finish can be reached"),
         (document(script("a", "true", goto_on_code={"03": "done"}), finish()), "never matches"),
     ],
@@ -232,3 +233,7 @@ def test_a_file_with_lines_missing_is_either_reported_or_can_be_walked(missing):
         for name in workflow.reachable():
             state = workflow.states[name]
             assert state.kind == "finish" or set(state.targets) & set(workflow.states)
+
+
+def test_a_no_break_space_is_named_as_the_likely_cause():
+    assert "no-break space" in problems(document(GOOD).replace("# ", "#\xa0"))[-1][2]

@@ -1,5 +1,6 @@
 import pytest
 
+from devbuddy.consent.rules import Rule
 from devbuddy.errors import UserError
 from devbuddy.workflow import stack
 from devbuddy.workflow.control import exit_code
@@ -104,3 +105,13 @@ def test_a_newer_run_is_refused_and_left_alone(project, bench, waiting):
 def test_state_is_private_and_outside_the_project(project, waiting):
     assert not waiting.is_relative_to(project)
     assert waiting.stat().st_mode & 0o077 == 0
+
+
+def test_a_deny_rule_wins_over_yes_and_over_a_run_under_way(project, bench, waiting):
+    write(project, script("a", "true && test -e m"), finish(), name="other")
+    b = bench()
+    b.session.gate.rules.add(Rule("deny", "test"), "run")
+    for action in (lambda: b.run("other"), lambda: b.control.answer("a")):
+        with pytest.raises(UserError, match="deny test"):
+            action()
+    assert b.order == ""

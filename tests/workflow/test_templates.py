@@ -140,3 +140,9 @@ def test_a_module_in_the_project_is_not_imported_by_the_sandbox(project):
     template._stop()
     assert shown("{{ 1 + 1 }}") == "2"
     assert not (project / "reached").exists()
+
+
+def test_a_text_that_quotes_many_long_outputs_stays_short():
+    variables = {name: f"{name}\n" * 9000 for name in "abcdefgh"}
+    text = shown("\n".join(map(value, variables)), **variables)
+    assert len(text) < 17_000 and text.count("bytes cut") == 8
