@@ -12,12 +12,12 @@ import click
 
 from devbuddy import paths
 from devbuddy.cli.options import agent_options
-from devbuddy.errors import ExitCode
+from devbuddy.errors import ExitCode, UserError
+from devbuddy.events import Event, TaskEnded
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 
 if TYPE_CHECKING:
-    from devbuddy.events import Event
     from devbuddy.workflow.control import Control
     from devbuddy.workflow.runner import Outcome
 
@@ -49,7 +49,12 @@ def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
     as_json = bool(flags.get("json"))
     screen = Screen(sys.stderr if as_json else sys.stdout)
     with open_session(flags, screen, as_json=as_json) as session, terminal.quiet():
-        outcome = action(Control(session, screen))
+        try:
+            outcome = action(Control(session, screen))
+        except UserError as error:
+            if as_json:
+                session.emit(TaskEnded.from_error(error))
+            raise
     sys.exit(exit_code(outcome))
 
 

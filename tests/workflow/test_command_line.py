@@ -44,6 +44,7 @@ def test_json_gives_the_exits_as_data_and_nothing_else(project):
     assert [way["state"] for way in waiting["exits"]] == ["probe", "quit"]
     assert records(workflow("status", "--json"))[0]["request"]["exits"] == waiting["exits"]
     assert records(workflow("abort", "--json"))[0]["workflows"] == ["flow"]
+    assert "No workflow" in records(workflow("next", "probe", "--json"))[-1]["reason"]
 
 
 def test_a_clean_run_needs_no_model_and_a_repair_says_that_it_does(project):

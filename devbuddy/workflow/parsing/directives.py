@@ -88,16 +88,14 @@ class Pass:
             return text
         # Splitting puts the numbers of slots that are already in the text at the odd places.
         pieces = enumerate(marks.SLOT.split(text))
-        return "".join(marks.slot(int(p)) if n % 2 else self._data(p) for n, p in pieces)
-
-    def _data(self, text: str) -> str:
-        self.slots.append(("data", text))
-        return marks.slot(len(self.slots) - 1)
+        return "".join(marks.slot(int(p)) if n % 2 else self._mark(("data", p)) for n, p in pieces)
 
     def _slot(self, kind: str, value: object) -> str:
         if not isinstance(value, str):
             return self._complain("A directive takes a name in quotes. Add the quotes.")
-        key = (kind, value.strip())
+        return self._mark((kind, value.strip()))
+
+    def _mark(self, key: tuple[str, str]) -> str:
         if key not in self._numbers:
             self._numbers[key] = len(self.slots)
             self.slots.append(key)
