@@ -28,8 +28,10 @@ class Step:
 
 
 class Undo:
-    def __init__(self, root: Path, emit: Emit) -> None:
+    def __init__(self, root: Path, emit: Emit, *, titles: bool = True) -> None:
+        """With `titles` off, none of the user's words are stored."""
         self.root = root
+        self._titles = titles
         self._emit = emit
         self._task: tuple[str, str] | None = None
         self._watch: Watch | None = None
@@ -54,7 +56,7 @@ class Undo:
     def task(self, title: str) -> Iterator[None]:
         """All steps inside are undone as one. A task inside another is part of it."""
         outer = self._task
-        self._task = outer or (_new_id(), encodable(headline(title)))
+        self._task = outer or (_new_id(), encodable(headline(title)) if self._titles else "a task")
         try:
             yield
         finally:

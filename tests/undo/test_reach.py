@@ -11,6 +11,7 @@ import pytest
 from devbuddy.events import Notice
 from devbuddy.store import prune, scan
 from devbuddy.store.rewind import Rewind
+from devbuddy.store.undo import Undo
 from devbuddy.store.watch import store_folder
 from tests.support.undo_bench import Bench, not_root
 
@@ -136,6 +137,15 @@ def test_the_store_is_private(bench):
     folder = store_folder(bench.root)
     assert folder.stat().st_mode & 0o777 == 0o700
     assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("titles", [True, False])
+def test_the_users_words_are_stored_only_with_titles_on(bench, titles):
+    bench.undo = Undo(bench.root, bench.events.append, titles=titles)
+    with bench.undo.task("private words"):
+        bench.command("touch a")
+    bench.restart()
+    assert (b"private words" in (store_folder(bench.root) / "store.db").read_bytes()) == titles
 
 
 def test_a_task_with_no_command_loads_and_writes_nothing(project, home):
