@@ -46,7 +46,7 @@ def open_session(
     with ExitStack() as stack:
         conversation = Conversation(root, masker.mask, emit, settings.save)
         stack.callback(conversation.close)
-        undo = Undo(root, emit)
+        undo = Undo(root, emit, titles=settings.save)
         stack.callback(undo.close)
         shell = Shell(folder, on_password=masker.learn)
         stack.callback(shell.close)
