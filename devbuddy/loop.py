@@ -199,6 +199,12 @@ class Agent:
         return None
 
     def _finish(self, done: Done, steps_left: int) -> TaskEnded | None:
+        # Small models say what they will do next, and do it, inside what they call an answer.
+        small = self.model.context_tokens <= prompts.SMALL_CONTEXT
+        if steps_left and small and self._watch.acts_in_answer(done.answer):
+            self._record(Notice("That answer ends in an action, so the model is asked again."))
+            self.note(prompts.DONE_THEN_ACT)
+            return None
         doubt = self._watch.doubt
         if steps_left and self._watch.should_challenge(done.answer):
             self._record(Notice(f"{doubt}, so the model is asked to think again.", "warning"))

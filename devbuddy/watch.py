@@ -24,6 +24,7 @@ class Watch:
         self._repeats: Counter[int] = Counter()
         self._last: Observed | None = None
         self._challenged = False
+        self._acted_in_answer = False
 
     def count(self, step: Observed) -> int:
         """How often this action has had this result, with nothing new in between."""
@@ -50,4 +51,11 @@ class Watch:
         if not self.doubt or self._challenged or owns_up:
             return False
         self._challenged = True
+        return True
+
+    def acts_in_answer(self, answer: str) -> bool:
+        """Once for a task, as the user may really have asked for such a line."""
+        if self._acted_in_answer or not answer.rpartition("\n")[2].startswith("ACT: "):
+            return False
+        self._acted_in_answer = True
         return True

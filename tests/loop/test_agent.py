@@ -66,6 +66,16 @@ def test_an_answer_that_owns_up_costs_no_further_request_and_is_still_flagged():
     assert "failed" in Agent(llm, {"bash": failing}).run("t").reason
 
 
+@pytest.mark.parametrize(("context_tokens", "requests"), [(8_000, 2), (1_000_000, 1)])
+def test_an_action_in_an_answer_never_runs_and_a_small_model_is_asked_again(
+    context_tokens, requests
+):
+    llm, ran = FakeLLM("DONE: I will fix it.\nACT: run x"), []
+    llm.context_tokens = context_tokens
+    assert Agent(llm, {"run": ran.append}).run("t").status == "done"
+    assert (ran, len(llm.prompts)) == ([], requests)
+
+
 def test_the_step_limit_can_be_extended():
     llm = ScriptedLLM([f"ACT: echo {n}" for n in range(9)])
     agent, answers = Agent(llm, {"echo": str}, max_steps=2), [True, False]
