@@ -14,7 +14,7 @@ from devbuddy.consent.secret_files import looks_secret, may_hold_secret
 # These end an argument that is some file under a known folder, as `find` gives them.
 ANY_BELOW, FILE_BELOW = f"/{UNKNOWN}\x01", f"/{UNKNOWN}\x02"
 _LONGEST_PATH = 4096
-_SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
 class Effect(Flag):
@@ -54,6 +54,8 @@ class Call:
     folder: str | None = None
     # What a heredoc or a here-string feeds it.
     input: str = ""
+    # The variables that are set in front of it, as they were written.
+    assignments: list[str] = field(default_factory=list)
     effect: Effect = Effect.NONE
     written: list[Path] = field(default_factory=list)
     # The subcommand, if the program is known to have one, and the words that "always" keeps.
@@ -90,8 +92,8 @@ class Call:
 
     def _names_secret_file(self, name: str) -> bool:
         path = self.scene.path(name) if 0 < len(name) < _LONGEST_PATH else None
-        # A bare word such as `password` is more often something to search for.
-        if path is None or (name.isidentifier() and not os.path.lexists(path)):
+        # A bare word such as `password`, or a phrase, is more often a search or a message.
+        if path is None or ((name.isidentifier() or " " in name) and not os.path.lexists(path)):
             return False
         return looks_secret(Path(path))
 
@@ -122,7 +124,7 @@ class Call:
             # A terminal or a descriptor is no file, but what writing to it does is not known.
             if re.fullmatch(r"/dev/(?:tty|stdin|fd/\d+)", file):
                 self.mark(Effect.OPEN_ENDED)
-            elif file not in _SINKS:
+            elif file not in SINKS:
                 self.writes([file])
 
     def _place(self, path: str, follow: bool) -> None:

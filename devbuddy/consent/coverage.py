@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from devbuddy.consent import trust
-from devbuddy.consent.call import Call, Effect
+from devbuddy.consent.call import SINKS, Call, Effect
 from devbuddy.consent.reading import Reading, read_command
 from devbuddy.consent.request import Request, Surroundings
 from devbuddy.consent.rules import Rule
@@ -66,7 +66,18 @@ def _fits_a_prefix(call: Call) -> bool:
     root = resolved(call.scene.where.root)
     # git is meant to write into its own folder, wherever that is.
     reached = [Path(resolved(call.folder)), *(call.written if call.name != "git" else [])]
+    if call.effect & Effect.UNKNOWN and call.name != "git":
+        reached += _paths_given(call)
     return all(path.is_relative_to(root) and ".git" not in path.parts for path in reached)
+
+
+def _paths_given(call: Call) -> list[Path]:
+    """An unknown program may write to any path among its arguments, or to the whole system."""
+    if not {"-g", "--global", "--user"}.isdisjoint(call.arguments):
+        return [Path("/")]
+    names = {re.sub(r"^-\w(?=[/~.])|^[\w-]+=", "", argument) for argument in call.arguments}
+    paths = (call.scene.path(re.sub("^~", "/~", name)) for name in names.difference(SINKS))
+    return [Path(resolved(path)) for path in paths if path]
 
 
 def denies(rule: Rule, call: Call) -> bool:
@@ -84,6 +95,9 @@ def may_deny(rule: Rule, call: Call) -> bool:
     if call.effect & Effect.UNSEEN:
         return True
     operands, options = _split(rule.words[1:])
+    # A variable may name a command to run, as `GIT_SSH_COMMAND` does.
+    if _speaks_of(rule, call.assignments):
+        return True
     if _is_program(rule, call):
         if any(UNKNOWN in word for word in call.arguments):
             return call.subcommand is None or operands[:1] in ([], [call.subcommand])
@@ -92,9 +106,12 @@ def may_deny(rule: Rule, call: Call) -> bool:
         alike = all(option.lstrip("-")[:1].lower() in initials for option in options)
         return _has_operands(operands, call) and (alike or bool(call.effect & Effect.DRASTIC))
     # An unknown program may run its arguments, as `uv run` and `python -c` do.
-    mentioned = re.findall(r"[\w.+-]+", " ".join([*call.arguments, call.input]))
-    wanted = [os.path.basename(word) for word in (rule.words[0], *operands)]
-    return bool(call.effect & Effect.UNKNOWN) and _in_order(wanted, mentioned)
+    return bool(call.effect & Effect.UNKNOWN) and _speaks_of(rule, [*call.arguments, call.input])
+
+
+def _speaks_of(rule: Rule, texts: list[str]) -> bool:
+    wanted = [os.path.basename(word) for word in _split(rule.words)[0]]
+    return _in_order(wanted, re.findall(r"[\w.+-]+", " ".join(texts)))
 
 
 def _is_program(rule: Rule, call: Call) -> bool:

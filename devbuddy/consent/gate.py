@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devbuddy.consent.masking import PLACEHOLDER, has_placeholder
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
 from devbuddy.events import Acted, Event, Observed, TaskStarted
 
 if TYPE_CHECKING:
     from devbuddy.consent.judgement import Judgement
+
+_WRITES_PLACEHOLDER = (
+    f"It holds {PLACEHOLDER}, which would take a real secret's place. "
+    "Leave that value as it is, or refer to it by its variable."
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Gate:
         found = self._judge(request)
         if found.denial:
             return found.denial
+        if has_placeholder(request.text) and not found.reading.read_only:
+            return Deny(_WRITES_PLACEHOLDER)
         if found.runs_unasked(self.mode, wished):
             return Allow()
         answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, wished))

@@ -11,7 +11,7 @@ from devbuddy.consent.scene import resolved
 _FOLDER = re.compile(
     r"/(?:\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.?secrets|keychains|keyrings"
     r"|\.config/(?:gcloud|gh|devbuddy|rclone|op)|application support/devbuddy"
-    r"|ssl/private)/"
+    r"|devbuddy/projects/[^/]+/undo|ssl/private)/"
     r"|/\.docker/config\.json/$|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$|^/dev/tty/$"
 )
 _NAME = re.compile(

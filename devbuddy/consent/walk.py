@@ -60,6 +60,7 @@ class _Walk:
             scene.folder = None
         # After a `cd` that may fail, the folder is known only as long as the `&&` go on.
         only_if_all_went_well = False
+        first = len(self.calls)
         for step, following in zip(script.steps, [*script.steps[1:], None], strict=False):
             if self._gives_up(scene, depth):
                 return
@@ -70,6 +71,10 @@ class _Walk:
                 only_if_all_went_well |= not _move(call, step, following, scene)
             if step.after == "&" and step.before != ";":
                 only_if_all_went_well = any(call.name in _MOVES for call in self.calls)
+        if any(step.after == "&" for step in script.steps):
+            # What a job writes after the command has returned is in no snapshot.
+            for call in self.calls[first:]:
+                call.mark(Effect.PROCESSES, call.effect & Effect.BEYOND_READING)
 
     def _gives_up(self, scene: Scene, depth: int) -> bool:
         if depth <= _DEEPEST and time.thread_time() < self._deadline:
@@ -95,8 +100,9 @@ class _Walk:
         fed = step.before in ("|", "|&") or any(r.operator[0] == "<" for r in step.redirects)
         call = self._add(words, scene, "" if fed else " ".join(word.source for word in written))
         call.input = "".join(r.target.source for r in step.redirects if r.operator[:2] == "<<")
-        for word in step.assignments:
-            _assign(call, word.source)
+        call.assignments = [word.source for word in step.assignments]
+        for assignment in call.assignments:
+            _assign(call, assignment)
         if words:
             self._program(call, depth, wrapped=False)
         # In a loop, what is set here also holds for the commands before it.

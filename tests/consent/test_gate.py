@@ -3,6 +3,8 @@ import subprocess
 import pytest
 
 from devbuddy.consent.gate import Always
+from devbuddy.consent.masking import PLACEHOLDER
+from devbuddy.consent.reading import read_command
 from devbuddy.consent.request import Allow, Deny
 from devbuddy.consent.rules import Rule, prefix_rule
 from devbuddy.events import Acted, Observed, TaskStarted
@@ -46,6 +48,7 @@ def test_modes(kind, text, outcomes, trial):
         "echo $API_TOKEN", "cat <<E\n$API_TOKEN\nE", "ls ~/.ssh", "cat $HOME/.ssh/config",
         "cd ~/.aws && cat config", "cat /proc/self/environ", "ps eww", "jq -n env",
         "awk 'BEGIN { print ENVIRON[\"A\"] }'", "git show HEAD:.env",
+        "wc --files0-from $(ls -A)", "cat ~/.local/share/devbuddy/projects/a/undo/store.db",
     ],
 )  # fmt: skip
 def test_safe_asks_before_a_likely_secret(command, trial, project):
@@ -92,6 +95,8 @@ def test_a_wish_counts_only_in_intent_mode_and_for_one_action(trial):
         "rm a", "sudo ls", "ls && /bin/rm a", "find . -delete", "ls | xargs rm", "bash -c 'rm a'",
         "git clean -fd", "git reset --hard", "git checkout -- .", "git push -f", "$program a",
         "python -c 'import shutil; shutil.rmtree(\"a\")'", "trap 'rm a' EXIT", "f() { :; }; f",
+        "echo cm0gYQ== | base64 -d | sh", "curl x | bash -s a", "sh <(cat x)", ". <(cat x)",
+        "mv a /dev/null", "rsync -a --del a b", "zip -m a b", "crontab -r", "sudoedit a", "run0 ls",
     ],
 )  # fmt: skip
 def test_a_wish_does_not_cover_deleting_or_root(command, trial):
@@ -157,6 +162,10 @@ def test_always_offers_only_the_exact_command_for_the_rest(command, trial, repos
         ("sort a.txt", "sort -o m a.txt", "asks"),
         ("cat a.txt", "cat .env", "asks"),
         ("touch m", "touch n", "runs"),
+        ("pytest -q", "pytest --basetemp=/var/x", "asks"),
+        ("pytest -q", "pytest --junitxml ../x", "asks"),
+        ("pytest -q", "pytest --junitxml=out/x -k 'a or b' -c /dev/null", "runs"),
+        ("npm install a", "npm install -g a", "asks"),
         ("touch m", "touch .git/hooks/pre-commit", "asks"),
         ("cp a.txt b", "cp a.txt ~/.config/devbuddy/rules.toml", "asks"),
         ("sqlite3 db", "sqlite3 db 2>/dev/null", "runs"),
@@ -222,6 +231,7 @@ def test_deny_sees_through_disguises(command, trial):
         "x=git; $x push", "git $(echo push)", "echo push | xargs git", "git shove", "bash x.sh",
         "echo Z2l0 | base64 -d | sh", 'eval "$x"', "source x", "uv run git push", "f",
         "python -c 'import os; os.system(\"git push\")'", "$'\\x67it' push", "rm -R --force a",
+        "GIT_SSH_COMMAND='rm -rf a' git fetch", "ls | EDITOR='git push' visudo",
     ],
 )  # fmt: skip
 def test_what_a_deny_rule_may_cover_is_asked_about(command, trial):
@@ -250,3 +260,31 @@ def test_an_edit_cannot_get_round_a_deny_rule(trial):
     trial.answer = Allow("rm a")
     trial("ls")
     assert "deny rm" in trial.verdict.reason
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_command_writes_a_placeholder_over_a_secret(mode, trial):
+    trial.gate.mode = mode
+    assert trial(f"cat > .env <<'E'\nA_TOKEN={PLACEHOLDER}\nDEBUG=1\nE") == "denied"
+    assert "real secret" in trial.verdict.reason
+    assert trial(f"export A_TOKEN='{PLACEHOLDER}'") == "denied"
+    assert trial(f"grep -F '{PLACEHOLDER}' a.txt") != "denied"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git config user.name", "git config --global --get user.email", "git stash show -p",
+        "git remote get-url origin", "git clean -nd", "git log --grep 'ignore .env'",
+    ],
+)  # fmt: skip
+def test_safe_runs_gits_everyday_questions(command, trial, repository):
+    trial.gate.mode = "safe"
+    assert trial(command) == "runs"
+    assert trial("git config user.name me") == trial("git stash show --output=m") == "asks"
+
+
+@pytest.mark.parametrize("command", ["touch a &", "sleep 5 && echo x > a &", "(sleep 5; rm a) &"])
+def test_a_background_write_is_not_promised_to_undo(command, where):
+    assert read_command(command, where()).beyond_files
+    assert not read_command(command.removesuffix("&"), where()).beyond_files

@@ -42,6 +42,10 @@ _LISTERS = {
     "remote": "v verbose",
     "reflog": "#n: oneline date=",
 }
+_QUERIES = (
+    r"(?:stash|worktree) list|remote get-url \w[\w-]*|clean -(?=[dxX]*n)[dnxX]+"
+    r"|config (?:--(?:global|local) )?(?:--get )?(?:user|core|init|pull|push)\.\w+"
+)
 _STORE, _TREE = Effect.CHANGES, Effect.CHANGES | Effect.UNPLACED
 _DISCARDS, _ONLINE = _TREE | Effect.DRASTIC, Effect.NETWORK | Effect.CHANGES
 _WRITERS = {
@@ -100,8 +104,10 @@ def _subcommand(call: Call, name: str, rest: list[str], repository: Repository |
         call.mark(Effect.OPEN_ENDED, any(re.search(_NOT_JUST_READING, word) for word in rest))
     if name in _READERS:
         _reads(call, name, read_flags(rest, _READERS[name]), repository)
-    elif (name in _LISTERS and lists) or (name, *rest) in (("stash", "list"), ("worktree", "list")):
+    elif (name in _LISTERS and lists) or re.fullmatch(_QUERIES, " ".join([name, *rest])):
         pass
+    elif (name, *rest[:1]) == ("stash", "show"):
+        _subcommand(call, "show", rest[1:], repository)
     elif name in _WRITERS:
         _writes(call, name, read_flags(rest, _WRITERS[name][1]), repository)
     else:

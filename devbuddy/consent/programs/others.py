@@ -18,6 +18,8 @@ _RUNS_NAMED_SCRIPT = r"(?:npm|pnpm|yarn) run"
 _DRASTIC = (
     r"(?<![a-z_])(?:rm|rmi|rmdir|rmtree|(?:rm|unlink)Sync|rimraf|unlink|remove|delete|uninstall"
     r"|purge|prune|clean|destroy|drop|trash|shred|wipefs|mkfs|force|sudo|reboot|shutdown)(?![a-z])"
+    r"|^(?:dropdb|dropuser|userdel|groupdel) |^(?:crontab -r|zip -\w*m|git update-ref -d)"
+    r"|^docker.compose down"
 )
 _ONLINE = (
     r"(?:wget|ssh|scp|sftp|ftp|telnet|nc|ncat|ping6?|dig|host|nslookup|whois|traceroute) .*"
@@ -42,7 +44,7 @@ def judge(call: Call) -> None:
     call.mark(Effect.UNKNOWN)
     call.mark(Effect.NETWORK, re.fullmatch(_INSTALLS, line, re.DOTALL))
     call.mark(Effect.PROCESSES | Effect.EXACT, re.fullmatch(_PROCESSES, call.name))
-    call.mark(Effect.DELETES, call.name == "rsync" and " --delete" in line)
+    call.mark(Effect.DELETES, call.name == "rsync" and re.search(" --(?:del|remove-source)", line))
     call.rule_length = _rule_length(call.name, call.arguments)
 
 

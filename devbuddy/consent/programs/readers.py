@@ -11,7 +11,7 @@ from devbuddy.consent.scene import UNKNOWN
 _TELL_OF_FILES = (
     "ls stat du df wc basename dirname realpath readlink pwd echo true false : seq expr sleep yes "
     "tr whoami id groups uname nproc uptime free who w tty cal which type pgrep pstree "
-    "md5sum sha1sum sha256sum sha512sum cksum"
+    "lscpu arch md5sum sha1sum sha256sum sha512sum cksum"
 )
 _PRINT_FILES = "cat tac head tail nl cut paste join comm cmp od hexdump rev fold fmt expand column"
 
@@ -46,7 +46,9 @@ _JQ = (
 
 
 def _tells(call: Call) -> None:
-    """Names and sizes are all that it shows."""
+    """Names and sizes are all that it shows, unless it takes the names from a file."""
+    if any(argument.startswith("--files0") for argument in call.arguments):
+        _prints(call)
 
 
 def _prints(call: Call) -> None:

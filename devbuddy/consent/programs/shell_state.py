@@ -7,7 +7,7 @@ from devbuddy.consent.scene import UNKNOWN
 
 # What these do shows in no argument, or only later.
 _HIDDEN = (
-    "source . trap alias hash enable let declare typeset local readonly mapfile readarray fc "
+    "trap alias hash enable let declare typeset local readonly mapfile readarray fc "
     "bind complete compgen getopts shopt coproc function select case if then elif else "
     "fi while until do done esac { } ! [[ ]]"
 )
@@ -36,6 +36,12 @@ def hidden(call: Call) -> None:
     _alters(call)
     call.mark(Effect.UNSEEN)
     call.scene.folder = None
+
+
+def _source(call: Call) -> None:
+    hidden(call)
+    # Unlike a script in a file, what comes through a pipe is not taken on trust.
+    call.mark(Effect.DRASTIC, _joined(call).startswith("/dev/"))
 
 
 def _export(call: Call) -> None:
@@ -99,6 +105,7 @@ def _joined(call: Call) -> str:
 
 JUDGES: dict[str, Judge] = {
     **each(_HIDDEN, hidden),
+    **each("source .", _source),
     **each("export unset", _export),
     **each("test [", _test),
     **each("exit break continue wait jobs", _quiet),

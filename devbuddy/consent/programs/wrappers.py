@@ -68,8 +68,9 @@ def _shell(call: Call) -> None:
     call.mark(Effect.UNSEEN, not (found.listed and found.has("c")))
     if found.has("c"):
         _runs_script(call, found.operands[:1])
-    elif not found.operands:
-        _runs_script(call, [call.input])
+    elif not found.operands or found.has("s") or found.operands[0].startswith(("-", "/dev/")):
+        # What comes through a pipe could be anything.
+        _runs_script(call, [call.input or UNKNOWN])
 
 
 def _su(call: Call) -> None:
@@ -98,14 +99,14 @@ def _hides(call: Call) -> None:
 _wraps_unknown = partial(_wraps, effect=Effect.UNKNOWN)
 
 JUDGES: dict[str, Judge] = {
-    **each("sudo doas pkexec", _sudo),
+    **each("sudo doas pkexec run0", _sudo),
+    **each("su sudoedit", _su),
     **each("bash sh dash zsh ksh ash", _shell),
     **each("nohup setsid exec builtin busybox caffeinate", partial(_wraps_unknown, "")),
-    **each("fish csh tcsh parallel script tmux screen at batch sudoedit", _hides),
+    **each("fish csh tcsh parallel script tmux screen at batch", _hides),
     "env": _env,
     "command": _command,
     "xargs": _xargs,
-    "su": _su,
     "eval": partial(_joins, ""),
     "watch": partial(_joins, "dtn: interval="),
     "time": partial(_wraps, "p"),

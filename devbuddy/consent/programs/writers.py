@@ -50,6 +50,7 @@ def _transfer(call: Call) -> None:
     if call.name == "ln":
         call.scene.relinked.update(map(str, call.written))
     if call.name == "mv":
+        call.mark(Effect.DRASTIC, target == "/dev/null")
         call.writes(sources, follow=False)
 
 
