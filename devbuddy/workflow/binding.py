@@ -26,19 +26,13 @@ _STAND_IN = re.compile(rb"DEVBUDDY_VALUE_([0-9]+)_")
 _SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash"}
 _INTERPRETER = re.compile(r"(python|pypy|node|perl|ruby|php|lua|Rscript|fish)[0-9.]*")
 _RUN_THEIR_WORDS = {"eval", "source", ".", "trap", "alias", "watch"}
-_EVALUATE_THEIR_WORDS = {"let", "read", "unset", "ssh", "su", "awk", "gawk", "sed", "parallel"}
+_TAKE_PROGRAMS = {"awk", "gawk", "sed", "su", "parallel"}
+_EVALUATE_THEIR_WORDS = {"let", "read", "unset", "ssh", *_TAKE_PROGRAMS}
+_PRINTERS = {"echo", "printf", "cat"}
 _WRAPPERS = {
-    "env",
-    "sudo",
-    "exec",
-    "command",
-    "builtin",
-    "nohup",
-    "nice",
-    "time",
-    "timeout",
-    "xargs",
-}
+    "env", "sudo", "exec", "command", "builtin", "nohup", "nice", "time", "timeout", "xargs",
+    "coproc",
+}  # fmt: skip
 _EVALUATING_NODES = {
     "arithmetic_expansion", "subscript", "expansion", "variable_name", "ansi_c_string", "regex",
     "unset_command", "heredoc_start", "heredoc_end",
@@ -141,24 +135,40 @@ def _places(script: Text) -> Iterator[tuple[Slot, re.Match[bytes], Place, Node |
 
 
 def _place(node: Node, unsure: bool) -> Place:
+    """With a script that the parser is `unsure` of, the quoting cannot be relied on."""
     if node.type == "comment":
         return "comment"
-    quoting = None
+    uses = set(_uses(node))
+    if "command" in uses:
+        return "command"
+    around = next(n for n in _upwards(node) if n.type in _QUOTES or _ends_a_word(n))
+    # Pasted into `name=`, a second word would be a command.
+    if "evaluated" in uses or (unsure and around.type != "variable_assignment"):
+        return "evaluated"
+    return _QUOTES.get(around.type, "word")
+
+
+def _ends_a_word(node: Node) -> bool:
+    return not node.parent or node.type in (
+        "command",
+        "command_substitution",
+        "variable_assignment",
+    )
+
+
+def _uses(node: Node) -> Iterator[Place | None]:
+    """Follow a value outwards, for as long as commands only print it on."""
     for above in _upwards(node):
-        quoting = quoting or _QUOTES.get(above.type)
         if _evaluates(above, node):
-            return "evaluated"
-        if above.type in ("heredoc_body", "herestring_redirect"):
-            if use := _use_as_input(above):
-                return use
-            break
+            yield "evaluated"
         if above.type == "command":
-            if use := _use_as_word(above, node):
-                return use
-            break
-        if above.type in ("command_substitution", "do_group"):
-            break
-    return "evaluated" if unsure else quoting or "word"
+            yield _use_as_word(above, node)
+        if above.type in ("command", "heredoc_body", "herestring_redirect"):
+            receivers = _receivers(above)
+            yield from map(_use_as_input, receivers)
+            programs = receivers + [above] * (above.type == "command")
+            if any(_name(_words(command)[0]) not in _PRINTERS for command in programs):
+                return
 
 
 def _evaluates(above: Node, node: Node) -> bool:
@@ -174,6 +184,8 @@ def _evaluates(above: Node, node: Node) -> bool:
     if above.type == "declaration_command":
         assigned = any(n.type == "variable_assignment" for n in _upwards(node))
         return not assigned or any(re.match("-[a-z]*[inaA]", _text(c)) for c in above.children)
+    if above.type == "c_style_for_statement":
+        return not _holds(above.children[-1], node)
     return above.type in _EVALUATING_NODES or any(c.type == "((" for c in above.children[:2])
 
 
@@ -185,35 +197,44 @@ def _use_as_word(command: Node, node: Node) -> Place | None:
     if position is None:
         return None
     names = [_name(word) for word in (program, *arguments[:position])]
-    if names[0] in _RUN_THEIR_WORDS:
-        return "command"
-    if names[0] in _EVALUATE_THEIR_WORDS or names[:2] == ["printf", "-v"]:
-        return "evaluated"
     # Up to its first operand, an interpreter takes a word for code or for a file of code.
-    last = next(name for name in reversed(names) if not name.startswith("-") or name is names[0])
-    if last in _SHELLS or (not _SHELLS.isdisjoint(names) and re.fullmatch("-[a-z]*c", names[-1])):
+    last = next((name for name in reversed(names) if not re.match("-.", name)), names[0])
+    shell_code = not _SHELLS.isdisjoint(names) and re.fullmatch("-[a-z]*c", names[-1])
+    if names[0] in _RUN_THEIR_WORDS or names[-1] in ("-exec", "-execdir"):
         return "command"
-    return "evaluated" if _INTERPRETER.fullmatch(last) else _use_as_input(command, after=command)
-
-
-def _use_as_input(node: Node, after: Node | None = None) -> Place | None:
-    """What becomes of text that is fed to the commands of a pipeline."""
-    pipeline = node
-    while pipeline.parent and re.search("pipeline|redirect|^command$", pipeline.parent.type):
-        pipeline = pipeline.parent
-    for command in _commands(pipeline):
-        if after and command.start_byte <= after.start_byte:
-            continue
-        program, *arguments = map(_name, _words(command))
-        operands = [word for word in arguments if not word.startswith("-")]
-        if not operands or operands == ["stdin"] or {"-", "-s"} & set(arguments):
-            if program in _SHELLS or program in _RUN_THEIR_WORDS:
-                return "command"
-            if _INTERPRETER.fullmatch(program):
-                return "evaluated"
-        if program == "ssh":
-            return "evaluated"
+    if last in _SHELLS or shell_code:
+        return "command"
+    takes_code = _INTERPRETER.fullmatch(last) or last in _TAKE_PROGRAMS
+    alone = _STAND_IN.fullmatch(_text(arguments[position]).strip("\"'").encode())
+    if takes_code and alone and names[-1] in (last, "-c", "-e", "-E", "-n", "-i"):
+        return "command"
+    if takes_code or names[0] in _EVALUATE_THEIR_WORDS or names[:2] == ["printf", "-v"]:
+        return "evaluated"
     return None
+
+
+def _use_as_input(command: Node) -> Place | None:
+    program, *arguments = map(_name, _words(command))
+    operands = [w for w in arguments if not w.startswith("-") and w not in ("pipefail", "stdin")]
+    if not operands or {"-", "-s"} & set(arguments):
+        if program in _SHELLS or program in _RUN_THEIR_WORDS:
+            return "command"
+        if _INTERPRETER.fullmatch(program):
+            return "evaluated"
+    return "evaluated" if program == "ssh" else None
+
+
+def _receivers(source: Node) -> list[Node]:
+    """The commands that are fed a heredoc, or the output of a command."""
+    pipeline = source
+    while pipeline.parent and re.search("redirect|^command$", pipeline.parent.type):
+        pipeline = pipeline.parent
+    found = list(_commands(pipeline)) if source.type != "command" else []
+    for above in _upwards(source):
+        if above.type == "pipeline":
+            later = (stage for stage in above.children if stage.start_byte > source.start_byte)
+            found += (command for stage in later for command in _commands(stage))
+    return found
 
 
 def _commands(node: Node) -> Iterator[Node]:
@@ -229,8 +250,9 @@ def _words(command: Node) -> list[Node]:
     words = command.children_by_field_name("name") + command.children_by_field_name("argument")
     while len(words) > 1 and _name(words[0]) in _WRAPPERS:
         del words[0]
-        while len(words) > 1 and re.match(r"-|[0-9]|\w+=", _text(words[0])):
-            del words[0]
+        while len(words) > 1 and re.match(r"-|[0-9]|\w+=|\{}|\}", _text(words[0])):
+            takes_a_word = len(words) > 2 and re.fullmatch("-[ugskC]", _text(words[0]))
+            del words[: 2 if takes_a_word else 1]
     return words
 
 

@@ -40,6 +40,10 @@ PLACES = {
     'for x in "§"; do printf %s "$x"; done': "{}",
     'bash -c \'printf %s "$1"\' name "§"': "{}",
     'env A=1 printf %s "§"': "{}",
+    'for ((i = 0; i < 1; i++)); do printf %s "§"; done': "{}",
+    'printf %s "$(for x in "§"; do printf %s "$x"; done)"': "{}",
+    '[[ $(echo "§" | wc -l) -gt 0 ]] && echo some': "some",
+    "python3 - \"§\" <<'EOF'\nimport sys; print(sys.argv[1])\nEOF": "{}",
 }
 
 
@@ -61,6 +65,8 @@ def test_any_value_survives_quotes_and_heredocs(value):
 def test_plain_words_stay_separate_words_and_never_a_command():
     assert output("for f in §; do echo $f.; done", "a.py b.py\nc.py\n") == "a.py.\nb.py.\nc.py."
     assert output("x=§\necho $x", "a exit") == "a exit"
+    # The parser does not understand two heredocs for one command.
+    assert output("x=§; echo $x; : <<A <<B\nA\nB", "a exit") == "a exit"
 
 
 EVALUATED = [
@@ -70,6 +76,8 @@ EVALUATED = [
     'a[§]=1; echo "${!a[@]}"',
     "declare -i n=§; echo $n",
     "let n=§; echo $n",
+    'echo $(($(echo "§") + 0))',
+    "for ((i = §; i < 8; i++)); do echo $i; done",
     'echo "${unset:-§}"',
     "awk 'BEGIN { print § }'",
     'python3 -c "print(§)"',
@@ -101,6 +109,16 @@ def test_where_text_is_evaluated_only_plain_words_get_in(code):
         "cat <<'EOF' | sh\n§\nEOF",
         'echo "§" | bash',
         'bash <<< "§"',
+        "${unset:-§}",
+        "timeout -s KILL 5 §",
+        "echo a | xargs -I {} §",
+        "find . -exec § {} ';'",
+        'source <(echo "§")',
+        '$(echo "§")',
+        "eval \"$(cat <<'EOF'\n§\nEOF\n)\"",
+        '{ echo "§"; } | bash -euo pipefail',
+        'python3 -c "§"',
+        'sed "§" file',
         "#!/usr/bin/env §\ntrue",
     ],
 )
