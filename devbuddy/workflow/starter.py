@@ -8,7 +8,8 @@ from devbuddy.workflow.catalog import OWN_FOLDER
 from devbuddy.workflow.toolchains import Check, Role, detect
 
 _ROLE_RULES: dict[Role, str] = {
-    "format": "A formatter fails on code that it cannot parse. Mend the syntax, and nothing else.",
+    "format": "If it cannot parse a file, mend the syntax and nothing else. If it only lists "
+    "files, run the formatter on them.",
     "lint": "Fix each finding in the code, and keep what the code does. Do not turn a rule off.",
     "types": "Make the types true: mend the code or its annotation. Do not loosen the settings.",
     "test": "Find the cause, and fix it in the code. Change a test only if it is plainly wrong, "
@@ -31,7 +32,7 @@ _TOOL_RULES = {
     "go_vet": "Handle an error instead of assigning it to `_`.",
     "golangci_lint": "Add no `//nolint`.",
     "go_test": "Run one test alone with `go test -run NAME ./...`.",
-    "pre_commit": "Run one hook alone with `pre-commit run ID --all-files`. Do not use `SKIP`.",
+    "pre_commit": "Run one hook alone with `pre-commit run ID --files FILE`. Do not use `SKIP`.",
 }
 
 _HEAD = """\

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,8 +27,8 @@ _PYTHON = (
     Check("isort", "format", "isort ."),
     Check("black", "format", "black ."),
     Check("ruff", "lint", "ruff check ."),
-    Check("flake8", "lint", "flake8 --extend-exclude .venv,venv"),
-    Check("pylint", "lint", "pylint --recursive y --ignore .venv,venv ."),
+    Check("flake8", "lint", "flake8 --extend-exclude VENV"),
+    Check("pylint", "lint", "pylint --recursive y --ignore VENV ."),
     Check("mypy", "types", "mypy ."),
     Check("pyright", "types", "pyright"),
     Check("pytest", "test", "pytest -q"),
@@ -35,7 +36,12 @@ _PYTHON = (
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 _PYTHON_LISTS = ("setup.py", "Pipfile", "*requirements*.txt", "requirements/*.txt")
 _PYTHON_RUNNERS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile": "pipenv"}
-_PYTHON_TESTS = ("test_*.py", "*_test.py", "test*/**/test_*.py", "test*/**/*_test.py")
+_PYTHON_TESTS = tuple(
+    folder + name
+    for folder in ("", "test*/**/", "*/test*/**/", "src/*/test*/**/")
+    for name in ("test_*.py", "*_test.py")
+)
+_PYTEST_STYLE = r"(?m)^((async )?def test|class Test\w*:|(import|from) pytest)"
 _NODE = {
     "prettier": Check("prettier", "format", "prettier --write --log-level warn ."),
     "@biomejs/biome": Check("biome", "lint", "biome check ."),
@@ -52,6 +58,13 @@ _TASKS: dict[Role, tuple[str, ...]] = {
     "types": ("typecheck", "type-check", "check-types", "types", "mypy", "tsc"),
     "test": ("test", "tests", "check"),
 }
+# Scripts such as `lint:css` stand in for a missing `lint`.
+_SUBTASKS: dict[Role, str] = {
+    "format": r"format:(check|write)",
+    "lint": r"lint:(?!.*(fix|watch|staged))[\w-]+",
+    "types": r"(check|test):types|types?:check",
+    "test": r"test:unit",
+}
 _MAKEFILES = ("GNUmakefile", "Makefile", "makefile")
 _HOOKS = ".pre-commit-config.y*ml"
 
@@ -61,20 +74,42 @@ def detect(root: Path) -> list[Check]:
     checks = [*_python(root), *_node(root), *_rust(root), *_go(root)]
     checks += list(_make(root, checks))
     if _has(root, _HOOKS):
-        # A hook that mends a file reports a failure, so only the second run counts.
-        hooks = "pre-commit run --all-files"
-        checks.insert(0, Check("pre_commit", "lint", f"{hooks} >/dev/null || {hooks}"))
+        checks.insert(0, _pre_commit(root))
     return sorted(checks, key=lambda check: _ORDER.index(check.role))
 
 
+def _pre_commit(root: Path) -> Check:
+    # `--all-files` would pass over new files. A hook that mends one fails, so it gets a second run.
+    prefix = _python_prefix(root) if _uses(root, "pre-commit") else ""
+    files = "git ls-files -z --cached --others --exclude-standard"
+    hooks = f"hooks() {{ {files} | {prefix}xargs -0 pre-commit run --files; }}"
+    return Check("pre_commit", "lint", f"{hooks}; hooks >/dev/null || hooks")
+
+
 def _python(root: Path) -> Iterator[Check]:
-    runner = next(
-        (f"{name} run " for file, name in _PYTHON_RUNNERS.items() if _has(root, file)), ""
-    )
-    folder = next((name for name in (".venv", "venv") if _has(root, f"{name}/pyvenv.cfg")), "")
-    prefix = runner or (folder and f'PATH="$PWD/{folder}/bin:$PATH" ')
     for check in _python_checks(root):
-        yield replace(check, command=prefix + check.command)
+        command = check.command.replace("VENV", _venv(root) or ".venv")
+        yield replace(check, command=_python_prefix(root) + command)
+
+
+def _python_prefix(root: Path) -> str:
+    """What goes before a command, so that it is the project's own copy of the tool that runs."""
+    pyproject = _text(root, "pyproject.toml")
+    manager = next((name for file, name in _PYTHON_RUNNERS.items() if _has(root, file)), "")
+    extras = _section(pyproject, r"project\.optional-dependencies")
+    if manager == "uv" and re.search(r"(?m)^dev *=", extras):
+        return "uv run --extra dev "
+    if manager:
+        return f"{manager} run "
+    if venv := _venv(root):
+        return f'PATH="$PWD/{venv}/bin:$PATH" '
+    return "poetry run " if "[tool.poetry" in pyproject else ""
+
+
+def _venv(root: Path) -> str:
+    names = sorted(path.parent.name for path in root.glob("*/pyvenv.cfg"))
+    # The name goes into a script.
+    return next((name for name in names if re.fullmatch(r"[\w.-]+", name)), "")
 
 
 def _python_checks(root: Path) -> Iterator[Check]:
@@ -85,17 +120,26 @@ def _python_checks(root: Path) -> Iterator[Check]:
     )
     if "ruff" in used and re.search(r"ruff[ .-]format|^\[format\]", habits, re.MULTILINE):
         yield Check("ruff_format", "format", "ruff format .")
-    if re.search(r"(?m)^(files|packages|modules) *=", _mypy_settings(root, settings)):
+    mypy = _section(_text(root, "mypy.ini", ".mypy.ini") + settings, r"(?:tool\.)?mypy")
+    if re.search(r"(?m)^(files|packages|modules) *=", mypy):
         used["mypy"] = Check("mypy", "types", "mypy")
     if "pytest" in used and not tests:
         # pytest exits with 5 while there are no tests.
         used["pytest"] = Check("pytest", "test", "pytest -q || [ $? = 5 ]")
-    elif "pytest" not in used and re.search(r"(?m)^(def test|(import|from) pytest)", tests):
+    elif "pytest" not in used and re.search(_PYTEST_STYLE, tests):
         used["pytest"] = _PYTHON[-1]
     elif "pytest" not in used and "unittest" in tests:
-        start = " -s tests" if _has(root, "tests") and not _has(root, "tests/__init__.py") else ""
-        used["unittest"] = Check("unittest", "test", f"python3 -m unittest discover{start}")
+        used["unittest"] = _unittest(root)
     yield from used.values()
+
+
+def _unittest(root: Path) -> Check:
+    # Discovery enters only packages, and before Python 3.12 it passes when it finds no test.
+    folder = _files(root, *_PYTHON_TESTS)[0].parent.relative_to(root)
+    steps = [folder, *folder.parents][:-1]
+    found = all((root / step / "__init__.py").exists() for step in steps)
+    start = "" if found else f" -s {shlex.quote(str(folder))}"
+    return Check("unittest", "test", f"python3 -m unittest discover{start}")
 
 
 def _uses(root: Path, tool: str) -> bool:
@@ -113,9 +157,8 @@ def _uses(root: Path, tool: str) -> bool:
     return bool(re.search(f"{section}|{dependency}", text, re.MULTILINE | re.IGNORECASE))
 
 
-def _mypy_settings(root: Path, settings: str) -> str:
-    text = _text(root, "mypy.ini", ".mypy.ini") + settings
-    found = re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(^\[|\Z)", text)
+def _section(settings: str, name: str) -> str:
+    found = re.search(rf"(?ms)^\[{name}\](.*?)(^\[|\Z)", settings)
     return found[1] if found else ""
 
 
@@ -130,9 +173,10 @@ def _node(root: Path) -> Iterator[Check]:
     for role, names in _TASKS.items():
         # `npm init` writes a test script that only fails.
         real = [n for n in names if n in scripts and "no test specified" not in str(scripts[n])]
-        if real:
+        if chosen := real[:1] or [n for n in scripts if re.fullmatch(_SUBTASKS[role], n)]:
             # With CI set, test runners do not wait for changes.
-            yield Check(f"{manager}_{role}", role, f"CI=true {manager} run {real[0]}")
+            commands = (f"CI=true {manager} run {name}" for name in chosen)
+            yield Check(f"{manager}_{role}", role, " && ".join(commands))
             continue
         for name, check in _NODE.items():
             wanted = name != "typescript" or _has(root, "tsconfig.json")
@@ -157,8 +201,9 @@ def _go(root: Path) -> Iterator[Check]:
 
 
 def _make(root: Path, found: list[Check]) -> Iterator[Check]:
-    rule = r"(?m)^([\w-]+) *:(?!:?=)(.*)\n((?:\t.*\n)*)"
-    rules = {name: rest for name, *rest in re.findall(rule, _text(root, *_MAKEFILES))}
+    makefile = re.sub(r"(?m)^[ \t]*(#.*)?\n", "", _text(root, *_MAKEFILES))
+    found_rules = re.findall(r"(?m)^([\w-][\w -]*):(?!:?=)(.*)\n((?:\t.*\n)*)", makefile)
+    rules = {name: rest for targets, *rest in found_rules for name in targets.split()}
     covered = {check.id.replace("_", " ") for check in found}
     for role, names in _TASKS.items():
         for name in [name for name in names if name in rules][:1]:
@@ -174,10 +219,13 @@ def _has(root: Path, pattern: str) -> bool:
     return any(root.glob(pattern))
 
 
+def _files(root: Path, *patterns: str) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(root.glob(pattern))[:50]]
+
+
 def _text(root: Path, *patterns: str) -> str:
     texts = []
-    for pattern in patterns:
-        for path in sorted(root.glob(pattern))[:50]:
-            with suppress(UserError):
-                texts.append(read_text(path) + "\n")
+    for path in _files(root, *patterns):
+        with suppress(UserError):
+            texts.append(read_text(path) + "\n")
     return "".join(texts)

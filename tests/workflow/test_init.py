@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ PROJECTS = [
     ),
     (
         {"setup.cfg": "[flake8]\n[tool:pytest]\n"},
-        ["flake8 --extend-exclude .venv,venv", "pytest -q || [ $? = 5 ]"],
+        ["flake8 --extend-exclude .venv", "pytest -q || [ $? = 5 ]"],
     ),
     ({"tests/test_a.py": "import unittest\n"}, ["python3 -m unittest discover -s tests"]),
     (
@@ -54,17 +55,29 @@ PROJECTS = [
         ["go fmt ./...", "go vet ./...", "make lint", "go test ./..."],
     ),
     ({"Makefile": "test := 1\ncheck: unit\n", "package.json": NPM_INIT}, ["make check"]),
+    ({"Makefile": "fmt lint:\n# why\n\n\ttidy $@\n"}, ["make fmt", "make lint"]),
     (
-        {".pre-commit-config.yaml": "repos: []"},
-        ["pre-commit run --all-files >/dev/null || pre-commit run --all-files"],
+        {"package.json": '{"scripts": {"lint:js": "a", "lint:fix": "b", "lint:css": "c"}}'},
+        ["CI=true npm run lint:js && CI=true npm run lint:css"],
     ),
+    (
+        {".flake8": "", "env/pyvenv.cfg": ""},
+        ['PATH="$PWD/env/bin:$PATH" flake8 --extend-exclude env'],
+    ),
+    ({"pyproject.toml": "[tool.poetry.dependencies]\nruff = '*'"}, ["poetry run ruff check ."]),
+    (
+        {"pyproject.toml": "[project.optional-dependencies]\ndev = ['ruff']", "uv.lock": ""},
+        ["uv run --extra dev ruff check ."],
+    ),
+    ({"src/shop/tests/test_a.py": "async def test_a(): ..."}, ["pytest -q"]),
+    ({"shop/tests/test_a.py": "import unittest"}, ["python3 -m unittest discover -s shop/tests"]),
 ]
 
 
 @pytest.mark.parametrize(("files", "commands"), PROJECTS)
 def test_polish_has_a_check_and_a_repair_for_each_tool_in_use(project, files, commands):
     for name, text in files.items():
-        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text)
     write_polish(project)
     workflow = load_valid(project, "polish")
@@ -72,6 +85,18 @@ def test_polish_has_a_check_and_a_repair_for_each_tool_in_use(project, files, co
     assert validate(workflow) == []
     assert [outline(check.script) for check in checks] == commands
     assert all(workflow.states[check.after(1)].targets == [check.id] for check in checks)
+
+
+def test_pre_commit_sees_files_that_git_does_not_track_yet(project, bench, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
+    (project / ".pre-commit-config.yaml").touch()
+    (project / "new file").touch()
+    tool = project.parent / "pre-commit"
+    tool.write_text('#!/bin/sh\nprintf "<%s>" "$@"; false')
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.parent), prepend=":")
+    write_polish(project)
+    assert "<new file>" in bench().run("polish", external=True).text
 
 
 def test_each_repair_has_its_own_tools_rules_and_no_others(project):
