@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -20,6 +21,8 @@ from devbuddy.ui.screen import Screen
 if TYPE_CHECKING:
     from devbuddy.workflow.control import Control
     from devbuddy.workflow.runner import Outcome
+
+E = TypeVar("E", bound=Event)
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 _external_option = click.option(
@@ -42,19 +45,41 @@ def _print_json(events: Iterable[Event]) -> None:
         print(json.dumps(event.as_json()))
 
 
+@contextmanager
+def _telling_refusals(as_json: bool) -> Iterator[None]:
+    """A program that reads the JSON learns of an error there too."""
+    try:
+        yield
+    except UserError as error:
+        if as_json:
+            _print_json([TaskEnded.from_error(error)])
+        raise
+
+
+def _report(
+    as_json: bool, find: Callable[[], list[E]], show: Callable[[list[E], Screen], None]
+) -> list[E]:
+    with _telling_refusals(as_json):
+        found = find()
+    if as_json:
+        _print_json(found)
+    else:
+        show(found, Screen())
+    return found
+
+
 def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
     from devbuddy.cli.wiring import open_session
     from devbuddy.workflow.control import Control, exit_code
 
     as_json = bool(flags.get("json"))
     screen = Screen(sys.stderr if as_json else sys.stdout)
-    with open_session(flags, screen, as_json=as_json) as session, terminal.quiet():
-        try:
-            outcome = action(Control(session, screen))
-        except UserError as error:
-            if as_json:
-                session.emit(TaskEnded.from_error(error))
-            raise
+    with (
+        _telling_refusals(as_json),
+        open_session(flags, screen, as_json=as_json) as session,
+        terminal.quiet(),
+    ):
+        outcome = action(Control(session, screen))
     sys.exit(exit_code(outcome))
 
 
@@ -76,8 +101,7 @@ def run(name: str, settings: tuple[str, ...], recheck: bool, external: bool, **f
     """Run a workflow, by its short name, path or Donna id."""
     from devbuddy.workflow.control import parse_variables
 
-    variables = parse_variables(settings)
-    _drive(flags, lambda control: control.start(name, variables, recheck, external))
+    _drive(flags, lambda control: control.start(name, parse_variables(settings), recheck, external))
 
 
 @command.command("next")
@@ -107,11 +131,7 @@ def status(as_json: bool) -> None:
     """Show the unfinished runs, and the pending request."""
     from devbuddy.workflow import reports, stack
 
-    runs = stack.status(_root())
-    if as_json:
-        _print_json(runs)
-    else:
-        reports.show_runs(runs, Screen())
+    _report(as_json, lambda: stack.status(_root()), reports.show_runs)
 
 
 @command.command()
@@ -119,14 +139,9 @@ def status(as_json: bool) -> None:
 @_json_option
 def abort(everything: bool, as_json: bool) -> None:
     """Drop the newest unfinished run. Its changes to files stay."""
-    from devbuddy.workflow import stack
-    from devbuddy.workflow.view import WorkflowView
+    from devbuddy.workflow import reports, stack
 
-    event = stack.abort(_root(), everything)
-    if as_json:
-        _print_json([event])
-    else:
-        WorkflowView(Screen())(event)
+    _report(as_json, lambda: [stack.abort(_root(), everything)], reports.show_runs)
 
 
 @command.command("list")
@@ -135,11 +150,7 @@ def list_workflows(as_json: bool) -> None:
     """List the project's workflows."""
     from devbuddy.workflow import reports
 
-    found = reports.inspect(_root())
-    if as_json:
-        _print_json(found)
-    else:
-        reports.show_list(found, Screen())
+    _report(as_json, lambda: reports.inspect(_root()), reports.show_list)
 
 
 @command.command()
@@ -149,11 +160,7 @@ def validate(names: tuple[str, ...], as_json: bool) -> None:
     """Report every problem of these workflows, or of all. Runs nothing."""
     from devbuddy.workflow import reports
 
-    found = reports.inspect(_root(), names)
-    if as_json:
-        _print_json(found)
-    else:
-        reports.show_problems(found, Screen())
+    found = _report(as_json, lambda: reports.inspect(_root(), names), reports.show_problems)
     sys.exit(ExitCode.USAGE if any(workflow.errors for workflow in found) else ExitCode.DONE)
 
 

@@ -10,7 +10,6 @@ _OPTIONS = "[--set NAME=VALUE] [--recheck]"
 
 def _workflow(chat: Chat, text: str) -> None:
     from devbuddy.workflow import reports, stack
-    from devbuddy.workflow.view import WorkflowView
 
     root = chat.session.root
     match text.strip():
@@ -19,9 +18,9 @@ def _workflow(chat: Chat, text: str) -> None:
         case "init":
             reports.create_polish(root, chat.screen)
         case "status":
-            reports.show_runs(stack.status(root), chat.screen)
+            reports.show_runs(stack.status(root), chat.screen, in_chat=True)
         case "abort":
-            WorkflowView(chat.screen)(stack.abort(root))
+            reports.show_runs([stack.abort(root)], chat.screen, in_chat=True)
         case _:
             _run(chat, text)
 

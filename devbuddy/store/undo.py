@@ -53,10 +53,11 @@ class Undo:
             self.watch.warm_up()
 
     @contextmanager
-    def task(self, title: str) -> Iterator[None]:
-        """All steps inside are undone as one. A task inside another is part of it."""
+    def task(self, title: str, key: str = "") -> Iterator[None]:
+        """All steps inside are undone as one, with inner tasks and those of the same `key`."""
         outer = self._task
-        self._task = outer or (_new_id(), encodable(headline(title)) if self._titles else "a task")
+        title = encodable(headline(title)) if self._titles else "a task"
+        self._task = outer or (key or _new_id(), title)
         try:
             yield
         finally:

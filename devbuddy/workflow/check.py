@@ -15,6 +15,7 @@ from devbuddy.workflow.journal import Journal, Start, Step
 from devbuddy.workflow.model import Route, Source, State, Workflow
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.runner import Runner
+from devbuddy.workflow.scripts import Scripts
 from devbuddy.workflow.view import CheckView, watching
 
 REPAIRS = 3
@@ -30,7 +31,8 @@ def run_checked(
     session: Session, screen: Screen, task: str, attached: str, commands: Sequence[str]
 ) -> TaskEnded:
     """Do a task in the conversation, and send each failure of `commands` back to the model."""
-    with session.undo.task(session.masker.mask(task)):
+    with session.undo.task(session.masker.mask(task)), tempfile.TemporaryDirectory() as scratch:
+        scripts = Scripts(session, Path(scratch))
         ends = [session.agent.run(task, attached)]
         if ends[0].status != "done":
             return ends[0]
@@ -42,8 +44,8 @@ def run_checked(
 
         workflow = _workflow(commands, max(session.settings.timeout, SHORTEST_TIMEOUT))
         run = Run(Journal(Start(workflow.source, trusted=True)), workflow)
-        with tempfile.TemporaryDirectory() as scratch, watching(session, CheckView(screen)):
-            outcome = Runner(session, run, repair, Path(scratch)).drive()
+        with watching(session, CheckView(screen)):
+            outcome = Runner(session, run, repair, scripts).drive()
     assert isinstance(outcome, WorkflowEnded)
     if outcome.finished:
         return TaskEnded("done", ends[-1].answer)

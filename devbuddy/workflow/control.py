@@ -19,6 +19,7 @@ from devbuddy.workflow.journal import Journal, Runs, Start, Step
 from devbuddy.workflow.model import Workflow
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.runner import Outcome, Runner
+from devbuddy.workflow.scripts import Scripts
 from devbuddy.workflow.validator import load_valid
 from devbuddy.workflow.view import WorkflowView, watching
 from devbuddy.workflow.worker import AgentWorker
@@ -42,34 +43,41 @@ def exit_code(outcome: Outcome) -> ExitCode:
     return TaskEnded(outcome.status).exit_code
 
 
+def _as_child(start: Start, parent: Start) -> Start:
+    recheck = start.recheck or parent.recheck
+    return replace(start, child=True, recheck=recheck, undo_key=parent.undo_key)
+
+
 class Control:
     def __init__(self, session: Session, screen: Screen, in_chat: bool = False) -> None:
-        self._view = WorkflowView(screen, "/workflow" if in_chat else "devbuddy workflow")
+        self._view = WorkflowView(screen, in_chat)
         self._session = session
         self._screen = screen
         self._runs = Runs(session.root)
+        self._scripts = Scripts(session, self._runs.folder)
 
     def start(
         self, name: str, variables: dict[str, str], recheck: bool = False, external: bool = False
     ) -> Outcome:
         workflow = load_valid(self._session.root, name)
-        with self._working(workflow.name):
+        with self._working():
             approve_workflow(self._session, workflow)
             below = self._make_way(workflow, external)
+            start = Start(workflow.source, variables, recheck, external)
             # Whoever answers the request below runs this workflow as a part of that work.
-            child = bool(external and below and Run(below[-1]).state.kind == "request_action")
-            start = Start(workflow.source, variables, recheck, external, child)
+            if external and below and Run(below[-1]).state.kind == "request_action":
+                start = _as_child(start, below[-1].start)
             return self._unwind(self._create(start, workflow), external)
 
     def resume(self, external: bool | None = None) -> Outcome:
         """Go on with the newest run: the way that it was started, unless `external` says how."""
-        with self._working(stack.top(self._runs).start.source.name):
+        with self._working():
             run = self._reopen(stack.top(self._runs))
             return self._unwind(run, run.start.external if external is None else external)
 
     def answer(self, state: str, workflow: str = "") -> Outcome:
         """Take an exit of the pending request, and go on to the next one."""
-        with self._working(stack.top(self._runs).start.source.name):
+        with self._working():
             run = Run(stack.top(self._runs))
             step = Step(run.state.id, self._checked_exit(run, state.strip(), workflow))
             approve_workflow(self._session, run.workflow, run.start.trusted)
@@ -78,13 +86,8 @@ class Control:
             return self._unwind(run, external=True)
 
     @contextmanager
-    def _working(self, name: str) -> Iterator[None]:
-        session = self._session
-        with (
-            stack.held(session.root),
-            session.undo.task(f"workflow {name}"),
-            watching(session, self._view),
-        ):
+    def _working(self) -> Iterator[None]:
+        with stack.held(self._session.root), watching(self._session, self._view):
             yield
 
     def _make_way(self, workflow: Workflow, external: bool) -> list[Journal]:
@@ -125,7 +128,8 @@ class Control:
         while isinstance(outcome, WorkflowEnded) and outcome.finished and run.start.child:
             if not self._runs.files():
                 break
-            run = self._reopen(stack.top(self._runs))
+            child, run = run, self._reopen(stack.top(self._runs))
+            run.record_child(child, outcome.green)
             failed = outcome.status == "failed"
             above, outcome = outcome, self._drive(run, external)
             if failed and isinstance(outcome, WorkflowWaiting):
@@ -135,7 +139,8 @@ class Control:
     def _drive(self, run: Run, external: bool) -> Outcome:
         run_child = partial(self._run_child, run)
         worker = None if external else AgentWorker(self._session, self._screen, run_child)
-        outcome = Runner(self._session, run, worker, self._runs.folder).drive()
+        with self._session.undo.task(f"workflow {run.name}", run.start.undo_key):
+            outcome = Runner(self._session, run, worker, self._scripts).drive()
         if stack.edited(run):
             text = f"The file of {run.name} has changed. This run keeps to what it began with."
             self._session.emit(Notice(text, "warning"))
@@ -155,10 +160,11 @@ class Control:
                 return Observation(str(error), stop="needs_user")
             self._session.emit(Notice(str(error), "warning"))
             return Observation(str(error), failed=True)
-        start = Start(workflow.source, variables, parent.start.recheck, child=True)
-        end = self._drive(self._create(start, workflow), external=False)
+        child = self._create(_as_child(Start(workflow.source, variables), parent.start), workflow)
+        end = self._drive(child, external=False)
         assert isinstance(end, WorkflowEnded)
         if end.finished:
+            parent.record_child(child, end.green)
             return Observation(wording.summary(end), failed=end.status != "done")
         # The parent cannot go on while its child is open.
         return Observation(f"Its child {end.workflow} has stopped.", stop=end.status)

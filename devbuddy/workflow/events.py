@@ -64,6 +64,7 @@ class WorkflowEnded(Event):
     """The run reached a finish, whose message is `text`, or it stopped for `reason`.
 
     `stale` scripts passed before the files last changed; `failing` ones failed when they last ran.
+    `children` are the child workflows that are either.
     """
 
     workflow: str
@@ -74,13 +75,21 @@ class WorkflowEnded(Event):
     reason: str = ""
     stale: tuple[str, ...] = ()
     failing: tuple[str, ...] = ()
+    children: tuple[str, ...] = ()
     exits: tuple[Exit, ...] = ()
+
+    @property
+    def green(self) -> bool:
+        return self.status == "done" and not self.doubts
 
     @property
     def doubts(self) -> list[str]:
         """What a successful finish does not vouch for."""
-        lists = {"Passed before the last change, and not run again": self.stale}
-        lists["Failed, and not run again"] = self.failing
+        lists = {
+            "Passed before the last change, and not run again": self.stale,
+            "Failed, and not run again": self.failing,
+            "Child workflows that did not pass on the final files": self.children,
+        }
         return [f"{words}: {', '.join(names)}." for words, names in lists.items() if names]
 
 

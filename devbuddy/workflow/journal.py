@@ -32,7 +32,10 @@ class BusyError(UserError):
 
 @dataclass(frozen=True)
 class Start:
-    """`child` runs serve the request of the run below. `trusted` ones were started with --yes."""
+    """`child` runs serve the request of the run below. `trusted` ones were started with --yes.
+
+    All that is done under one `undo_key` is undone as one, however many commands it took.
+    """
 
     source: Source
     variables: dict[str, str] = field(default_factory=dict)
@@ -40,13 +43,15 @@ class Start:
     external: bool = False
     child: bool = False
     trusted: bool = False
+    undo_key: str = field(default_factory=lambda: os.urandom(8).hex())
 
 
 @dataclass(frozen=True)
 class Step:
     """`files` is the project's fingerprint after a script, which `changed` them or not.
 
-    A step that `stopped` the run, for that reason, stays where it is.
+    `ignored` stands for the files that git ignores, on the way into and out of a request. Two kinds
+    of step stay where they are: one that `stopped` the run, for that reason, and a `child`'s end.
     """
 
     state: str
@@ -59,7 +64,9 @@ class Step:
     changed: bool = False
     recheck: bool = False
     answer: str = ""
+    ignored: str = ""
     stopped: str = ""
+    child: str = ""
 
 
 @dataclass

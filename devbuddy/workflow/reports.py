@@ -10,7 +10,6 @@ from devbuddy.events import Event
 from devbuddy.text import counted, headline
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog
-from devbuddy.workflow.events import RunStatus
 from devbuddy.workflow.model import Problem, outline
 from devbuddy.workflow.reader import read
 from devbuddy.workflow.validator import describe, errors, validate
@@ -77,11 +76,11 @@ def show_problems(found: Sequence[WorkflowFound], screen: Screen) -> None:
             screen.line(("success", "✓ "), f"{workflow.name}: {', '.join(['valid', *verdict])}")
 
 
-def show_runs(runs: Sequence[RunStatus], screen: Screen) -> None:
+def show_runs(runs: Sequence[Event], screen: Screen, in_chat: bool = False) -> None:
     if not runs:
         screen.line("No workflow is under way.")
     for run in runs:
-        WorkflowView(screen)(run)
+        WorkflowView(screen, in_chat)(run)
 
 
 def create_polish(root: Path, screen: Screen, force: bool = False) -> None:

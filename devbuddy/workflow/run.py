@@ -2,8 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
+from devbuddy.store.scan import fingerprint
 from devbuddy.text import counted
+from devbuddy.workflow.ignored import ignored_stamp
 from devbuddy.workflow.journal import Journal, Step, damaged
 from devbuddy.workflow.model import State, Workflow
 from devbuddy.workflow.reader import read, refresh
@@ -23,11 +28,15 @@ class Run:
         self.journal = journal
         self.start = journal.start
         self.workflow = workflow or read(self.start.source)
+        self.root = Path(self.start.source.root)
         self.variables = dict(self.start.variables)
         # The last step of each script, in the order of their first.
         self.results: dict[str, Step] = {}
+        self.children: dict[str, Step] = {}
         # The failure that the next request is about, if any.
         self.failure: Step | None = None
+        self._ignored = ""
+        self._ignored_edits = 0
         self._visits: Counter[str] = Counter()
         self._rechecks: Counter[str] = Counter()
         self._symptoms: Counter[tuple[object, ...]] = Counter()
@@ -43,8 +52,20 @@ class Run:
         return self.workflow.name
 
     def record(self, step: Step) -> None:
+        if any(self.workflow.states[n].kind == "request_action" for n in (step.state, step.next)):
+            step = replace(step, ignored=ignored_stamp(self.root))
         self.journal.add(step)
         self._apply(step)
+
+    def record_child(self, child: "Run", proven: bool) -> None:
+        # What a child without checks did cannot go stale.
+        files = fingerprint(self.root) if child.checks or child.children else ""
+        here = self.state.id
+        self.record(Step(here, here, int(not proven), files=files, child=child.name))
+
+    def files(self) -> str:
+        """What a pass is tied to: the project's files, and any request's edits to ignored ones."""
+        return f"{fingerprint(self.root)}+{self._ignored_edits}"
 
     def rendered(self, state: State) -> State:
         ids = {"run_id": self.name, "step_id": str(len(self.journal.steps))}
@@ -56,18 +77,30 @@ class Run:
     def looks_like_check(self, state: State) -> bool:
         return state.check or self.workflow.has_repair(state)
 
-    def unproven(self, files: str) -> list[State]:
-        """The checks, marked or not, whose last result is not a pass on these files."""
+    @property
+    def checks(self) -> list[State]:
+        """The checks that have run, marked or not."""
+        scripts = (self.workflow.states[name] for name in self.results)
+        return list(filter(self.looks_like_check, scripts))
+
+    def passed(self, script: State) -> bool:
+        return self.workflow.passes(script, self.results[script.id].status)
+
+    def unproven(self) -> list[State]:
+        """The checks with no pass on the present files, and then those that a request skipped."""
+        files = self.files() if self.checks else ""
         found = []
-        for name, step in self.results.items():
-            state = self.workflow.states[name]
+        for check in self.checks:
+            step = self.results[check.id]
             # A check that changed files has not seen them as they are, so it runs once more.
             holds = step.files == files and (step.recheck or not step.changed)
-            if self.looks_like_check(state) and not (
-                holds and self.workflow.passes(state, step.status)
-            ):
-                found.append(state)
-        return found
+            if not (holds and self.passed(check)):
+                found.append(check)
+        return found + [state for state in self._skipped() if state.check]
+
+    def unproven_children(self) -> tuple[str, ...]:
+        fresh = ("", fingerprint(self.root)) if self.children else ()
+        return tuple(n for n, end in self.children.items() if end.status or end.files not in fresh)
 
     def limit_reached(self) -> str:
         """Why the run must not enter its state, if there is a reason."""
@@ -89,7 +122,7 @@ class Run:
     def recheck_limit_reached(self, check: State) -> str:
         if self._rechecks[check.id] < RECHECKS:
             return ""
-        if not self.workflow.passes(check, self.results[check.id].status):
+        if not self.passed(check):
             return f"The check {check.id} still fails, and its failure leads to no repair."
         names = ", ".join(name for name, step in self.results.items() if step.changed) or check.id
         return (
@@ -97,8 +130,24 @@ class Run:
             "Make the tools agree, or list what they write in .gitignore."
         )
 
+    def _skipped(self) -> Iterator[State]:
+        """What a pass would have led to, had it not come only at the finish."""
+        seen = set(self.results)
+        for check in filter(self.passed, self.checks):
+            state = self.workflow.states[check.after(self.results[check.id].status or 0)]
+            while state.id not in seen and state.kind in ("run_script", "output"):
+                seen.add(state.id)
+                yield state
+                following = state.after(0) if state.kind == "run_script" else state.targets[0]
+                state = self.workflow.states.get(following, state)
+
     def _apply(self, step: Step) -> None:
         state = self.workflow.states[step.state]
+        self._ignored_edits += state.kind == "request_action" and step.ignored != self._ignored
+        self._ignored = step.ignored
+        if step.child:
+            self.children[step.child] = step
+            return
         self.state = self.workflow.states[step.next]
         if step.stopped:
             # Whoever goes on after a stop has decided to, and gets the limits anew.

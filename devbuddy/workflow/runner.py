@@ -5,21 +5,20 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from devbuddy.errors import UserError
 from devbuddy.events import Notice, Status, TaskEnded
 from devbuddy.session import Session
 from devbuddy.shell.process import Finished
-from devbuddy.store.scan import fingerprint
 from devbuddy.store.undo import SnapshotError
 from devbuddy.text import clip
-from devbuddy.workflow import scripts, wording
+from devbuddy.workflow import wording
 from devbuddy.workflow.approval import approve_rendered
 from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
 from devbuddy.workflow.model import TIMED_OUT, State
 from devbuddy.workflow.run import Run
+from devbuddy.workflow.scripts import Scripts
 from devbuddy.workflow.validator import route_faults
 
 # Does a request's work. Gives the step to the chosen exit, or how the work ended without one.
@@ -28,13 +27,13 @@ Outcome = WorkflowEnded | WorkflowWaiting
 
 
 class Runner:
-    """With no `worker`, it pauses at each request. `scratch` is a private folder for scripts."""
+    """With no `worker`, it pauses at each request."""
 
-    def __init__(self, session: Session, run: Run, worker: Worker | None, scratch: Path) -> None:
+    def __init__(self, session: Session, run: Run, worker: Worker | None, scripts: Scripts) -> None:
         self._session = session
         self._run = run
         self._worker = worker
-        self._scratch = scratch
+        self._scripts = scripts
 
     def drive(self) -> Outcome:
         """Go on until the run finishes, stops or pauses."""
@@ -92,13 +91,13 @@ class Runner:
         script = run.rendered(state)
         approve_rendered(self._session, run.workflow, script, run.start.trusted)
         self._session.emit(StateStarted(run.name, state.id, state.kind, state.title, recheck))
-        before = self._files() if run.is_check(state) else ""
+        before = run.files() if run.is_check(state) else ""
         began = time.monotonic()
         finished, changes = self._execute(script)
         seconds = time.monotonic() - began
         status = TIMED_OUT if finished.timed_out else finished.status
         passed = run.workflow.passes(state, status)
-        after = self._files() if run.looks_like_check(state) or not passed else ""
+        after = run.files() if run.looks_like_check(state) or not passed else ""
         step = Step(
             state.id,
             run.state.id if recheck and passed else state.after(status),
@@ -124,24 +123,31 @@ class Runner:
                 recorded = stack.enter_context(self._session.undo.step())
             except SnapshotError as error:
                 self._session.emit(Notice(f"{script.id}: {error}", "warning"))
-            finished = scripts.execute(self._run, script, self._scratch, self._session.masker.mask)
+            finished = self._scripts.execute(self._run, script)
         return finished, recorded.summary if recorded else ""
 
     def _finish(self, state: State) -> Outcome | None:
         run = self._run
         succeeds = state.outcome == "success"
-        unproven = run.unproven(self._files()) if succeeds and run.results else []
+        unproven = run.unproven() if succeeds else []
         if check := next(filter(run.is_check, unproven), None):
             if reason := run.recheck_limit_reached(check):
                 return self._give_up(reason)
             self._script(check, recheck=True)
             return None
         text = wording.body(run, run.rendered(state))
-        stale = tuple(s.id for s in unproven if run.workflow.passes(s, run.results[s.id].status))
-        failing = tuple(s.id for s in unproven if s.id not in stale)
+        end = WorkflowEnded(
+            run.name,
+            state.id,
+            "done" if succeeds else "failed",
+            finished=True,
+            text=text,
+            stale=tuple(check.id for check in unproven if run.passed(check)),
+            failing=tuple(check.id for check in unproven if not run.passed(check)),
+            children=run.unproven_children() if succeeds else (),
+        )
         run.journal.remove()
-        status: Status = "done" if succeeds else "failed"
-        return WorkflowEnded(run.name, state.id, status, True, text, stale=stale, failing=failing)
+        return end
 
     def _give_up(self, reason: str) -> WorkflowEnded:
         self._run.record(Step(self._run.state.id, self._run.state.id, stopped=reason))
@@ -151,6 +157,3 @@ class Runner:
         run, state = self._run, self._run.state
         exits = wording.exits(run, state) if state.kind == "request_action" else ()
         return WorkflowEnded(run.name, state.id, status, False, reason=reason, exits=exits)
-
-    def _files(self) -> str:
-        return fingerprint(self._session.root)

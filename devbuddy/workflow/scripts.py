@@ -1,7 +1,10 @@
 """Running a state's script, and ending one that a crash left running."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from devbuddy.consent.masking import has_placeholder
 from devbuddy.errors import UserError
@@ -11,36 +14,62 @@ from devbuddy.workflow.binding import bind, interpreter
 from devbuddy.workflow.model import Slot, State, outline
 from devbuddy.workflow.run import Run
 
+if TYPE_CHECKING:
+    from devbuddy.session import Session
+
 KEPT_BYTES = 32_000
 _NOT_FOUND = 127
 
 
-def execute(run: Run, script: State, scratch: Path, mask: Callable[[str], str]) -> process.Finished:
-    """While it runs, the script is a file in `scratch` that is named after its process's tag."""
-    try:
-        text, values = bind(script.script, lambda slot: _value(run, slot))
-    except UserError as error:
-        raise UserError(f"The script of {script.id} was not run. {error}") from error
-    tag = process.new_tag()
-    path = scratch / f"{tag}.script"
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Make room there.") from error
-    try:
-        return process.run(
-            [*interpreter(text), str(path)],
-            folder=Path(run.start.source.root),
-            environment=process.child_environment() | values,
-            timeout=script.timeout,
-            tag=tag,
-            limit=KEPT_BYTES,
-            mask=mask,
-        )
-    except OSError as error:
-        return process.Finished(_NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")
-    finally:
-        path.unlink(missing_ok=True)
+class Scripts:
+    """Scripts get the variables that the session's shell has now, before the model has a turn.
+
+    What a repair exports could make a check pass for this shell alone. Only a virtual environment
+    that it activates is taken over, as the tools may be nowhere else.
+    """
+
+    def __init__(self, session: Session, scratch: Path) -> None:
+        self._session = session
+        self._scratch = scratch
+        self._variables = session.shell.environment
+
+    def execute(self, run: Run, script: State) -> process.Finished:
+        """While it runs, the script is a file in `scratch`, named after its process's tag."""
+        try:
+            text, values = bind(script.script, lambda slot: _value(run, slot))
+        except UserError as error:
+            raise UserError(f"The script of {script.id} was not run. {error}") from error
+        tag = process.new_tag()
+        path = self._scratch / f"{tag}.script"
+        try:
+            path.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}. Make room there.") from error
+        try:
+            return process.run(
+                [*interpreter(text), str(path)],
+                folder=run.root,
+                environment=self._environment() | values,
+                timeout=script.timeout,
+                tag=tag,
+                limit=KEPT_BYTES,
+                mask=self._session.masker.mask,
+            )
+        except OSError as error:
+            return process.Finished(_NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _environment(self) -> dict[str, str]:
+        # A shell does not keep track of every kind of variable that it was given.
+        variables = process.child_environment()
+        variables.pop("VIRTUAL_ENV", None)
+        variables |= self._variables
+        venv = self._session.shell.environment.get("VIRTUAL_ENV")
+        if venv and venv != variables.get("VIRTUAL_ENV"):
+            path = f"{venv}/bin:{variables.get('PATH', os.defpath)}"
+            variables |= {"VIRTUAL_ENV": venv, "PATH": path}
+        return variables
 
 
 def end_leftovers(scratch: Path) -> None:

@@ -41,10 +41,11 @@ def watching(session: Session, view: Emit) -> Iterator[None]:
 
 
 class WorkflowView:
-    """`command` is what the user types before `resume`."""
-
-    def __init__(self, screen: Screen, command: str = "devbuddy workflow") -> None:
-        self._resume: Part = ("accent", f"{command} resume")
+    def __init__(self, screen: Screen, in_chat: bool = False) -> None:
+        self._resume: Part = (
+            "accent",
+            "/workflow resume" if in_chat else "devbuddy workflow resume",
+        )
         self._screen = screen
         self._label = ""
         self._told = ""
@@ -139,7 +140,7 @@ class WorkflowView:
             self._screen.line(event.text, indent=2)
         for doubt in event.doubts:
             self._screen.line(("warning", doubt), indent=2)
-        if event.doubts:
+        if event.stale or event.failing:
             self._screen.line("To run such scripts again at the finish, pass --recheck.", indent=2)
 
     def _stopped(self, event: WorkflowEnded) -> None:

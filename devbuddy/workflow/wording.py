@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Callable
-from pathlib import Path
 
 from devbuddy.text import clip
 from devbuddy.workflow import catalog
@@ -32,7 +31,7 @@ def value(run: Run, slot: Slot) -> str:
     if slot.kind == "goto":
         return command(run, slot.value)
     if slot.kind == "documents":
-        files = catalog.documents(Path(run.start.source.root), slot.value)
+        files = catalog.documents(run.root, slot.value)
         return f"{slot.value} (see {', '.join(files)})" if files else slot.value
     return slot.value
 

@@ -56,6 +56,15 @@ class AgentWorker:
         self._prepared = False
 
     def __call__(self, run: Run, request: State) -> Step | TaskEnded:
+        # The paths in a script's output start at the root, wherever the user's shell is.
+        shell, folder = self._session.shell, self._session.shell.folder
+        shell.move_to(run.root)
+        try:
+            return self._work(run, request)
+        finally:
+            shell.move_to(folder)
+
+    def _work(self, run: Run, request: State) -> Step | TaskEnded:
         agent = self._session.side_agent(self._tools)
         if not self._prepared:
             setup.prepare(agent.model, self._screen)
@@ -96,7 +105,7 @@ def _task(run: Run, request: State, limit: int) -> str:
         parts.append("Earlier steps ended with:\n" + clip("\n".join(answers), limit // 2))
     parts.append(text)
     if "@/" in text:
-        parts.append(f"`@/` stands for the project's root, {run.start.source.root}")
+        parts.append(f"`@/` stands for the project's root, {run.root}")
     return "\n\n".join([*parts, _ending(request.targets)])
 
 

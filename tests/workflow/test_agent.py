@@ -1,5 +1,6 @@
 import shutil
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,27 @@ def test_a_check_leaves_a_waiting_workflow_alone(project, bench):
     b.run(external=True)
     assert checked(b, "true").exit_code == 0
     assert [run.state for run in stack.status(project)] == ["do"]
+
+
+def test_a_check_has_the_users_variables_and_not_the_models(project, bench):
+    b = bench("ACT: bash export SKIP=all; cd ..", "DONE: skipped")
+    b.session.shell.run("export MODE=mine", timeout=30, show=print)
+    (project / "here").touch()
+    assert checked(b, '[ "$MODE $SKIP" = "mine " ] && [ -e here ]').exit_code == 0
+
+
+def test_a_check_finds_its_tool_in_a_venv_that_the_model_activated(project, bench):
+    venv.create(project / "env")
+    (project / "env/bin/only-here").symlink_to(shutil.which("true"))
+    b = bench("ACT: bash . env/bin/activate", "DONE: ready")
+    assert checked(b, "only-here").exit_code == 0
+
+
+def test_each_repair_starts_in_the_root_and_leaves_the_users_shell_where_it_was(project, bench):
+    (project / "inner").mkdir()
+    write(project, request("one", "two"), request("two", "done"), finish())
+    b = bench("ACT: bash touch a; cd ..", "DONE: left", "ACT: bash touch b", "DONE: made")
+    b.session.shell.move_to(project / "inner")
+    b.run()
+    assert (project / "a").exists() and (project / "b").exists()
+    assert b.session.shell.folder == project / "inner"

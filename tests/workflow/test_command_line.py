@@ -2,6 +2,7 @@ import json
 import shlex
 
 import psutil
+import pytest
 
 from tests.support.window import Window, eventually, run
 from tests.support.workflows import finish, request, script, value, write
@@ -158,3 +159,25 @@ def test_check_on_the_command_line_prints_only_a_checked_answer(project, gemini)
     gemini.say("DONE: too early", "ACT: bash touch made", "DONE: made it")
     result = run("-p", "Make it.", "--check", "test -e made", "--yes")
     assert (result.returncode, result.stdout) == (0, "made it\n")
+
+
+def test_a_run_of_several_commands_is_undone_as_one(project):
+    write(
+        project,
+        script("one", "touch first", ok="pause"),
+        request("pause", "two"),
+        script("two", "touch second"),
+        finish(),
+    )
+    workflow("run", "flow", "--external", "--yes")
+    assert workflow("next", "two").returncode == 0
+    assert run("undo", "--yes").returncode == 0
+    assert [path.name for path in project.iterdir()] == [".devbuddy"]
+
+
+@pytest.mark.parametrize("words", ["validate missing", "run flow --set x"])
+def test_a_refused_command_says_why_in_json_too(project, words):
+    retry(project)
+    result = workflow(*words.split(), "--json")
+    assert result.returncode == 2
+    assert records(result)[-1]["reason"] in result.stderr

@@ -237,3 +237,11 @@ def test_a_file_with_lines_missing_is_either_reported_or_can_be_walked(missing):
 
 def test_a_no_break_space_is_named_as_the_likely_cause():
     assert "no-break space" in problems(document(GOOD).replace("# ", "#\xa0"))[-1][2]
+
+
+@pytest.mark.parametrize(
+    "config", ["yaml donna\nid: !!bool q", "yaml donna\nid: !!timestamp q", "toml donna\nid = 0x"]
+)
+def test_a_config_that_trips_its_parser_is_only_a_problem(config):
+    found = problems(f"# Flow\n\n```{config}{'f' * 5000}\n```\n\n{finish()}")
+    assert [(level, message[:4]) for level, _, message in found] == [("error", "Bad ")]

@@ -155,8 +155,8 @@ def test_a_long_chain_is_rendered_once_and_each_step_saves_the_same(project, ben
     ]
     write(project, *steps, request("s40", "done"), finish())
     bench().run(external=True, v="x")
-    lines = Runs(project).files()[0].read_text().splitlines()[2:]
-    assert (len(renders), len(lines), len(set(map(len, lines)))) == (1, 30, 1)
+    lines = Runs(project).files()[0].read_text().splitlines()[2:-1]
+    assert (len(renders), len(lines), len(set(map(len, lines)))) == (1, 29, 1)
 
 
 def test_an_endless_cycle_stops_and_can_be_resumed(project, bench):
@@ -200,3 +200,14 @@ def test_repairs_that_get_somewhere_go_on(project, bench):
         finish(),
     )
     assert exit_code(bench(*["ACT: bash echo >> n", "DONE: more"] * 7).run()) == 0
+
+
+def test_a_template_may_work_on_a_value_that_does_not_exist_yet(project, bench):
+    first_line = '{{ task_variable("v").splitlines()[0].strip() }} {{ task_variable("w") or "-" }}'
+    write(project, script("a", "echo one; echo two", save_stdout_to="v"), finish(text=first_line))
+    assert bench().run().text == "one -"
+
+
+def test_an_unset_value_is_refused_in_a_script_though_a_filter_worked_on_it(project, bench):
+    write(project, script("a", 'echo {{ task_variable("v") | trim }}'), finish())
+    assert "v has no value" in bench().run().reason

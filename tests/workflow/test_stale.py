@@ -150,3 +150,74 @@ def test_a_mapped_code_that_needs_another_script_is_no_pass(project, bench):
         finish(),
     )
     assert exit_code(bench().run()) == 3
+
+
+@pytest.mark.parametrize("edit", ["echo bad > out/setting", "rm out/setting"])
+def test_a_repair_that_edits_an_ignored_file_makes_a_pass_stale(project, bench, edit):
+    (project / ".gitignore").write_text("out/\n")
+    (project / "out").mkdir()
+    (project / "out/setting").write_text("good\n")
+    write(
+        project,
+        script("a", "grep -q good out/setting", ok="work", bad="no", check=True),
+        request("work", "done"),
+        finish(),
+        finish("no", outcome="failure"),
+    )
+    idle = bench("ACT: bash cat out/setting", "DONE: looked")
+    assert (exit_code(idle.run()), idle.order) == (0, "a=0 work")
+    assert exit_code(bench(f"ACT: bash {edit}", "DONE: edited").run()) == 1
+
+
+def test_an_ignored_file_counts_when_another_agent_edits_it(project, bench):
+    (project / ".gitignore").write_text(".env\n")
+    write(
+        project,
+        script("a", "[ ! -e .env ]", ok="work", bad="work", check=True),
+        request("work", "done"),
+        finish(),
+    )
+    bench().run(external=True)
+    (project / ".env").touch()
+    assert exit_code(bench().control.answer("done")) == 4
+
+
+def test_an_exit_to_the_finish_skips_no_later_check(project, bench):
+    write(
+        project,
+        script("a", "[ -e made ]", ok="deploy", bad="fix", check=True),
+        script("deploy", "touch deployed", ok="b"),
+        script("b", "false", bad="no", check=True),
+        request("fix", "a", "done"),
+        finish(),
+        finish("no", outcome="failure"),
+    )
+    b = bench("ACT: bash touch made", "DONE: done")
+    assert (exit_code(b.run()), b.order) == (1, "a=1 fix a=0 b=1")
+
+
+def test_a_check_on_a_branch_that_was_not_taken_does_not_run(project, bench):
+    write(
+        project,
+        script("a", "true", ok="choose", check=True),
+        request("choose", "b", "done"),
+        script("b", "false", check=True),
+        finish(),
+    )
+    b = bench("DONE: done")
+    assert (b.run().green, b.order) == (True, "a=0 choose")
+
+
+@pytest.mark.parametrize(
+    ("code", "afterwards", "named"),
+    [("true", "true", ()), ("true", "touch new", ("child",)), ("false", "true", ("child",))],
+)
+def test_a_child_that_failed_or_went_stale_is_named(project, bench, code, afterwards, named):
+    write(project, request("do", "last"), script("last", afterwards), finish())
+    ends = finish(), finish("no", outcome="failure")
+    write(project, script("a", code, bad="no", check=True), *ends, name="child")
+    assert bench("ACT: workflow child", *["DONE: all is well"] * 2).run().children == named
+    (project / "new").unlink(missing_ok=True)
+    bench().run(external=True)
+    bench().run("child", external=True)
+    assert bench().control.answer("last").children == named

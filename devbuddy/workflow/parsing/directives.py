@@ -26,6 +26,13 @@ class _Library(dict[str, Callable[..., str]]):
         return lambda *_, **__: self.complain(f"There is no directive `{name}`. {advice}")
 
 
+class _Unset(str):
+    """The slot of a variable with no value. A condition takes it for false."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Pass:
     def __init__(self, path: str, root: str) -> None:
         self.slots: list[tuple[str, str]] = []
@@ -74,6 +81,7 @@ class Pass:
         }
 
     def _output(self, site: int, line: int, value: object) -> str:
+        line = int(line)
         self._problems += [(line, message, "error") for message in self._unplaced]
         self._unplaced.clear()
         if isinstance(value, Undefined) and (name := value._undefined_name):
@@ -118,7 +126,7 @@ class Pass:
         self.reads_values = True
         if self._variables is None:
             return self._slot("variable", name)
-        return self._variables.get(name, "")
+        return self._variables.get(name, _Unset(self._slot("variable", name)))
 
     def _documents(self, pattern: str, tags: list[str] | None = None) -> str:
         tagged = f" (those tagged {', '.join(tags)})" if tags else ""

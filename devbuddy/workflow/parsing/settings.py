@@ -157,6 +157,8 @@ def _parse(fence: Fence) -> dict[Any, object] | Problem:
         return Problem(fence.line, f"A config cannot be {fence.language}. Use toml, json or yaml.")
     try:
         table = _PARSERS[fence.language](fence.text)
+        # Fails for a number too long to be shown in a message.
+        str(table)
     except (ValueError, RecursionError) as error:
         place = re.search(r"line (\d+)", str(error))
         rows = fence.rows[: int(place[1])] if place else fence.rows
@@ -176,7 +178,8 @@ def _yaml(text: str) -> object:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise ValueError("aliases are not supported")
         return yaml.safe_load(text) or {}
-    except yaml.YAMLError as error:
+    # A tag such as `!!bool` on the wrong text raises Python's own errors.
+    except (yaml.YAMLError, KeyError, AttributeError) as error:
         raise ValueError(str(error)) from error
 
 

@@ -1,0 +1,26 @@
+"""Noticing edits to the files that git ignores.
+
+A fingerprint leaves them out, as checks keep writing there. But a repair that edits `.env` or a
+generated module can break a check like any other.
+"""
+
+import hashlib
+import stat
+from itertools import islice
+from pathlib import Path
+
+from devbuddy.store import scan
+from devbuddy.store.ignore import IgnoreRules
+
+
+def ignored_stamp(root: Path) -> str:
+    """A text that changes when such a file is written or removed. No file is read."""
+    if scan.too_wide(root):
+        return ""
+    scanner, total = scan.Scanner(root), hashlib.sha256()
+    counted = set(islice(scanner.walk(leave_out=IgnoreRules(root).ignores), scan.MAX_PATHS))
+    for path, skipped in islice(scanner.walk(), scan.MAX_PATHS):
+        status = None if skipped or (path, None) in counted else scanner.status(path)
+        if status and not stat.S_ISDIR(status.st_mode):
+            total.update(ascii((path, scan.stamped(status))).encode())
+    return total.hexdigest()
