@@ -27,6 +27,7 @@ _TOKEN_SHAPES = (
     r"|(?<!-)eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"  # JSON web tokens
 )
 _URL_PASSWORD = r"""(://[^\s:/@"']{0,200}+:)([^\s/"']{1,200})(?=@)"""
+_VARIABLE = r"[A-Z_]{0,40}(?:PASSWORD|SECRET|TOKEN|(?:API|SECRET|ACCESS)_KEY)"
 # In each, the first group stays and the second is the secret.
 _IN_CONTEXT = (
     _URL_PASSWORD,
@@ -34,7 +35,18 @@ _IN_CONTEXT = (
     r"([\w.~+/=:-]{4,})",
     r"(uthorization: )([\w~+/=-]{20,})",
     r"(Bearer )(?=[\w.~+/-]{0,40}\d)([\w.~+/=-]{16,})",
-    r"(hooks\.slack\.com/services/)([\w/]{20,})",
+    r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)([\w/-]{20,})",
+    r"(://)(?=[a-z]{0,40}\d)([A-Za-z0-9]{16,200})(?=@)",
+    r"(Cookie: [\w.-]{1,80}=)([\w.~+/=%-]{16,})",
+    r"(machine \S{1,80}\s{1,20}login \S{1,80}\s{1,20}password )(\S+)",  # .netrc
+    r"(client-key-data: )([\w+/=]{20,})",  # kubeconfig
+    r"(<(?i:password|secret|api_?key)>)([^<\s]{1,200})(?=</)",
+    r"(PASSWORD ')([^'\n]{1,200})(?='\s?;)",
+    r"(IDENTIFIED BY ')([^'\n]{1,200})",
+    r"(mysql(?:dump|admin)? (?:\S{1,80} ){0,8}-p)([^\s\"']+)",
+    rf"(ENV {_VARIABLE} )(\S+)",
+    rf"(name: {_VARIABLE}\s{{1,40}}value: [\"']?)([^\s\"']+)",
+    rf"((?:define|get|getenv)\([\"']{_VARIABLE}[\"'], ?[\"'])([^\s\"']+)",
     r"""(curl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}:)([^\s"']+)""",
     r"(--(?:password|token|api-key) )(?=[\w-]{0,40}\d)([\w.~+/=-]{6,})",
 )
@@ -46,11 +58,15 @@ _ASSIGNED = (
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 # Not one that closes a string, as in input("Password: ").
 _OPENING_QUOTE = r"""[bru]?("{3}|'{3}|\\"|["'])(?![),;](?:[\s).]|$)| |\\\n|\.format)"""
-_SETTING = r"""[^\s"'`]+?(?=[;,]?(?:[\s"'`]|\\n|$))"""
+# Up to a space, a closing quote or a `\n`, less the `;` or `,` that may stand before it.
+_SETTING = r"""(?:[^\s"'`\\;,]++|'(?=\w)|\\(?!n)|[;,](?![\s"'`]|\\n|$))++"""
+_DEFAULT = r"""[^\s"'`}]+"""
 _BARE = r"""[^\s"'`,;&]+"""
 _KEY_EDGE = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"
+_GLANCE = 200
 _LONGEST_VALUE = 4096
 _LONGEST_GAP = 250
+_MOST_JUDGED = 1000
 _ROUNDS = 4
 
 
@@ -103,14 +119,23 @@ def _mask_second_group(found: re.Match[str]) -> str:
 
 def _mask_assignments(text: str) -> str:
     kept: list[str] = []
-    position = 0
+    position = judged = 0
     for found in re.finditer(_ASSIGNED, text):
         if found.start() < position:
             continue
         before = text[max(found.start() - 60, 0) : found.start()]
         lead = before.rstrip(_NAME_CHARACTERS)
         name = before[len(lead) :] + found[1]
-        if names_secret(name) and (span := _secret_span(text, found, name, lead)):
+        if not names_secret(name):
+            continue
+        judged += 1
+        if judged <= _MOST_JUDGED:
+            span = _secret_span(text, found, name, lead)
+        else:
+            # Telling code from secrets is slow, so a flood of them loses the rest of each line.
+            line_end = text.find("\n", found.end())
+            span = found.end(), len(text) if line_end < 0 else line_end
+        if span:
             kept += text[position : span[0]], PLACEHOLDER
             position = span[1]
     return "".join(kept) + text[position:]
@@ -120,19 +145,29 @@ def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[
     """Where the value after an assignment's sign is, if it is a secret and not code."""
     start = sign.end()
     # As in a .env file or an option, where a value needs no quotes.
-    setting = sign[2] == "=" and (name.isupper() or name[0] == "-" or lead[-1:] in "\n?&")
+    stands_first = lead[-1:] in "\n?&" or lead.endswith("export ")
+    setting = sign[2] == "=" and (name.isupper() or name[0] == "-" or stands_first)
+    if expansion := lead.endswith("${"):
+        # Of all that may follow a name there, only a default is a value.
+        if sign[2] != ":=" and not text.startswith("-", start):
+            return None
+        start += sign[2] != ":="
     if quote := re.compile(_OPENING_QUOTE).match(text, start):
         start, pattern = quote.end(), rf"(?:(?!{re.escape(quote[1])})(?:\\.|.))+"
+    elif expansion:
+        pattern = _DEFAULT
     else:
         pattern = _SETTING if setting and lead[-1:] not in ("?", "&") else _BARE
-    found = re.compile(pattern).match(text, start, start + _LONGEST_VALUE)
+    # Judging by its start keeps a long line of near misses quick.
+    value = re.compile(pattern)
+    found = value.match(text, start, start + _GLANCE)
     if not found or found[0] == PLACEHOLDER or not is_secret_value(name, found[0]):
         return None
-    if quote:
-        return found.span()
     after = text[found.end() : found.end() + 3]
     code = is_call(found[0]) if setting else is_code(name, sign[2], found[0], after)
-    return None if code else found.span()
+    if code and not (quote or expansion):
+        return None
+    return (value.match(text, start, start + _LONGEST_VALUE) or found).span()
 
 
 def _mask_private_keys(text: str) -> str:

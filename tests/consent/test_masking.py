@@ -43,6 +43,22 @@ ASSIGNMENTS = [
     ("curl -H 'Authorization: Bearer @' x", "abcdefgh"),
     ('{"authorization": "Basic @"}', "bWU6cHc="),
     ("curl -u me:@ x", "hunter2"),
+    ("DB_PASSWORD=@", "it's-me"),
+    ("AUTH_TOKEN=@", "swordfish"),
+    ("A_TOKEN=@ # long", NOISE),
+    ("export db_password=@", "swordfish"),
+    ("url: ${DB_PASSWORD:-@}/x", "swordfish"),
+    ("machine example.com\n  login me\n  password @\n", "swordfish"),
+    ("<password>@</password>", "swordfish"),
+    ("define('DB_PASSWORD', '@');", "swordfish"),
+    ('os.environ.get("SECRET_KEY", "@")', "swordfish"),
+    ("CREATE USER me WITH PASSWORD '@';", "swordfish"),
+    ("mysql -u root -p@ shop", "swordfish"),
+    ("ENV API_KEY @", "swordfish"),
+    ("- name: DB_PASSWORD\n  value: @", "swordfish"),
+    ("    client-key-data: @", NOISE[:99]),
+    ("Set-Cookie: session=@; Path=/", NOISE[:32]),
+    ("https://@\x40example.com/a.git", "4f9a27c1d08e6b354f9a"),
 ]
 CODE = """
 commit 9fceb02d0ae598e95dc970b74767f19372d61af8
@@ -82,6 +98,18 @@ https://example.com:8080/a@b and git@example.com:a/b.git
 task-0123456789abcdefghijklmnop
 tests/test_auth.py::test_password PASSED
 --- PASS: TestLogin (0.01s)
+TOKEN_COMMENT: "comment", KEY_LEFT = "ArrowLeft"
+AUTH_USER_MODEL = "accounts.User"
+TOKEN_LIFETIME_SECS = 3600
+"refresh_token": "refreshToken", "password": "Password",
+"generate-password": "^1.7.1",
+credentials: "google.auth.Credentials"
+if not password: return
+password = password1
+PASSWORD="$dbPass"
+echo ${API_KEY:?missing} ${A_TOKEN:0:4} ${A_TOKEN:-} ${A_TOKEN:-$OTHER}
+mysql -u root -p shop
+Enter your login and password here.
 """.strip().split("\n")
 
 
@@ -129,6 +157,11 @@ def test_private_keys_are_masked_even_when_cut_off(between, part):
     assert not [line for line in KEY_LINES if line[:10] in masked or line[-10:] in masked]
     assert masked.startswith("before this,\n")
     assert masked.endswith("\nand after")
+
+
+def test_a_flood_of_secrets_is_masked_to_its_end():
+    masked = mask("".join(f"{n}: password=hunter{n}x\n" for n in range(1500)) + "done")
+    assert masked == "".join(f"{n}: password={PLACEHOLDER}\n" for n in range(1500)) + "done"
 
 
 PIECES = [
