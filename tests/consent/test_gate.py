@@ -288,3 +288,10 @@ def test_safe_runs_gits_everyday_questions(command, trial, repository):
 def test_a_background_write_is_not_promised_to_undo(command, where):
     assert read_command(command, where()).beyond_files
     assert not read_command(command.removesuffix("&"), where()).beyond_files
+
+
+@pytest.mark.parametrize("setting", ["commit.gpgsign", "rerere.enabled", "fetch.prune"])
+def test_an_everyday_git_setting_raises_no_doubt(setting, trial, repository):
+    subprocess.run(["git", "config", setting, "false"], check=True)
+    trial.gate.mode = "safe"
+    assert trial("git status") == "runs"

@@ -13,7 +13,9 @@ _PLAIN_SETTING = (
     r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf"
     r"|precomposeunicode|eol|safecrlf|quotepath|untrackedcache|hookspath|worktree)"
     r"|remote\.(?:url|pushurl|fetch|push|tagopt|prune|gh-resolved)|submodule\.(?:url|active)"
-    r"|(?:branch|user|color|advice|alias|gc|init|pull|push|lfs)\.[\w-]+"
+    r"|fetch\.prune|merge\.(?:ff|conflictstyle)|rebase\.auto\w+|diff\.(?:algorithm|renames)"
+    r"|commit\.(?:gpgsign|verbose)|core\.(?:excludesfile|longpaths|whitespace)"
+    r"|(?:branch|user|color|advice|alias|gc|gui|init|pull|push|rerere|lfs)\.[\w-]+"
 )
 _SECTION = r'\[([\w-]+)(?: "[^"\\]*")?\]'
 _SUBMODULE = 0o160000
