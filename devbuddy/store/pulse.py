@@ -4,11 +4,19 @@ import os
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from devbuddy.store.database import try_lock
 
 _BEAT_SECONDS = 0.04
 _GRACE_NS = 100_000_000
+
+
+class Span(NamedTuple):
+    """When a pulse began, and by when it had stopped, in nanoseconds."""
+
+    began: int
+    stopped: int
 
 
 class Pulse:
@@ -19,6 +27,8 @@ class Pulse:
         try_lock(self._descriptor)
         # By the clock that stamps files, which lags the system's.
         self.began = os.fstat(self._descriptor).st_mtime_ns
+        with suppress(OSError):
+            os.write(self._descriptor, self.began.to_bytes(8))
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
         self._thread.start()
@@ -35,10 +45,12 @@ class Pulse:
             os.utime(self._descriptor)
 
 
-def stopped_at(file: Path) -> int | None:
-    """The time in nanoseconds by which a pulse had stopped, or None if it goes on."""
+def span_of(file: Path) -> Span | None:
+    """None if the pulse goes on."""
     try:
         with file.open("r+b") as pulse:
-            return file.stat().st_mtime_ns + _GRACE_NS if try_lock(pulse.fileno()) else None
+            if not try_lock(pulse.fileno()):
+                return None
+            return Span(int.from_bytes(pulse.read()), file.stat().st_mtime_ns + _GRACE_NS)
     except FileNotFoundError:
-        return 0
+        return Span(0, 0)

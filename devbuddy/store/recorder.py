@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from devbuddy.store import scan
 from devbuddy.store.database import BrokenRowsError, Database
-from devbuddy.store.entries import Change, Entry
+from devbuddy.store.entries import ABSENT, Change, Entry, ancestors
 from devbuddy.store.history import History
-from devbuddy.store.pulse import Pulse, stopped_at
+from devbuddy.store.pulse import Pulse, Span, span_of
 from devbuddy.store.tree import Seen, Tree
 
 _BATCH_BYTES = 4_000_000
@@ -24,7 +24,8 @@ class Running(NamedTuple):
     id: str
     task: str
     title: str
-    stopped_at: int | None = None
+    # Set if its process was killed.
+    span: Span | None = None
 
 
 class Recorder:
@@ -67,7 +68,7 @@ class Recorder:
         return self._close(step)
 
     def recover(self) -> None:
-        if any(step.stopped_at is not None for step in self._running()):
+        if any(step.span for step in self._running()):
             self.snapshot()
 
     def snapshot(self) -> list[Running]:
@@ -86,7 +87,7 @@ class Recorder:
                 sql.commit()
                 unsaved = 0
         for step in steps:
-            if step.stopped_at is not None:
+            if step.span:
                 self._close(step)
         return steps
 
@@ -114,7 +115,7 @@ class Recorder:
             return
         if {seen.before.kind, seen.after.kind} <= {"absent", "cache"}:
             return
-        suspects = [step for step in steps if not _came_later(seen, step)]
+        suspects = [step for step in steps if not (step.span and self._came_later(seen, step.span))]
         for step in steps:
             if step not in suspects:
                 doubt = "changed after devbuddy was stopped"
@@ -123,6 +124,16 @@ class Recorder:
             else:
                 doubt = ""
             self._history.record(step.id, Change(seen.path, seen.before, seen.after, doubt))
+
+    def _came_later(self, seen: Seen, span: Span) -> bool:
+        # A folder's time tells of its contents, and undo removes a folder only if it is empty.
+        if seen.after.is_folder or seen.after == ABSENT:
+            return False
+        if seen.changed_at >= span.began:
+            return seen.changed_at > span.stopped
+        # A file that is older than the step came with a folder, whose time tells when that moved.
+        folders = (self._scanner.status(path) for path in ancestors(seen.path) if path != ".")
+        return any(status and status.st_ctime_ns > span.stopped for status in folders)
 
     def _doubt_arrivals(self, step: Running, doubt: str) -> None:
         """After `mv ~/report.pdf .`, removing the new file would not put things back."""
@@ -137,9 +148,7 @@ class Recorder:
 
     def _running(self) -> list[Running]:
         rows = self._database.sql.execute("SELECT id, task, title FROM steps ORDER BY rowid")
-        return [
-            Running(id, task, title, stopped_at(self._pulse_file(id))) for id, task, title in rows
-        ]
+        return [Running(id, task, title, span_of(self._pulse_file(id))) for id, task, title in rows]
 
     def _close(self, step: Running) -> list[Change]:
         changes = self._history.fold(step.id, step.task, step.title)
@@ -150,10 +159,3 @@ class Recorder:
 
     def _pulse_file(self, step: str) -> Path:
         return self._database.folder / f"{step}.step"
-
-
-def _came_later(seen: Seen, step: Running) -> bool:
-    # A folder's time tells of its contents, and undo removes a folder only if it is empty.
-    if step.stopped_at is None or seen.after.is_folder:
-        return False
-    return seen.changed_at > step.stopped_at

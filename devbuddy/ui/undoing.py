@@ -39,8 +39,7 @@ class UndoDialogue:
         verb = "undo" if back else "redo"
         move = rewind.propose(back=back, force=force)
         if move is None:
-            off = self.undo.watch.off
-            self.screen.line(f"Undo is off: {off}." if off else f"Nothing to {verb}.")
+            self._nothing_to(verb)
             return Outcome(complete=False)
         if confirm and not self._confirmed(move, verb):
             self.screen.line("Nothing was changed.")
@@ -62,7 +61,7 @@ class UndoDialogue:
         rewind = Rewind(self.undo.watch)
         tasks = rewind.tasks()
         if not tasks:
-            self.screen.line("Nothing to undo.")
+            self._nothing_to("undo")
         for heading, undone in (("Can be undone", False), ("Can be redone", True)):
             some = [task for task in tasks if (task.undone and not task.unfinished) == undone]
             if some:
@@ -71,6 +70,10 @@ class UndoDialogue:
                 state = ", interrupted while being undone or redone" * task.unfinished
                 self.screen.line(task.title, ("dim", f" ({_age(task.time)}{state})"), indent=2)
                 self.screen.line(("dim", summarise(rewind.changes(task))), indent=4)
+
+    def _nothing_to(self, verb: str) -> None:
+        off = self.undo.watch.off
+        self.screen.line(f"Undo is off: {off}." if off else f"Nothing to {verb}.")
 
     def _command(self, back: bool, option: str = "") -> str:
         command = (self.undo_command if back else self.redo_command) + option

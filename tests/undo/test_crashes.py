@@ -51,6 +51,16 @@ def test_a_command_is_undone_after_a_kill_in_its_middle_and_later_work_stays(ben
     assert "conflict c: changed after devbuddy was stopped" in bench.said
 
 
+def test_a_folder_that_the_user_moves_in_after_a_kill_stays(bench, other, home):
+    bench.user(f"mkdir old {home}/photos; echo a > old/a; echo mine > {home}/photos/b; sleep 0.05")
+    other("bench.task('mv old new; sleep 0.3; kill -9 $PPID')").wait()
+    time.sleep(0.2)
+    bench.user(f"mv {home}/photos .")
+    bench.back()
+    assert sorted(os.listdir()) == ["old", "photos"]
+    assert (bench.read("old/a"), bench.read("photos/b")) == ("a\n", "mine\n")
+
+
 def test_a_killed_command_is_still_there_to_undo_after_further_tasks(bench, other):
     bench.user("echo a > a")
     before = bench.picture()

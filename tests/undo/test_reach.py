@@ -14,6 +14,7 @@ from devbuddy.store.rewind import Rewind
 from devbuddy.store.undo import Undo
 from devbuddy.store.watch import store_folder
 from tests.support.undo_bench import Bench, not_root
+from tests.support.window import run
 
 
 def notices(bench):
@@ -146,6 +147,10 @@ def test_the_users_words_are_stored_only_with_titles_on(bench, titles):
         bench.command("touch a")
     bench.restart()
     assert (b"private words" in (store_folder(bench.root) / "store.db").read_bytes()) == titles
+
+
+def test_the_list_says_that_undo_is_off(home):
+    assert run("undo", "--list", cwd=home).stdout.startswith("Undo is off: ~ is too wide")
 
 
 def test_a_task_with_no_command_loads_and_writes_nothing(project, home):
