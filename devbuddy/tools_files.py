@@ -17,6 +17,7 @@ from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.errors import NoUserError, UserError
 from devbuddy.events import Emit, Notice
 from devbuddy.store.undo import SnapshotError, Undo
+from devbuddy.text import headline
 from devbuddy.tool import Observation, Tool
 
 _RANGE = re.compile(
@@ -52,6 +53,8 @@ class _FileTool:
             problem = str(error)
         except OSError as error:
             problem = f"{argument.strip()}: {error.strerror} (in {self.where().folder})."
+        # The rest of it is advice for the model.
+        self.emit(Notice(f"Not done: {_brief(problem)}", "warning"))
         return Observation(problem, failed=True)
 
     def run(self, argument: str, body: str, has_body: bool) -> str:
@@ -185,7 +188,13 @@ def file_tools(
     }
 
 
+def _brief(problem: str) -> str:
+    return headline(problem.removeprefix("Nothing was changed. ").partition(". ")[0], 160)
+
+
 def _check_writable(target: _Target, old: str, new: str) -> None:
+    if not (above := next(filter(os.path.lexists, target.path.parents))).is_dir():
+        raise UserError(f"{name_of(above, target.where)} is a file, not a folder.")
     # A rename would get past the file's own protection.
     if target.path.exists() and not os.access(target.path, os.W_OK):
         raise UserError(f"{target.name} is read-only, so it was not changed.")

@@ -227,3 +227,13 @@ def test_half_a_block_is_never_taken(rows):
     else:
         assert len(blocks) == rows.count("<<<<<<< SEARCH\n") == rows.count(">>>>>>> REPLACE\n")
         assert all(set("".join(block)) <= {"a", "\n"} for block in blocks)
+
+
+def test_the_user_hears_why_nothing_was_done(desk):
+    desk.file("a", "one\n")
+    desk.edit("a", ("two\n", "2\n"))
+    desk.write("a/b", "x\n")
+    assert desk.events == [
+        Notice("Not done: The SEARCH text is not in the file", "warning"),
+        Notice("Not done: a is a file, not a folder.", "warning"),
+    ]
