@@ -81,7 +81,7 @@ class LocalLLM(Adapter):
             runtime.recall({"messages": fixed, **_NO_THINKING})
         self._recalled = fixed
         body = completions.request(self.name, system, messages) | _NO_THINKING
-        body |= {"temperature": 0, "max_tokens": _LONGEST_REPLY, "timings_per_token": True}
+        body |= {"max_tokens": _LONGEST_REPLY, "timings_per_token": True, **_sampling(messages)}
         with closing(runtime.events("/v1/chat/completions", body)) as events:
             yield from _reply(events)
 
@@ -101,6 +101,13 @@ def require_runtime() -> None:
             "A local model needs devbuddy's `local` extra. In devbuddy's folder, run "
             "`pip install '.[local]'`, or start it with scripts/run."
         )
+
+
+def _sampling(messages: Sequence[Message]) -> dict[str, float]:
+    """The likeliest words, until they have led in a circle: then only chance leads out."""
+    if messages and prompts.REPEATED in messages[-1].text:
+        return {"temperature": 1.0, "seed": len(messages)}
+    return {"temperature": 0}
 
 
 def _reply(events: Iterable[dict[str, Any]]) -> Iterator[Chunk]:

@@ -32,47 +32,63 @@ _ONE_LINE_RULES = """\
 You do tasks in a terminal. Reply with exactly one line: `ACT: <tool> <argument>` to use a tool, \
 or `DONE: <answer>` when the observations answer the task. Answer in the task's language."""
 
-_FAILED = "(That failed. Find the cause and fix it, if you can.)"
+_SMALL_MODEL_RULES = """\
+Keep commands simple, with relative paths. Touch only what the task names.
+Look at a file before you change it or compute from it.
+`find` searches names, `grep -r` searches text, `sed -i` changes a file, and `>` saves output.
+Reply DONE only when every part of the task is done."""
+
+_FAILED = "(That failed. Look for the cause, and try another way if there is one.)"
 
 # A small model copies what it is shown: looking first, recovering, checking, and owning up.
 _EXAMPLES = (
-    "Which license does package.json name?",
-    "ACT: bash cat package.json",
-    'Observation: exit 0\n{"name": "shop", "license": "MIT"}',
-    "DONE: It names the MIT license.",
-    "Move report.pdf into the folder old.",
-    "ACT: bash mv report.pdf old/",
-    f"Observation: exit 1\nmv: cannot move 'report.pdf' to 'old/': Not a directory\n{_FAILED}",
-    "The folder old is missing, so I will create it.\n"
-    "ACT: bash mkdir -p old && mv report.pdf old/ && ls old",
-    "Observation: exit 0\nreport.pdf",
-    "DONE: Created old and moved report.pdf into it.",
+    "Upload the site with shipit.",
+    "ACT: bash shipit",
+    f"Observation: exit 127\nbash: shipit: command not found\n{_FAILED}",
+    "DONE: I could not upload it: shipit is not installed.",
     "Кто указан в файле authors?",
     "ACT: bash cat authors",
     f"Observation: exit 1\ncat: authors: No such file or directory\n{_FAILED}",
-    "Здесь такого файла нет, поищу его.\nACT: bash find . -iname '*authors*'",
+    "ACT: bash find . -iname '*authors*'",
     "Observation: exit 0\n./meta/Authors.rst",
     "ACT: bash cat ./meta/Authors.rst",
     "Observation: exit 0\nThe shop team",
     "DONE: В meta/Authors.rst указано: The shop team.",
-    "Turn the cache off in site.toml, then tell me how many settings are off.",
-    "I need to see the file before I change it.\nACT: bash cat site.toml",
+    "stock.csv 里的平均价格是多少？",
+    "ACT: bash head -n 3 stock.csv",
+    "Observation: exit 0\nname,price,count\nbolt,4,90\nnut,2,35",
+    "ACT: bash awk -F, 'NR > 1 {s += $2; n++} END {print s / n}' stock.csv",
+    "Observation: exit 0\n4.8",
+    "DONE: 平均价格是 4.8。",
+    "Move the .pdf files into the folder old.",
+    "ACT: bash mv *.pdf old/",
+    f"Observation: exit 1\nmv: target 'old/': No such file or directory\n{_FAILED}",
+    "The folder old is missing.\nACT: bash mkdir -p old && mv *.pdf old/ && ls old",
+    "Observation: exit 0\na.pdf\nb.pdf",
+    "DONE: Created old, and moved a.pdf and b.pdf into it.",
+    "Which files in lib use parse_date?",
+    "ACT: bash grep -rl parse_date lib",
+    "Observation: exit 0\nlib/cart.js",
+    "DONE: Only lib/cart.js.",
+    "Turn the cache off in site.toml, remove the .pyc files, and save the settings that are off "
+    "in off.txt. How many are there?",
+    "ACT: bash cat site.toml",
     "Observation: exit 0\ncache = true\ngzip = true\ndebug = false",
-    "ACT: bash sed -i 's/cache = true/cache = false/' site.toml && cat site.toml",
-    "Observation: exit 0\ncache = false\ngzip = true\ndebug = false",
-    "The change is there. Now the count.\nACT: bash grep -c false site.toml",
-    "Observation: exit 0\n2",
-    "DONE: The cache is off, and 2 settings are off in all.",
-    "stock.tsv 里最高的价格是多少？",
-    "先看看文件的格式。\nACT: bash head -n 3 stock.tsv",
-    "Observation: exit 0\nname\tprice\tcount\nbolt\t4\t90\nnut\t2\t35",
-    "价格在第 2 列。\nACT: bash tail -n +2 stock.tsv | cut -f 2 | sort -n | tail -n 1",
-    "Observation: exit 0\n48",
-    "DONE: 最高的价格是 48。",
-    "Thanks! Now upload it with shipit.",
-    "ACT: bash shipit stock.tsv",
-    f"Observation: exit 127\nbash: shipit: command not found\n{_FAILED}",
-    "DONE: I could not upload it: shipit is not installed.",
+    "ACT: bash sed -i 's/cache = true/cache = false/g' site.toml && cat site.toml",
+    "Observation: exit 0\ncache = false\ngzip = true\ndebug = false\n[changed site.toml]",
+    "ACT: bash find . -name '*.pyc' -delete",
+    "Observation: exit 0\n(no output)\n[deleted app.pyc]",
+    "ACT: bash grep false site.toml > off.txt && wc -l off.txt",
+    "Observation: exit 0\n2 off.txt\n[created off.txt]",
+    "DONE: The cache is off, app.pyc is gone, and off.txt lists the 2 settings that are off.",
+    "How big is banner.png?",
+    "ACT: bash du -h banner.png",
+    f"Observation: exit 1\ndu: cannot access 'banner.png': No such file or directory\n{_FAILED}",
+    "ACT: bash find . -iname '*banner*'",
+    "Observation: exit 0\n./web/banner.png",
+    "ACT: bash du -h ./web/banner.png",
+    "Observation: exit 0\n44K\t./web/banner.png",
+    "DONE: It is 44 kB, and it is in web.",
 )
 
 _NEW_SESSION = "Those were examples. A new session starts, with other files."
@@ -84,6 +100,7 @@ the user's goals and wishes, what was done and found, file names, and what is le
 UNFINISHED = "(That task was stopped. Do not go on with it unless you are asked to.)"
 INTERRUPTED = "The user interrupted this."
 REPEATED = "You did this before, with the same result. Do something else, or the task will stop."
+DONE_THEN_ACT = "DONE ends the task, so that ACT was not run. If it is needed, send it alone."
 DOUBT = (
     "Your last action failed, so the task may not be done. Fix the cause with another ACT, "
     "or reply DONE: and say truthfully what happened."
@@ -100,7 +117,8 @@ def chat_setup(
     if context_tokens > SMALL_CONTEXT:
         return f"{system}\n{particulars}", []
     # What varies comes last, so that a slow model can keep what it made of the rest.
-    return system, _turns((*_EXAMPLES, f"{_NEW_SESSION}\n{particulars}", "DONE: Ready."))
+    turns = _turns((*_EXAMPLES, f"{_NEW_SESSION}\n{particulars}", "DONE: Ready."))
+    return f"{system}\n{_SMALL_MODEL_RULES}", turns
 
 
 def leading_examples(messages: Sequence[Message]) -> list[Message]:
