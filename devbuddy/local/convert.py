@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from devbuddy.local.checkpoint import Checkpoint
 Kind = gguf.GGMLQuantizationType
 
 _ROWS_AT_ONCE = 1024
+# At 4 bits a small model misreads tasks, so only one that would not fit a laptop gets them.
+_MOST_WEIGHTS_AT_8_BITS = 4_000_000_000
 # These lose most by rounding, and are a small share of the work for each token.
 _DELICATE = {"token_embd", "output", "attn_k", "attn_v"}
 
@@ -27,12 +29,13 @@ class _Tensor:
     offset: int
     dtype: str
     shape: tuple[int, ...]
+    coarse: bool = False
 
     @property
     def kind(self) -> Kind:
         if len(self.shape) == 1 or self.shape[-1] % 32:
             return Kind.F32
-        return Kind.Q8_0 if self.name.split(".")[-2] in _DELICATE else Kind.Q4_0
+        return Kind.Q4_0 if self.coarse and self.name.split(".")[-2] not in _DELICATE else Kind.Q8_0
 
     @property
     def stored_bytes(self) -> int:
@@ -87,7 +90,8 @@ def _list_tensors(model: Checkpoint) -> list[_Tensor]:
                 raise ValueError(f"unknown tensor {key}")
             offset = 8 + length + entry["data_offsets"][0]
             tensors.append(_Tensor(name, file, offset, entry["dtype"], tuple(entry["shape"])))
-    return tensors
+    coarse = sum(math.prod(tensor.shape) for tensor in tensors) > _MOST_WEIGHTS_AT_8_BITS
+    return [replace(tensor, coarse=coarse) for tensor in tensors]
 
 
 def _quantise(tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:

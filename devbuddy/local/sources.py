@@ -27,7 +27,7 @@ DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
 _DEFAULT_BYTES = 6_167_501_701
 # The converter's format: a change to it goes with a new name.
 _CONVERTED = "model-v1.gguf"
-_CONVERTED_SHARE = 0.4
+_CONVERTED_SHARE = 0.55
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _PREFERRED = ("q4_k_m", "q4_0", "q4", "q5", "q8_0")
 

@@ -110,6 +110,14 @@ def test_the_halves_of_each_head_are_interleaved(model):
     assert list(rows[32:38]) == [0, 16, 1, 17, 2, 18]
 
 
+@pytest.mark.parametrize(("most", "kind"), [(10**9, "Q8_0"), (1000, "Q4_0")])
+def test_only_a_large_model_is_cut_to_4_bits(model, monkeypatch, most, kind):
+    monkeypatch.setattr("devbuddy.local.convert._MOST_WEIGHTS_AT_8_BITS", most)
+    assert model.ask("hi") == "DONE:ok"
+    [up] = [t for t in gguf.GGUFReader(converted()[0]).tensors if "ffn_up" in t.name]
+    assert up.tensor_type.name == kind
+
+
 def test_an_interrupted_conversion_leaves_nothing_and_is_done_again(folder):
     def interrupt(event):
         if event.label == "Converting the model":
