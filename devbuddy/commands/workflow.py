@@ -15,6 +15,8 @@ def _workflow(chat: Chat, text: str) -> None:
     match text.strip():
         case "" | "list":
             reports.show_list(reports.inspect(root), chat.screen)
+        case "validate":
+            reports.show_problems(reports.inspect(root), chat.screen)
         case "init":
             reports.create_polish(root, chat.screen)
         case "status":

@@ -10,8 +10,9 @@ from devbuddy.consent.masking import has_placeholder
 from devbuddy.errors import UserError
 from devbuddy.shell import process
 from devbuddy.workflow import wording
-from devbuddy.workflow.binding import bind, interpreter
+from devbuddy.workflow.binding import bind
 from devbuddy.workflow.model import Slot, State, outline
+from devbuddy.workflow.places import interpreter
 from devbuddy.workflow.run import Run
 
 if TYPE_CHECKING:

@@ -40,6 +40,7 @@ PLACES = {
     'for x in "§"; do printf %s "$x"; done': "{}",
     'bash -c \'printf %s "$1"\' name "§"': "{}",
     'env A=1 printf %s "§"': "{}",
+    'echo python "§"': "python {}",
     'for ((i = 0; i < 1; i++)); do printf %s "§"; done': "{}",
     'printf %s "$(for x in "§"; do printf %s "$x"; done)"': "{}",
     '[[ $(echo "§" | wc -l) -gt 0 ]] && echo some': "some",
@@ -60,6 +61,10 @@ def test_any_value_survives_quotes_and_heredocs(value):
     code = "printf '%s|' \"§\" '§'; cat <<'EOF'\n§|\nEOF"
     word = value.rstrip("\n")
     assert output(code, value) == f"{word}|{word}|{value}|"
+
+
+def test_a_value_may_be_a_wrappers_own_argument():
+    assert output("nice -n § echo ran", "5") == "ran"
 
 
 def test_plain_words_stay_separate_words_and_never_a_command():
