@@ -51,8 +51,8 @@ def _count(lowest: int) -> Callable[[str], int]:
 
 
 def _seconds(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal() or float(text) <= 0:
-        raise ValueError("a number of seconds above 0.")
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 10**7:
+        raise ValueError("a number of seconds above 0, and at most 10000000.")
     return int(text) if text.isdecimal() else float(text)
 
 
@@ -130,7 +130,7 @@ def store(key: str, text: str | None) -> str:
 
 def read_toml(file: Path) -> dict[str, Any]:
     """One of the user's files, less its version. A missing one is empty."""
-    if not file.exists():
+    if not os.path.lexists(file):
         return {}
     import tomllib
 

@@ -22,3 +22,9 @@ class NoUserError(UserError):
     """A question came up, and there is no terminal to ask it on."""
 
     exit_code = ExitCode.NEEDS_USER
+
+
+def describe(error: OSError) -> str:
+    """For a failure of the system that no part of devbuddy expected."""
+    place = f" ({error.filename})" if error.filename else ""
+    return f"{error.strerror or error}{place}. Mend that, and try again."

@@ -48,6 +48,7 @@ def ignore(event: Event) -> None:
 class TaskStarted(Event):
     text: str
     attached: str = ""
+    folder: str = ""
 
 
 @dataclass(frozen=True)

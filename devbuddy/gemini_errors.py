@@ -16,7 +16,7 @@ class ThinkingRefusedError(ModelError):
 
 def explain(error: APIError, model: str, key: str) -> ModelError:
     body = str(error.details)
-    said = quote_server(str(error.message or error.status or ""), key)
+    said = quote_server(str(error.message or error.status or "no reason given"), key)
     if error.code in (401, 403) or "API_KEY_INVALID" in body:
         return ModelError(
             f"Gemini refused the key ({said}). "

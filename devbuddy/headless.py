@@ -1,17 +1,14 @@
 """`devbuddy -p`: one task, with the answer on stdout and everything else on stderr."""
 
-import json
 import os
 import select
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import replace
 
 from devbuddy import files
 from devbuddy.context import input_budget
 from devbuddy.errors import ExitCode, UserError
-from devbuddy.events import Emit, Event, Notice, Output
+from devbuddy.events import Notice
 from devbuddy.session import Session
 from devbuddy.shell.output import Capture
 from devbuddy.tasks import attachments, run_task
@@ -41,15 +38,6 @@ def run(session: Session, screen: Screen, task: str | None) -> ExitCode:
     return end.exit_code
 
 
-def json_printer(mask: Callable[[str], str]) -> Emit:
-    def print_event(event: Event) -> None:
-        if isinstance(event, Output):
-            event = replace(event, text=plain(event.text.replace("\r\n", "\n").replace("\r", "\n")))
-        print(json.dumps(event.masked(mask).as_json()), flush=True)
-
-    return print_event
-
-
 def _piped_input(session: Session) -> str:
     """An input that is endless, or that nobody will ever close, must not hang the task."""
     capture, started, stopped = Capture(), time.monotonic(), ""
@@ -65,16 +53,19 @@ def _piped_input(session: Session) -> str:
             break
         else:
             capture.feed(data)
-            start += data if len(start) <= 2 * limit else b""
+            start += data if len(start) <= limit else b""
             if capture.total >= _MOST_READ:
                 stopped = f"Stopped reading the piped input after {size(_MOST_READ)}."
     if stopped:
         session.emit(Notice(stopped, "warning"))
-    if files.byte_order_mark(start)[0] and len(start) == capture.total:
-        return files.decode(start)
+    # A file that fits is read as a file, whatever its encoding and line ends.
+    if capture.total <= limit and "\0" not in (text := files.decode(start)):
+        return plain(text)
     if capture.total > limit:
         kept = f"its start and its end, {size(limit)} in all"
         session.emit(Notice(f"The piped input is too long, and is cut to {kept}.", "warning"))
+    elif capture.is_binary:
+        session.emit(Notice("The piped input is not text, so it is left out.", "warning"))
     return capture.text(limit, session.masker.mask)
 
 

@@ -76,7 +76,7 @@ class Agent:
             self.note(prompts.UNFINISHED)
         self._watch = Watch()
         attached, room = self._safe(attached), input_budget(self.model)
-        self._record(TaskStarted(self._safe(task), clip(attached, room)))
+        self._record(TaskStarted(self._safe(task), clip(attached, room), str(self._folder())))
         if len(attached.encode()) > room:
             self._record(Notice(f"What came with the task is cut to {size(room)}.", "warning"))
         return self.proceed()
@@ -149,7 +149,7 @@ class Agent:
                     return step
             self._record(Malformed(problem))
             self.note(prompts.repair(problem))
-        reason = f"Nothing was run, as {problem.partition(';')[0]}. Try rewording the task."
+        reason = "Nothing was run, as the model gave no usable reply. Try rewording the task."
         return TaskEnded("malformed", text, reason)
 
     def _parse(self, reply: str) -> Act | Done:

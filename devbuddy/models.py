@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -65,6 +66,8 @@ def _adapter(name: str, settings: config.Settings, emit: Emit) -> Adapter:
     if not colon and provider not in _PROVIDERS:
         provider, rest = "gemini", name
     if provider == "gemini":
+        if not re.fullmatch(r"(models/|tunedModels/)?[\w.-]*", rest, re.ASCII):
+            raise UserError(f"{name} is not a model's name. Try one such as {DEFAULT_MODEL}.")
         key = gemini_key()[0]
         if not key:
             return NoModel()

@@ -31,7 +31,12 @@ def host(base_url: str) -> str:
     """The part of an address that is fit to show: no user name or password."""
     try:
         parts = urlsplit(base_url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and base_url.isprintable()
+        ):
             return parts.netloc.rpartition("@")[2]
     except ValueError:
         pass

@@ -8,9 +8,11 @@ _MARKER = re.compile(
     r"(?:(?P<closed>(?P=open)\s?[:：]|[:：](?P=open))|[:：])(?P<rest>.*)"
 )
 _FENCE = re.compile(r"(?P<indent> *)(?P<marks>`{3,}|~{3,})(?P<info>[^`]*)")
-_FENCE_AFTER_TEXT = re.compile(r"(?P<text>[^`]*?)\s+(?P<fence>`{3,}\w*)\s*")
+_FENCE_AFTER_TEXT = re.compile(r"(?P<text>[^`]*)\s(?P<fence>`{3,}\w*)")
 _INVENTED_RESULT = re.compile(r"\W*(observation|output|result)\b.{0,20}[:：]", re.IGNORECASE)
-_SHELLS = ("", "bash", "sh", "shell", "zsh")
+# Sentences and made-up results seldom start as a line of a script does.
+_MORE_SCRIPT = re.compile(r"(?!exit( code| status)?:? \d)(\s+\S|[a-z|&$./~-]|[A-Z_]+=)")
+_SHELLS = ("", "bash", "sh", "shell", "zsh", "text")
 
 
 class MalformedError(ValueError):
@@ -54,7 +56,7 @@ def parse(reply: str) -> Act | Done:
         lines = lines[1:-1]
         found = _first_marker(lines)
     if not found:
-        raise MalformedError("no line starts with ACT: or DONE:")
+        raise MalformedError("it has neither an ACT: line nor a DONE: line")
     at, marker = found
     prose = "\n".join(lines[:at]).strip()
     unclosed = "" if marker["closed"] else marker["open"]
@@ -66,15 +68,19 @@ def parse(reply: str) -> Act | Done:
         return Done(answer, prose, "\n".join(lines))
     rest = rest.removesuffix(unclosed)
     if joined := _FENCE_AFTER_TEXT.fullmatch(rest):
-        rest = joined["text"]
+        rest = joined["text"].strip()
         lines[at : at + 1] = [f"{marker['word']}: {rest}", joined["fence"]]
     block = _block(lines, at + 1)
     kept = "\n".join(lines[: block.end if block else at + 1])
-    if marker["word"] == "ACT":
-        return Act(*_action(rest, block), prose, kept=kept)
-    if not block or block.language not in _SHELLS:
-        raise MalformedError("@@@execute must be followed by a fenced bash block")
-    return Act(*_action("bash", block), prose, rest.lower() == "yes", kept)
+    if marker["word"] != "ACT":
+        if not block:
+            raise MalformedError("@@@execute must be followed by a fenced bash block")
+        return Act(*_action("bash", block), prose, rest.lower() == "yes", kept)
+    tool, argument = _action(rest, block)
+    following = "".join(lines[at + 1 : at + 2])
+    if tool == "bash" and not block and _MORE_SCRIPT.match(following) and not _is_new(following):
+        raise MalformedError("the command seems to go on; several lines need a fenced block")
+    return Act(tool, argument, prose, kept=kept)
 
 
 class AnswerWatcher:
@@ -151,6 +157,11 @@ def _first_marker(lines: list[str]) -> tuple[int, re.Match[str]] | None:
     return None
 
 
+def _is_new(line: str) -> bool:
+    """The line begins another step, or a made-up result."""
+    return bool(_MARKER.fullmatch(line) or _INVENTED_RESULT.match(line))
+
+
 def _action(line: str, block: _Block | None) -> tuple[str, str]:
     tool, argument = _split_word(line)
     tool = tool.strip("`*:")
@@ -162,6 +173,8 @@ def _action(line: str, block: _Block | None) -> tuple[str, str]:
         return tool, argument
     if tool != "bash":
         return tool, f"{argument}\n{block.body}"
+    if block.language not in _SHELLS:
+        raise MalformedError("the fenced block is not bash; use a heredoc for other languages")
     if argument not in ("", block.body.strip()):
         raise MalformedError("a command goes on the ACT line or in a fenced block, not in both")
     return tool, block.body.strip("\n")
@@ -176,7 +189,7 @@ def _block(lines: list[str], start: int) -> _Block | None:
         return None
     end = _closing_line(lines, start, opening)
     for line in lines[end + 1 :]:
-        if _MARKER.fullmatch(line) or _INVENTED_RESULT.match(line):
+        if _is_new(line):
             break
         if _rival(line, opening):
             raise MalformedError(

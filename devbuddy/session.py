@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devbuddy.events import Event, Notice, Ran, TaskEnded
+from devbuddy.events import Event, Notice, Ran, TaskEnded, TaskStarted
 from devbuddy.tools_bash import surroundings
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ class Session:
         for event in events:
             self.agent.dialogue.transcript.apply(event)
         self.agent.mend()
-        if last := next((event for event in reversed(events) if isinstance(event, Ran)), None):
+        placed = (event for event in reversed(events) if isinstance(event, Ran | TaskStarted))
+        if last := next(placed, None):
             if os.path.isdir(last.folder):
                 self.shell.move_to(Path(last.folder))
             else:

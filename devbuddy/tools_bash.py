@@ -133,14 +133,14 @@ class BashTool:
         self._emit(
             Ran(result.status, result.seconds, str(self.shell.folder), " · ".join(notes), changes)
         )
-        output = result.output.text(self._limit() - 500, self._masker.mask, self.shell.logs.save)
+        output = result.text(self._limit() - 500, self._masker.mask, self.shell.logs)
         stopped = result.ending in ("timeout", "interrupt") or result.status is None
         lines = [notes.pop(0) if stopped else f"exit {result.status}"]
         lines += [f"The user changed the command to: {edited}"] if edited else []
-        lines += [output.rstrip("\n") or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
+        lines += [output or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
         return Observation(
             self._masker.mask("\n".join(lines)),
-            failed=bool(result.status) or result.ending == "timeout",
+            failed=result.ending == "timeout" or (result.ending == "exit" and result.status != 0),
             stop="interrupted" if result.ending == "interrupt" else None,
         )
 

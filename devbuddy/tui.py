@@ -1,13 +1,14 @@
 """The chat window: read a message, and hand it to a slash command, the shell or the agent."""
 
+import errno
+import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from devbuddy import __version__, paths, warm_up
 from devbuddy.commands import all_commands
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
+from devbuddy.errors import UserError, describe
 from devbuddy.session import Session
 from devbuddy.tasks import attachments, run_task
 from devbuddy.text import counted, nearest
@@ -16,7 +17,7 @@ from devbuddy.ui.plain_input import PlainPrompt
 from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
-_SLASH_COMMAND = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
+_SLASH_COMMAND = re.compile(r"/([\w.-]{0,40})(?:\s+(.*))?", re.DOTALL)
 
 
 class ChatWindow:
@@ -55,6 +56,11 @@ class ChatWindow:
                     return
                 except UserError as error:
                     self._screen.line(("error", str(error)))
+                except OSError as error:
+                    # With the terminal gone there is nobody to tell.
+                    if error.errno == errno.EIO:
+                        raise
+                    self._screen.line(("error", describe(error)))
                 except KeyboardInterrupt:
                     self._screen.line(("dim", "Interrupted."))
                 if not self._chat.ended:
@@ -62,19 +68,25 @@ class ChatWindow:
 
     def _dispatch(self, message: str) -> None:
         slash = _SLASH_COMMAND.fullmatch(message)
-        if message.startswith("!"):
+        if self._is_own_command(message):
             from devbuddy.commands.shell import run_own_command
 
             run_own_command(self._chat, message[1:].strip())
         elif slash and (command := self._chat.commands.get(slash[1].lower() or "help")):
             command.run(self._chat, slash[2] or "")
-        elif slash and not (slash[2] and Path("/", slash[1][:200]).exists()):
+        elif slash and not (slash[2] and os.path.exists(f"/{slash[1]}")):
             guess = nearest(slash[1], self._chat.commands)
             raise UserError(
                 f"There is no /{slash[1]}. Did you mean /{guess}? /help lists them all."
             )
         else:
             self._submit(message, attachments(self._session, message))
+
+    def _is_own_command(self, message: str) -> bool:
+        """Pasted text can start with a `!` too, so several lines run only after a yes."""
+        if not message.startswith("!") or message.startswith("!["):
+            return False
+        return "\n" not in message or self._screen.confirm("Run in bash? No sends it as a task.")
 
     def _submit(self, task: str, attached: str = "") -> None:
         run_task(self._session, self._screen, task, attached)

@@ -23,12 +23,14 @@ class Watch:
         self._seen: set[int] = set()
         self._repeats: Counter[int] = Counter()
         self._last: Observed | None = None
+        self._command: Observed | None = None
         self._challenged = False
         self._acted_in_answer = False
 
     def count(self, step: Observed) -> int:
         """How often this action has had this result, with nothing new in between."""
         self._last = step
+        self._command = step if step.tool == "bash" else self._command
         self._challenged = self._challenged and step.failed
         key = hash(step)
         if key not in self._seen:
@@ -39,16 +41,18 @@ class Watch:
 
     @property
     def doubt(self) -> str:
-        if not (self._last and self._last.failed):
+        """An edit after a failed test does not make it pass, so the last command counts too."""
+        step = next((step for step in (self._last, self._command) if step and step.failed), None)
+        if not step:
             return ""
-        noun = "command" if self._last.tool == "bash" else "action"
-        result = headline(self._last.text.partition("\n")[0])
+        noun = "command" if step.tool == "bash" else "action"
+        result = headline(step.text.partition("\n")[0])
         return f"The last {noun} failed ({result})"
 
     def should_challenge(self, answer: str) -> bool:
         """Once for a run of failures, unless the answer owns up to them."""
         owns_up = _ADMISSION.search(answer) and not _SUCCESS.search(answer)
-        if not self.doubt or self._challenged or owns_up:
+        if not (self._last and self._last.failed) or self._challenged or owns_up:
             return False
         self._challenged = True
         return True

@@ -40,7 +40,9 @@ def set_value(key: str, value: str) -> None:
 @click.argument("key", shell_complete=_keys)
 def unset_value(key: str) -> None:
     """Remove a setting from the file."""
-    Screen().line(f"Removed {config.store(key, None)} from {config.settings_file()}", wrap=False)
+    Screen().line(
+        f"{config.store(key, None)} is not set in {config.settings_file()} now", wrap=False
+    )
 
 
 def _show(settings: config.Settings) -> None:

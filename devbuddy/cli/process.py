@@ -6,14 +6,20 @@ import signal
 import sys
 from collections.abc import Callable
 
-from devbuddy.errors import ExitCode, UserError
+from devbuddy.errors import ExitCode, UserError, describe
+
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def run_guarded(program: Callable[[], int]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        # If one was closed, the next file that is opened would take its place.
+        if (stream := getattr(sys, name)) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
+        elif descriptor and isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in _ENDINGS:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _leave)
     try:
@@ -25,8 +31,7 @@ def run_guarded(program: Callable[[], int]) -> int:
         return ExitCode.INTERRUPTED
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
-            place = f" ({error.filename})" if error.filename else ""
-            _complain(f"{error.strerror or error}{place}. Mend that, and try again.")
+            _complain(describe(error))
         # Python would try to flush a dead stdout once more, and say so.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return ExitCode.FAILED
@@ -34,7 +39,7 @@ def run_guarded(program: Callable[[], int]) -> int:
 
 def _leave(number: int, frame: object) -> None:
     # A second signal must not cut the clean-up short.
-    for again in (signal.SIGTERM, signal.SIGHUP):
+    for again in _ENDINGS:
         signal.signal(again, signal.SIG_IGN)
     raise SystemExit(128 + number)
 

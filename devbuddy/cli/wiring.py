@@ -99,9 +99,9 @@ def open_session(
 
 def _display(screen: Screen, masker: Masker, as_json: bool, window: bool) -> Emit:
     if as_json:
-        from devbuddy.headless import json_printer
+        from devbuddy.ui.json_view import JsonView
 
-        return json_printer(masker.mask)
+        return JsonView(masker.mask)
     return View(screen, answers=window)
 
 

@@ -37,7 +37,9 @@ def _export(chat: Chat, argument: str) -> None:
     name = argument.strip().strip("'\"") or time.strftime("devbuddy-%Y%m%d-%H%M%S.md")
     file = chat.session.shell.folder / os.path.expanduser(name)
     shown = paths.shorten(file)
-    if os.path.isfile(file) and not chat.screen.confirm(f"{shown} exists. Replace it?"):
+    if os.path.exists(file) and not os.path.isfile(file):
+        raise UserError(f"{shown} is not a regular file. Name another.")
+    if os.path.exists(file) and not chat.screen.confirm(f"{shown} exists. Replace it?"):
         return
     try:
         file.write_text(visible(transcript.as_markdown(turns)), encoding="utf-8")

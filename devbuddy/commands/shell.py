@@ -29,7 +29,7 @@ def run_own_command(chat: Chat, command: str) -> None:
     changes = step.summary if step else ""
     session.emit(Ran(result.status, result.seconds, str(shell.folder), notes, changes))
     limit = output_budget(session.agent.model) - 500
-    output = result.output.text(limit, session.masker.mask, shell.logs.save).rstrip()
+    output = result.text(limit, session.masker.mask, shell.logs)
     lines = [f"The user ran: {command}", f"exit {result.status}", output, notes, changes]
     session.agent.note("\n".join(filter(None, lines)))
 

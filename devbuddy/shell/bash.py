@@ -126,7 +126,7 @@ class Shell:
         on_timeout: OnTimeout | None = None,
     ) -> Result:
         """Run with no input and with output on a pipe. With a `user`, /dev/tty reaches them."""
-        terminal = PrivateTerminal(user, self._on_password) if user else None
+        terminal = PrivateTerminal(user) if user else None
         # A session's leader gets its controlling terminal by opening one.
         setup = "exec </dev/null" + (f"; : <>{quote(terminal.path)}" if terminal else "")
         overlay = {
@@ -141,7 +141,7 @@ class Shell:
 
     def run_attached(self, text: str, user: User) -> Result:
         """Run on a whole terminal, as the user's own shell would."""
-        terminal = PrivateTerminal(user, self._on_password)
+        terminal = PrivateTerminal(user)
         with Command(text, self.jobs, terminal, None) as command:
             self._start(command, f"exec <>{quote(terminal.path)} >&0 2>&0", {})
             command.wait(float("inf"), None)
@@ -174,7 +174,8 @@ class Shell:
 
     def _finish(self, command: Command, overlay: Mapping[str, Variable]) -> Result:
         before = self._state
-        after = before.after(command.dump)
+        dumped = before.after(command.dump)
+        after = dumped or before
         variables = dict(after.variables)
         for name, item in overlay.items():
             if variables.get(name) == item:
@@ -182,7 +183,10 @@ class Shell:
                 if name in before.variables:
                     variables[name] = before.variables[name]
         self._state = replace(after, variables=variables)
-        return command.result(look_for_job=after.started_job)
+        result = command.result(not dumped or dumped.started_job, state_kept=bool(dumped))
+        for typed in result.passwords:
+            self._on_password(typed)
+        return result
 
 
 def _can_enter(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """One command, from its start to its exit, its timeout, Ctrl+C or the background."""
 
 import os
+import re
 import select
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 from devbuddy.shell.jobs import Job, Jobs, Stream
-from devbuddy.shell.output import Capture, Live
+from devbuddy.shell.logs import Logs
+from devbuddy.shell.output import Capture, Live, Mask
 from devbuddy.shell.process import TICK, Process
 from devbuddy.shell.tty import PrivateTerminal
+from devbuddy.text import visible
 
 Choice = Literal["wait", "background", "stop"]
 OnTimeout = Callable[[float], Choice]
@@ -20,7 +23,8 @@ Ending = Literal["exit", "timeout", "interrupt", "background"]
 # What only looks like a prompt must not stop the clock for ever.
 _LONGEST_PROMPT = 600
 _LARGEST_STATE = 32 << 20
-_STATE_DESCRIPTOR = 100
+# Scripts like 9, 99, 100 and 200 for their locks.
+_STATE_DESCRIPTOR = 187
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,18 @@ class Result:
     seconds: float
     output: Capture
     job: Job | None
+    passwords: Sequence[str] = ()
+    state_kept: bool = True
+
+    def text(self, limit: int, mask: Mask, logs: Logs) -> str:
+        """The output, less what was typed at a password prompt, however short that was."""
+
+        def hide(text: str) -> str:
+            for typed in self.passwords:
+                text = re.sub(rf"(?<!\w){re.escape(typed)}(?!\w)", "[masked-secret]", text)
+            return mask(text)
+
+        return self.output.text(limit, hide, logs.save).rstrip("\n")
 
     def notes(self, before: Path, after: Path) -> list[str]:
         """What the status does not tell, given the shell's folder before and after."""
@@ -46,7 +62,9 @@ class Result:
             notes.append(f"the shell's folder {after} no longer exists")
         elif after != before:
             notes.append(f"the folder is now {after}")
-        return list(filter(None, notes))
+        if self.ending == "exit" and not self.state_kept:
+            notes.append("the folder and variables are as they were before it")
+        return [visible(note) for note in notes if note]
 
 
 class Command:
@@ -113,7 +131,7 @@ class Command:
             self._let_go()
         return interrupted
 
-    def result(self, look_for_job: bool) -> Result:
+    def result(self, look_for_job: bool, state_kept: bool) -> Result:
         output, status, job = self._output.take(), self._process.status, None
         if self._ending == "background":
             status, job = None, self._jobs.add(self.text, self._process, self._output)
@@ -124,7 +142,8 @@ class Command:
                 self._process.detach()
         if status is not None and status < 0:
             status = 128 - status
-        return Result(self._ending, status, self._seconds, output, job)
+        passwords = self._terminal.passwords if self._terminal else []
+        return Result(self._ending, status, self._seconds, output, job, passwords, state_kept)
 
     def _wait_for(self, timeout: float) -> bool:
         terminal, patience = self._terminal, float(_LONGEST_PROMPT)
@@ -150,7 +169,7 @@ class Command:
         if terminal:
             if self._live and select.select([terminal.master], [], [], 0)[0]:
                 terminal.relay()
-            os.close(terminal.slave)
+            terminal.release()
         try:
             if self._process.pid:
                 self._process.drain()

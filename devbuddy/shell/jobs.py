@@ -46,7 +46,9 @@ class Job:
     @property
     def running(self) -> bool:
         if not self._ending and self.process.status is not None and not self.process.survivors():
-            self._ending = f"ended, exit {self.process.status}" if self._has_status else "ended"
+            self._ending = (
+                f"ended, {f'exit {self.process.status}' if self._has_status else 'status unknown'}"
+            )
         return not self._ending
 
     @property

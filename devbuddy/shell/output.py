@@ -35,8 +35,10 @@ def _last_frame(line: str) -> str:
 
 
 def _is_binary(sample: bytes) -> bool:
+    """Text in an old encoding is not UTF-8 either, but has no control bytes."""
     text = sample.decode(errors="replace")
-    return len(text) >= 32 and len(_NOT_TEXT.findall(text)) > len(text) * 0.3
+    odd = _NOT_TEXT.findall(text)
+    return len(text) >= 32 and len(odd) > len(text) * 0.3 and odd.count("\ufffd") < len(odd) * 0.97
 
 
 class Capture:
@@ -61,13 +63,17 @@ class Capture:
         if self._forward:
             self._forward(data)
 
+    @property
+    def is_binary(self) -> bool:
+        return _is_binary(bytes(self._head[:_SAMPLE_SIZE])) or _is_binary(self._last(_SAMPLE_SIZE))
+
     def text(
         self, limit: int, mask: Mask = str, log: Callable[[Iterator[str]], str] | None = None
     ) -> str:
         """About `limit` bytes of plain text. If more came, `log` stores it and says where."""
         window = max(limit, _PIECE_SIZE // 4)
         first, last = bytes(self._head[: 2 * window]), self._last(window)
-        if _is_binary(first[:_SAMPLE_SIZE]) or _is_binary(last[-_SAMPLE_SIZE:]):
+        if self.is_binary:
             return mask(_binary_summary(first, last, self.total))
         # Secrets are masked before the cut, which could leave half of one unrecognisable.
         if self.total <= 2 * window:

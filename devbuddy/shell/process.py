@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from devbuddy.shell import lifeline
 from devbuddy.shell.output import Capture, Live, Mask
 
 # Inherited by all descendants, so that even a daemon can be found and ended.
@@ -87,12 +88,15 @@ class Process:
             for end in self._child_ends:
                 os.close(end)
         self.pid = child.pid
+        lifeline.mark(child.pid, running=True)
 
         def wait() -> None:
             if child.stdin and feed is not None:
                 with suppress(BrokenPipeError), child.stdin:
                     child.stdin.write(feed)
-            self.status = child.wait()
+            status = child.wait()
+            lifeline.mark(child.pid, running=False)
+            self.status = status
             os.close(exit_signal)
 
         threading.Thread(target=wait, daemon=True).start()

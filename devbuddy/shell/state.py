@@ -7,7 +7,7 @@ import os
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 
@@ -27,9 +27,11 @@ _DUMP = f"""\
 __devbuddy_dump() {{
   builtin set +euxv; builtin trap - DEBUG RETURN ERR
   __devbuddy_dumped=1; builtin unset -f __devbuddy_dump
+  [[ -p /dev/fd/CHANNEL ]] || return
   local IFS=' ' __devbuddy_name
   {{
-    builtin pwd; builtin printf '\\0'; builtin umask; builtin printf '\\0'
+    builtin pwd; builtin printf '\\0'; builtin dirs -l -p; builtin printf '\\0'
+    builtin set +o posix; builtin umask; builtin printf '\\0'
     builtin shopt -p; builtin printf '\\0%s\\0' "$!"; builtin declare -F; builtin printf '\\0'
     builtin declare -f; builtin printf '\\0'; builtin alias -p; builtin printf '\\0'
     for __devbuddy_name in {_ALL_NAMES}; do
@@ -48,6 +50,8 @@ _BASH_OWN = re.compile(
     r"|HISTCMD|IFS|LINENO|OPT(ERR|IND)|PIPESTATUS|PPID|PS4|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|_"
     f"|{TAG_VARIABLE}"
 )
+# `set -o posix` is not carried, and turning it on and off leaves these behind.
+_SIDE_EFFECTS = ("shopt -s inherit_errexit", "shopt -u expand_aliases")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -71,6 +75,7 @@ class State:
     functions: str = ""
     aliases: str = ""
     defined: frozenset[str] = frozenset()
+    pushed_folders: tuple[str, ...] = ()
     started_job: bool = field(default=False, compare=False)
 
     @classmethod
@@ -105,6 +110,7 @@ class State:
             for name, item in self.variables.items()
             if start.get(name) != item or name in ("OLDPWD", "PS1")
         ]
+        lines += [f"pushd -n {quote(path)} >/dev/null" for path in reversed(self.pushed_folders)]
         lines += [f"umask {self.umask}"] if self.umask else []
         if self.functions:
             lines += ["shopt -s extglob", self.functions, "builtin shopt -u extglob"]
@@ -113,12 +119,12 @@ class State:
         lines += [f"{{ :\n{self.aliases}}}"]
         return os.fsencode("\n".join(lines))
 
-    def after(self, dump: bytes) -> "State":
-        """The state that a command left. After `exec` or a kill there is no whole dump."""
+    def after(self, dump: bytes) -> "State | None":
+        """The state that a command left, or None if the dump is not whole, as after `exec`."""
         fields = os.fsdecode(dump).split("\0")
-        if len(fields) < 9 or fields[-1] != _END:
-            return replace(self, started_job=True)
-        clean, folder, umask, options, job, names, functions, aliases, *rest, _ = fields
+        if len(fields) < 10 or fields[-1] != _END:
+            return None
+        clean, folder, stack, umask, options, job, names, functions, aliases, *rest, _ = fields
         defined = re.findall(r"^declare -\w+ (.+)", names, re.MULTILINE)
         defined += re.findall(r"^alias (?:-- )?([^=\s]+)=", aliases, re.MULTILINE)
         triples = zip(rest[0::3], rest[1::3], rest[2::3], strict=False)
@@ -126,10 +132,11 @@ class State:
             Path(folder.removesuffix("\n")) if folder else self.folder,
             {name: _variable(value, line) for name, value, line in triples if _is_carried(name)},
             umask.strip(),
-            frozenset(options.splitlines()) - frozenset(clean.splitlines()),
+            frozenset(options.splitlines()) - {*clean.splitlines(), *_SIDE_EFFECTS},
             functions,
             aliases,
             frozenset(defined),
+            tuple(stack.splitlines()[1:]),
             started_job=bool(job),
         )
 

@@ -11,28 +11,36 @@ from dataclasses import dataclass
 from devbuddy.shell.process import read
 
 _LOCAL_FLAGS = 3
+_ASKS_SECRET = re.compile(rb"(?i)(pass|secret|token|pin\b)[^\n]*\Z")
 _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 
 
 @dataclass(frozen=True)
 class User:
-    """`keys` is a descriptor that delivers keys one by one; `show` writes to their terminal."""
+    """`keys` is a descriptor that delivers keys one by one; `show` writes to their terminal.
+
+    `give_back` gets what they typed ahead, if the command never read it.
+    """
 
     keys: int
     show: Callable[[bytes], None]
+    give_back: Callable[[bytes], None]
 
 
 class PrivateTerminal:
     """Whatever a command does to its terminal, the user's stays as it was."""
 
-    def __init__(self, user: User, on_password: Callable[[str], None]) -> None:
+    def __init__(self, user: User) -> None:
         self.master, self.slave = os.openpty()
         self.path = os.ttyname(self.slave)
         self.user = user
-        self._on_password = on_password
-        self._hidden = bytearray()
+        self.passwords: list[str] = []
+        self._line = bytearray()
+        self._answering = False
+        self._asked = False
         self._open_line = False
         self._wrote_last = False
+        self._last_words = b""
         self._keys_ended = False
         self._full_screen = False
         os.set_blocking(self.master, False)
@@ -49,10 +57,14 @@ class PrivateTerminal:
     def saw_output(self, data: bytes) -> None:
         """`read -s -p` writes its prompt to stderr, not to the terminal."""
         self._open_line, self._wrote_last = not data.endswith(b"\n"), False
+        self._last_words = data[-80:]
 
     def relay(self) -> None:
         if data := read(self.master):
-            self._open_line, self._wrote_last = not data.endswith(b"\n"), True
+            # The echo of a stray key is no prompt.
+            if not (self._line and self._line.endswith(data[-1:])):
+                self._open_line, self._wrote_last = not data.endswith((b"\n", b"\b")), True
+                self._last_words = data[-80:]
             self.user.show(data)
 
     def outside_full_screen(self, data: bytes) -> bytes:
@@ -76,23 +88,37 @@ class PrivateTerminal:
             return flags & (termios.ECHO | termios.ICANON) == termios.ICANON
         return False
 
+    def release(self) -> None:
+        """Close the command's end. Keys that answered no prompt were meant for devbuddy."""
+        with suppress(termios.error):
+            modes = termios.tcgetattr(self.slave)
+            modes[_LOCAL_FLAGS] &= ~termios.ICANON
+            termios.tcsetattr(self.slave, termios.TCSANOW, modes)
+            os.set_blocking(self.slave, False)
+            if not self._asked:
+                self.user.give_back(read(self.slave))
+        os.close(self.slave)
+
     def _forward_keys(self) -> None:
         keys = read(self.user.keys)
         self._keys_ended = not keys
-        if self._hides_input():
-            self._note_hidden(keys)
-        if keys.endswith((b"\r", b"\n")):
-            self._open_line = False
+        for key in keys:
+            self._note(key)
         with suppress(OSError):
             os.write(self.master, keys)
 
-    def _note_hidden(self, keys: bytes) -> None:
-        for key in keys:
-            if key in b"\r\n":
-                self._on_password(self._hidden.decode(errors="replace"))
-            if key in b"\r\n\x15":
-                self._hidden.clear()
-            elif key in b"\x7f\b":
-                del self._hidden[-1:]
-            else:
-                self._hidden.append(key)
+    def _note(self, key: int) -> None:
+        # A quick answer can come before the program has turned the echo off.
+        asked_by_name = not self._line and self._open_line and _ASKS_SECRET.search(self._last_words)
+        self._answering = self._answering or bool(asked_by_name) or self._hides_input()
+        self._asked = self._asked or self._answering
+        if key in b"\r\n":
+            if self._answering and self._line:
+                self.passwords.append(self._line.decode(errors="replace"))
+            self._answering = self._open_line = False
+        if key in b"\r\n\x15":
+            self._line.clear()
+        elif key in b"\x7f\b":
+            del self._line[-1:]
+        else:
+            self._line.append(key)

@@ -48,7 +48,11 @@ def saved(root: Path) -> list[Saved]:
     found = []
     for path in _folder(root).glob("*.jsonl"):
         with suppress(OSError):
-            if (status := path.stat()).st_size:
+            # A crash at the very start leaves less than the header line, and nothing to resume.
+            with path.open("rb") as file:
+                begun = file.readline().endswith(b"\n")
+            if begun:
+                status = path.stat()
                 found.append(Saved(path, status.st_mtime))
     return sorted(found, key=lambda item: item.changed, reverse=True)
 

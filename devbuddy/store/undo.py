@@ -73,7 +73,7 @@ class Undo:
         except SnapshotError as error:
             return str(error)
         if beyond_files:
-            return "cannot be undone, apart from project files"
+            return "cannot be fully undone"
         return COVERED if complete else "undo covers project files only"
 
     @contextmanager

@@ -37,3 +37,4 @@ def after_timeout(screen: Screen, seconds: float) -> Choice:
             return "stop"
         if answer in choices or answer in choices.values():
             return choices[answer[:1]]
+        screen.line(("dim", "Type w, b or s."), indent=2)

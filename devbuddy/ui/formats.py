@@ -1,9 +1,15 @@
 """Markdown, code and diffs as terminal text."""
 
+from __future__ import annotations
+
 import io
+from typing import TYPE_CHECKING
 
 from devbuddy.text import exact, plain, visible
 from devbuddy.ui.style import Style, paint
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 
 def markdown(text: str, width: int, colour: bool) -> str:
@@ -17,9 +23,8 @@ def markdown(text: str, width: int, colour: bool) -> str:
     # With HTML on, rich would drop `<b>` and `<file>` from the text.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
     document.parsed = parser.parse(text)
-    # A line break in an answer is meant: think of a list of file names.
-    for token in (child for block in document.parsed for child in block.children or []):
-        token.type = "hardbreak" if token.type == "softbreak" else token.type
+    for block in document.parsed:
+        _keep_as_written(block.children or [])
     target = io.StringIO()
     Console(
         file=target,
@@ -33,6 +38,22 @@ def markdown(text: str, width: int, colour: bool) -> str:
     # An entity such as `&#x202e;` turns into its character only when it is parsed.
     rows = (coloured(row, colour).rstrip() for row in target.getvalue().split("\n"))
     return "\n".join(rows).strip("\n") + "\n"
+
+
+def _keep_as_written(tokens: list[Token]) -> None:
+    """Think of a list of file names, `__init__.py`, `src/*/a*` or `2*3*4`."""
+    literal: list[bool] = []
+    before = " "
+    for token in tokens:
+        if token.type in ("em_open", "strong_open"):
+            inside_a_word = before.isascii() and (before.isalnum() or before in "/.")
+            literal.append("_" in token.markup or inside_a_word)
+        if token.type.startswith(("em_", "strong_")):
+            if literal[-1] if token.nesting > 0 else literal.pop():
+                token.type, token.tag, token.content = "text", "", token.markup
+        elif token.type == "softbreak":
+            token.type = "hardbreak"
+        before = token.content[-1:] or " "
 
 
 def coloured(text: str, colour: bool) -> str:

@@ -33,7 +33,7 @@ def prompts_only(screen: Screen) -> Iterator[User | None]:
             pieces = re.split("\b \b", decoder.decode(data))
             screen.write("\b \b".join(map(plain, pieces)))
 
-        yield User(keys, show)
+        yield User(keys, show, terminal.unread.extend)
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def everything(screen: Screen) -> Iterator[User]:
 
     try:
         with terminal.quiet(raw=True):
-            yield User(keys, show)
+            yield User(keys, show, terminal.unread.extend)
     finally:
         ended_line = plain(last.decode(errors="replace")).endswith("\n") or b"?1049l" in last
         screen.write(f"{_TIDY if screen.colour else ''}{'' if ended_line else chr(10)}")

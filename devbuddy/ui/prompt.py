@@ -11,8 +11,8 @@ from prompt_toolkit.history import History
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Window
 from prompt_toolkit.styles import Style
 
-from devbuddy.text import visible
-from devbuddy.ui import keys
+from devbuddy.text import plain, visible
+from devbuddy.ui import keys, terminal
 from devbuddy.ui.line_input import output_to
 from devbuddy.ui.screen import Screen, columns
 
@@ -50,6 +50,7 @@ class Prompt:
                 complete_while_typing=Condition(self._wants_menu),
                 key_bindings=self._keys.bindings,
                 style=Style.from_dict(_STYLE),
+                enable_suspend=True,
                 include_default_pygments_style=False,
             )
         self._session.default_buffer.on_text_changed += self._keys.clear_hint
@@ -62,8 +63,10 @@ class Prompt:
         self._session.app.after_render += (handler := lambda app: once_drawn())
         try:
             with create_app_session(self._input, self._output):
-                while not (message := self._session.prompt().strip()):
-                    pass
+                draft = plain(terminal.unread.decode(errors="ignore")).strip()
+                terminal.unread.clear()
+                while not (message := self._session.prompt(default=draft).strip()):
+                    draft = ""
             return message
         finally:
             self._session.app.after_render -= handler

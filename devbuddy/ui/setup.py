@@ -58,11 +58,14 @@ def _download_size(model: Model) -> int:
 def _take_key(screen: Screen) -> bool:
     from devbuddy.network import checked_key
 
-    try:
-        key = checked_key(screen.ask("Gemini key (hidden): ", hidden=True), "That")
-    except UserError as error:
-        screen.line(("error", str(error)))
-        return False
+    while True:
+        try:
+            key = checked_key(screen.ask("Gemini key (hidden): ", hidden=True), "That")
+            break
+        except UserError as error:
+            if not screen.can_ask:
+                raise
+            screen.line(("error", f"{error} Enter alone goes back."))
     if key:
         models.save_gemini_key(key)
         screen.line(("dim", f"Saved in {paths.shorten(models.key_file())}, for your eyes only."))

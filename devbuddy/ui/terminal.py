@@ -1,6 +1,7 @@
 """The user's keyboard, which is there even when stdin is a pipe."""
 
 import os
+import sys
 import termios
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -8,6 +9,10 @@ from functools import cache
 from typing import Any, TextIO
 
 _INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6
+_NO_KEY = b"\xff" if sys.platform == "darwin" else b"\0"
+
+# What was typed while a command ran and that it never read. The next prompt starts with it.
+unread = bytearray()
 
 
 @cache
@@ -48,6 +53,8 @@ def quiet(*, raw: bool = False) -> AbstractContextManager[None]:
         modes[_INPUT] &= ~termios.ICRNL
         modes[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
         modes[_KEYS][termios.VMIN], modes[_KEYS][termios.VTIME] = 1, 0
+        # Ctrl+Z would leave a command running unwatched, and echo on for its password prompt.
+        modes[_KEYS][termios.VSUSP] = _NO_KEY
         if raw:
             modes[_INPUT] &= ~termios.IXON
             modes[_OUTPUT] &= ~termios.OPOST

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from devbuddy import events
+from devbuddy import events, prompts
 from devbuddy.text import counted
 from devbuddy.ui.screen import Part, Style
 
 _OUTPUT_LINES = 8
+_PROMPTING = (prompts.UNFINISHED, prompts.REPEATED, prompts.DOUBT, prompts.DONE_THEN_ACT)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def turns(conversation: Iterable[events.Event]) -> Iterator[Turn]:
             case events.Observed():
                 name = "$" if event.tool == "bash" else event.tool
                 yield Turn("action", f"{name} {event.argument.rstrip()}", event.text)
-            case events.Noted():
+            case events.Noted() if event.text not in _PROMPTING:
                 yield Turn("note", event.text)
             case events.TaskEnded():
                 if event.answer:

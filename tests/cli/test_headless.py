@@ -14,11 +14,11 @@ pytestmark = pytest.mark.usefixtures("project")
 
 def test_the_answer_alone_goes_to_stdout_and_piped_input_is_context(gemini):
     gemini.say("Looking.\nACT: bash echo out", Stream(["DONE: half"], None), "DONE: **Three**")
-    done = run("-p", "count", "--yes", stdin="piped words")
+    done = run("-p", "count", "--yes", stdin="piped\rwords")
     assert (done.returncode, done.stdout) == (0, "**Three**\n")
     assert "$ echo out" in done.stderr
     assert "\x1b" not in done.stderr
-    assert "piped words" in gemini.told(0)
+    assert "piped\nwords" in gemini.told(0)
 
 
 def test_the_first_request_is_small(gemini):
@@ -55,6 +55,26 @@ def test_json_is_one_masked_event_a_line(gemini, project):
     assert {"task_started", "proposed", "output", "ran", "observed"} <= {e["type"] for e in events}
     assert (events[-1]["type"], events[-1]["answer"]) == ("task_ended", "ok")
     assert KEY not in done.stdout + done.stderr
+
+
+def test_json_masks_a_secret_that_arrives_in_pieces(gemini, project):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
+    (project / "k").write_text(f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")
+    slowly = 'ACT: bash while read -r line; do echo "$line"; sleep 0.05; done <k'
+    gemini.say(slowly, Stream([f"DONE: a {KEY[:12]}", f"{KEY[12:]} z"]))
+    events = [json.loads(line) for line in run("-p", "go", "-y", "--json").stdout.splitlines()]
+    assert body not in str(events)
+    assert (
+        "".join(e["text"] for e in events if e["type"] == "answer_chunk") == "a [masked-secret] z"
+    )
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-"])
+def test_a_closed_stream_is_no_error(gemini, closed):
+    gemini.say("ACT: bash echo progress", "DONE: ok")
+    line = f"{shlex.join(PROGRAM)} -y -p go </dev/null {closed}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True, start_new_session=True)
+    assert (done.returncode, done.stdout) == (0, "" if closed == ">&-" else "ok\n")
 
 
 @pytest.mark.parametrize(

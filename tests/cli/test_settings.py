@@ -103,6 +103,12 @@ def test_instructions_are_bounded_and_cannot_link_out_of_the_project(project, ho
     assert ("NEAREST" in text, "PRIVATE" in text, len(notices)) == (True, False, 2)
 
 
+def test_instructions_cannot_link_to_a_secret_file(project):
+    (project / ".env").write_text("the word is plum")
+    (project / "AGENTS.md").symlink_to(".env")
+    assert instructions.load(project, project, lambda event: None) == ("", [])
+
+
 def test_doctor_spends_no_generation_request(gemini):
     assert run("doctor").returncode == 0
     bad = run("doctor", env={"GEMINI_API_KEY": "wrong-key"})

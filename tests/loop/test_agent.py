@@ -28,7 +28,7 @@ def test_a_malformed_reply_is_repaired_twice_and_then_shown():
     end = Agent(llm, {}, emit=events.append).run("t")
     assert (end.status, end.answer, len(llm.prompts)) == ("malformed", "rm -rf x", 3)
     assert sum(isinstance(event, Malformed) for event in events) == 3
-    assert "no line starts with ACT" in llm.prompts[1]
+    assert "neither an ACT" in llm.prompts[1]
 
 
 def test_an_exception_becomes_an_observation():
@@ -59,6 +59,11 @@ def test_success_claimed_after_a_failure_is_challenged_once_and_flagged(claim):
     end = Agent(llm, {"bash": failing}).run("t")
     assert prompts.DOUBT in llm.prompts[2]
     assert (end.answer, end.reason) == (claim, "The last command failed (exit 1).")
+
+
+def test_another_tool_does_not_hide_a_failed_command():
+    llm = ScriptedLLM(["ACT: bash x", "ACT: edit y", "DONE: tests pass"])
+    assert "command failed" in Agent(llm, {"bash": failing, "edit": str}).run("t").reason
 
 
 def test_an_answer_that_owns_up_costs_no_further_request_and_is_still_flagged():

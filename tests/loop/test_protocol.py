@@ -14,6 +14,8 @@ replies = st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join)
     [
         "ACT: bash ls *",
         "Let me look.\nACT: bash ls *",
+        "ACT: bash ls *\nThis lists them.",
+        "ACT: bash ls *\nexit 0\na.txt",
         "**ACT:** bash ls *",
         "**ACT**: bash ls *",
         "**ACT: bash ls ***",
@@ -63,6 +65,9 @@ def test_inner_fences_that_name_a_language_nest(outer):
         "ACT: bash\n```bash\nrm -rf ./bu",
         "ACT: write_file a.md\n```\n# Title\n```\nmake\n```\nEnd\n```",
         "ACT: bash python3 -\n```python\nprint(1)\n```",
+        "ACT: bash cat > notes.txt\nhello",
+        "ACT: bash find . -name '*.log'\n  -mtime +30",
+        "ACT: bash\n```python\nimport os\n```",
         "@@@execute: yes\nls",
         "@@@execute: yes\n```python\nprint(1)\n```",
         "<think>ACT: bash ls",

@@ -61,6 +61,9 @@ def shown(events):
         ("f() { echo in f; }", "f", "in f"),
         ("f() { echo in f; }; export -f f", "bash -c f", "in f"),
         ("alias hello='echo hi'", "hello", "hi"),
+        ("mkdir a b; pushd a; pushd ../b", 'popd >/dev/null; basename "$PWD"', "a"),
+        ("my-f() { echo in f; }; set -o posix", "my-f", "in f"),
+        ("exec 100>lock 200>&100; A=1", "echo $A; cat lock", "1"),
         ("umask 077", "umask", "0077"),
         ("shopt -s nullglob", "echo x nothing*", "x"),
         ("set -eux; false", "false; echo on $UNSET", "on"),
@@ -97,6 +100,11 @@ def test_the_status_is_true_and_the_next_command_works(bash, command, status):
     result = bash(command)
     assert (result.split("\n")[0], result.failed) == (f"exit {status}", True)
     assert bash("echo $A") == "exit 0\nkept"
+
+
+def test_state_is_never_written_to_a_file_and_its_loss_is_told(bash, project):
+    assert "as they were before" in bash("A=secret; exec 187>lock")
+    assert (project / "lock").read_text() == ""
 
 
 def test_the_model_learns_of_a_new_folder(bash, project):
@@ -185,6 +193,7 @@ def test_a_flood_gives_the_head_the_tail_and_a_private_log_in_flat_memory(bash, 
     [
         (r"printf 'caf\xe9\n'", "caf\ufffd"),
         (r"for i in $(seq 999); do printf '\r%d' $i; done", "999"),
+        (r"printf '\xef\xf0\xe8 %.0s' $(seq 9)", "\ufffd\ufffd\ufffd " * 9),
         (r"printf 'a\r\nb\r\n'", "a\nb"),
         (r"printf '\e[?1049h\e]0;x\a\e[31mred'", "red"),
         (r"printf '\e[?10'; sleep 0.1; printf '49hok'", "ok"),
@@ -193,7 +202,7 @@ def test_a_flood_gives_the_head_the_tail_and_a_private_log_in_flat_memory(bash, 
         ("cat <<'EOF'\n$HOME `x` \\n\nEOF", "$HOME `x` \\n"),
         (": " + "x" * 140_000 + "\necho ok", "ok"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_output_is_what_a_terminal_would_leave(bash, events, command, expected):
     assert bash(command) == f"exit 0\n{expected}"

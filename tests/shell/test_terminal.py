@@ -65,7 +65,7 @@ def test_at_the_timeout_the_user_can_wait_or_move_it_to_the_background(gemini, p
         assert not alive(pid_in(project / "pid"))
 
 
-@pytest.mark.parametrize("ending", ["quit", "term", "hang-up"])
+@pytest.mark.parametrize("ending", ["quit", "term", "ctrl-backslash", "hang-up"])
 @pytest.mark.parametrize("rest", ["", "sleep 999"])
 def test_nothing_outlives_devbuddy(gemini, project, ending, rest):
     gemini.say(f"ACT: bash sleep 999 & echo $! >pid; echo re''ady; {rest}", "DONE: started")
@@ -79,6 +79,8 @@ def test_nothing_outlives_devbuddy(gemini, project, ending, rest):
         if ending == "quit":
             window.press("\x03" if rest else "")
             window.send("/quit")
+        elif ending == "ctrl-backslash":
+            window.child.kill(signal.SIGQUIT)
         elif ending == "term":
             window.child.kill(signal.SIGTERM)
         else:
@@ -122,3 +124,43 @@ def test_only_colour_reaches_the_screen(gemini):
     assert b"\x1b[31mred" in window.raw
     assert b"\x1b[?1049h" not in window.raw
     assert b"\x1b]0;" not in window.raw
+
+
+def test_a_short_password_is_kept_from_the_model_and_ctrl_z_does_not_show_it(gemini):
+    gemini.say("ACT: bash read -s -p 'Code: ' p </dev/tty; echo got $p", "DONE: in")
+    with Window("--yes") as window:
+        window.send("log in")
+        window.until(lambda: window.cursor_line.endswith("Code:"))
+        assert termios.tcgetattr(window.child.child_fd)[6][termios.VSUSP] != b"\x1a"
+        window.press("4711\r")
+        window.wait_for_prompt()
+    assert gemini.told().endswith("got [masked-secret]")
+
+
+def test_what_a_command_did_not_read_waits_at_the_prompt(gemini, project):
+    gemini.say("ACT: bash echo re''ady; until [ -e go ]; do sleep 0.02; done", "DONE: ok")
+    with Window("--yes") as window:
+        window.send("wait")
+        window.wait_for("ready")
+        window.press("the next task\r")
+        window.wait_for("the next task")
+        (project / "go").touch()
+        window.until(lambda: window.cursor_line == "> the next task")
+
+
+def test_pasted_lines_that_start_with_a_bang_do_not_run_unasked(gemini, project):
+    gemini.say("DONE: noted")
+    with Window() as window:
+        window.send("\x1b[200~!important\ntouch pasted\x1b[201~")
+        window.answer("Run in bash?", "")
+        window.wait_for("noted")
+    assert not (project / "pasted").exists()
+
+
+def test_a_stray_key_does_not_stop_the_clock(gemini):
+    gemini.say("ACT: bash echo re''ady; sleep 999")
+    with Window("--yes", "--timeout", "3") as window:
+        window.send("wait")
+        window.wait_for("ready")
+        window.press("x")
+        window.wait_for("Still running")

@@ -64,7 +64,7 @@ def test_the_question_promises_no_more_than_is_known(bench):
     assert bench.undo.reach([], True, False) == ""
     assert bench.undo.reach([], True, True) == "cannot be undone"
     assert bench.undo.reach(some, False, False) == "undo covers project files only"
-    assert bench.undo.reach(some, True, True) == "cannot be undone, apart from project files"
+    assert bench.undo.reach(some, True, True) == "cannot be fully undone"
 
 
 @pytest.mark.parametrize("levels_up", [0, 1])

@@ -58,7 +58,10 @@ def test_too_large_a_paste_is_refused(gemini):
         assert window.cursor_line == ">"
 
 
-def test_a_path_is_a_task_and_a_typo_is_a_hint(gemini):
+@pytest.mark.parametrize(
+    "task", ["/usr/bin/env is what?", "/* why */", "/" + "这是什么" * 25 + " 呢"], ids=range(3)
+)
+def test_a_path_is_a_task_and_a_typo_is_a_hint(gemini, task):
     gemini.say("DONE: a program")
     with Window() as window:
         window.ask("/hlep")
@@ -66,12 +69,12 @@ def test_a_path_is_a_task_and_a_typo_is_a_hint(gemini):
         window.ask("/help ")
         window.wait_for("/history")
         assert gemini.requests == []
-        window.ask("/usr/bin/env is what?")
-    assert gemini.told() == "/usr/bin/env is what?"
+        window.ask(task)
+    assert gemini.told() == task
 
 
 def test_text_is_shown_as_written(gemini, project):
-    text = "中文 привет 🙂 [/bold] <b> :smile: {x}"
+    text = "中文 привет 🙂 [/bold] <b> :smile: {x} __init__.py 2*3*4"
     (project / "f").write_text(text)
     gemini.say("ACT: bash cat f", f"DONE: {text}")
     with Window("--yes") as window:
@@ -197,6 +200,7 @@ def test_the_first_start_saves_a_hidden_key(gemini, home, monkeypatch):
     with Window() as window:
         window.wait_for("suits simple tasks")
         window.answer("Choose 1 or 2", "1")
+        window.answer("Gemini key", "not a key")
         window.answer("Gemini key", KEY)
         window.ask("hi")
     assert KEY.encode() not in window.raw
