@@ -149,7 +149,7 @@ class Agent:
                     return step
             self._record(Malformed(problem))
             self.note(prompts.repair(problem))
-        reason = "Nothing was run, as the model gave no usable reply. Try rewording the task."
+        reason = "The model gave no usable reply, so none was acted on. Try rewording the task."
         return TaskEnded("malformed", text, reason)
 
     def _parse(self, reply: str) -> Act | Done:

@@ -1,27 +1,25 @@
 """The bash tool: show the command, ask, snapshot, run, and report."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from devbuddy import paths, prompts
+from devbuddy.consent.gate import Gate
 from devbuddy.consent.masking import Masker
 from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
 from devbuddy.events import Emit, Notice, Output, Progress, Ran
 from devbuddy.protocol import MalformedError
 from devbuddy.shell.bash import FolderGoneError, Shell
 from devbuddy.shell.command import OnTimeout, Result
+from devbuddy.store.undo import SnapshotError, Step, Undo
 from devbuddy.tool import Observation
 from devbuddy.ui import passthrough
+from devbuddy.ui.asking import in_sight
 from devbuddy.ui.screen import Screen
-
-if TYPE_CHECKING:
-    from devbuddy.store.undo import Undo
+from devbuddy.ui.view import View
 
 
 def surroundings(shell: Shell, root: Path) -> Surroundings:
@@ -54,8 +52,8 @@ class BashTool:
         self.shell = shell or Shell(on_password=self._masker.learn)
         self._root = root or paths.project_root(self.shell.folder)
         self._screen = screen or Screen.for_progress()
-        self._emit = emit or self._default_view()
-        self._approve = approve or self._default_gate()
+        self._emit = emit or View(self._screen)
+        self._approve = approve or Gate("ask", self._root, in_sight(self._screen, shown=True))
         self._undo = undo
         self._timeout = timeout
         self._on_timeout = on_timeout
@@ -74,37 +72,31 @@ class BashTool:
         self.check(command)
         try:
             self.shell.require_folder()
-            return self._ask_and_run(command)
+            return self._ask_and_run(self._request(command), command)
         except FolderGoneError as error:
             self._emit(Notice(str(error), "warning"))
             return Observation(str(error), failed=True)
 
-    def _ask_and_run(self, command: str) -> Observation:
-        from devbuddy.store.undo import SnapshotError
-
-        request, undo = self._request(command), self._undo
+    def _ask_and_run(self, request: Request, proposed: str) -> Observation:
+        self._emit(request.proposal())
+        verdict = self._approve(request)
+        if isinstance(verdict, Deny):
+            if verdict.reason:
+                self._emit(Notice(f"Not run: {verdict.reason}"))
+            return refusal(verdict)
+        if verdict.edited:
+            request = self._request(verdict.edited)
         with ExitStack() as stack:
-            while True:
-                self._emit(request.proposal())
-                verdict = self._approve(request)
-                if isinstance(verdict, Deny):
-                    if verdict.reason:
-                        self._emit(Notice(f"Not run: {verdict.reason}"))
-                    return refusal(verdict)
-                if verdict.edited not in (None, request.text):
-                    request = self._request(verdict.edited or "")
-                try:
-                    step = stack.enter_context(undo.step()) if undo else None
-                    break
-                except SnapshotError as error:
-                    if request.undo == str(error):
-                        step = None
-                        break
-                    # The yes was to a command that could be undone, so it is asked for again.
-                    request, undo = replace(request, undo=str(error)), None
+            step = Step()
+            try:
+                step = stack.enter_context(self._undo.step()) if self._undo else step
+            except SnapshotError as error:
+                # The yes was to a command that could be undone, so it is asked for again.
+                if request.undo not in ("", str(error)):
+                    return self._ask_and_run(replace(request, undo=str(error)), proposed)
             result = self._run(request.text)
-        edited = request.text if request.text != command else ""
-        return self._report(result, request.where.folder, step.summary if step else "", edited)
+        edited = request.text if request.text != proposed else ""
+        return self._report(result, request.where.folder, step.summary, edited)
 
     def _request(self, command: str) -> Request:
         from devbuddy.consent.reading import read_command
@@ -143,14 +135,3 @@ class BashTool:
             failed=result.ending == "timeout" or (result.ending == "exit" and result.status != 0),
             stop="interrupted" if result.ending == "interrupt" else None,
         )
-
-    def _default_view(self) -> Emit:
-        from devbuddy.ui.view import View
-
-        return View(self._screen)
-
-    def _default_gate(self) -> Approver:
-        from devbuddy.consent.gate import Gate
-        from devbuddy.ui.asking import in_sight
-
-        return Gate("ask", self._root, in_sight(self._screen, shown=True))

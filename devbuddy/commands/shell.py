@@ -6,16 +6,15 @@ from devbuddy.commands.registry import Chat, Command
 from devbuddy.context import output_budget
 from devbuddy.errors import UserError
 from devbuddy.events import Notice, Ran
+from devbuddy.store.undo import SnapshotError, Step
 from devbuddy.ui import passthrough
 
 
 def run_own_command(chat: Chat, command: str) -> None:
-    from devbuddy.store.undo import SnapshotError
-
     if not command:
         raise UserError("Put a command after the !, as in !git status.")
     session, shell = chat.session, chat.session.shell
-    folder, step = shell.folder, None
+    folder, step = shell.folder, Step()
     with ExitStack() as stack:
         stack.enter_context(session.undo.task(session.masker.mask(f"!{command}")))
         try:
@@ -26,11 +25,10 @@ def run_own_command(chat: Chat, command: str) -> None:
             result = shell.run_attached(command, user)
     session.masker.learn_environment(shell.environment)
     notes = " · ".join(result.notes(folder, shell.folder))
-    changes = step.summary if step else ""
-    session.emit(Ran(result.status, result.seconds, str(shell.folder), notes, changes))
+    session.emit(Ran(result.status, result.seconds, str(shell.folder), notes, step.summary))
     limit = output_budget(session.agent.model) - 500
     output = result.text(limit, session.masker.mask, shell.logs)
-    lines = [f"The user ran: {command}", f"exit {result.status}", output, notes, changes]
+    lines = [f"The user ran: {command}", f"exit {result.status}", output, notes, step.summary]
     session.agent.note("\n".join(filter(None, lines)))
 
 

@@ -81,7 +81,7 @@ def test_a_closed_stream_is_no_error(gemini, closed):
     ("arguments", "replies", "code", "words"),
     [
         ([], [failure(404)], 1, "no model"),
-        ([], ["?"] * 3, 1, "Nothing was run"),
+        ([], ["?"] * 3, 1, "no usable reply"),
         (["--max-steps", "1", "-y"], ["ACT: bash true"], 3, "1 step"),
         (["--max-tokens", "50", "-y"], ["ACT: bash true"], 3, "--max-tokens"),
         (["--max-steps", "many"], [], 2, "whole number"),
