@@ -22,7 +22,8 @@ class Event:
         return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     def as_json(self) -> dict[str, Any]:
-        return {"type": self.type_name(), **asdict(self)}
+        flat = not any(isinstance(value, tuple) for value in vars(self).values())
+        return {"type": self.type_name(), **(vars(self) if flat else asdict(self))}
 
     def masked(self, mask: Callable[[str], str]) -> Self:
         """This event with `mask` applied to its texts."""
@@ -31,7 +32,7 @@ class Event:
             for name, value in vars(self).items()
             if isinstance(value, str) and name != "signature"
         }
-        return replace(self, **texts)
+        return self if texts.items() <= vars(self).items() else replace(self, **texts)
 
 
 Emit = Callable[[Event], None]

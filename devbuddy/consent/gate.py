@@ -60,6 +60,8 @@ class Gate:
         return self._judge(request).denial
 
     def _command(self, request: Request, wished: bool) -> Allow | Deny:
+        if self.mode == "all" and not self.rules.listed() and not has_placeholder(request.text):
+            return Allow()
         found = self._judge(request)
         if found.denial:
             return found.denial

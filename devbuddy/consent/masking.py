@@ -7,6 +7,7 @@ bounded or cannot be re-entered, which keeps the time linear.
 import re
 import string
 from collections.abc import Mapping
+from functools import lru_cache
 
 from devbuddy.consent.secret_names import is_call, is_code, is_secret_value, names_secret
 
@@ -68,6 +69,7 @@ _LONGEST_VALUE = 4096
 _LONGEST_GAP = 250
 _MOST_JUDGED = 1000
 _ROUNDS = 4
+_SMALL = 20_000
 
 
 def has_placeholder(text: str) -> bool:
@@ -78,6 +80,8 @@ class Masker:
     def __init__(self, environment: Mapping[str, str]) -> None:
         # Longest first, as one may hold another. Replaced whole, as other threads read it.
         self._known: tuple[str, ...] = ()
+        # The same command, folder and output pass by in several events of one step.
+        self._mask_small = lru_cache(maxsize=32)(self._mask)
         self.learn_environment(environment)
 
     def learn(self, secret: str) -> None:
@@ -85,6 +89,7 @@ class Masker:
         secret = secret.strip()
         if len(secret) >= _SHORTEST and secret.lower() not in _DEFAULTS:
             self._known = tuple(sorted({*self._known, secret}, key=lambda s: (-len(s), s)))
+            self._mask_small.cache_clear()
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
         for name, value in environment.items():
@@ -94,6 +99,9 @@ class Masker:
                 self.learn(address[2])
 
     def mask(self, text: str) -> str:
+        return self._mask_small(text) if len(text) < _SMALL else self._mask(text)
+
+    def _mask(self, text: str) -> str:
         # Taking one secret out can bare the edge of another.
         for _ in range(_ROUNDS):
             text, before = self._mask_once(text), text

@@ -5,6 +5,7 @@ A long-lived bash dies of `exit`, `set -e` or `exec`. A fresh one only has its s
 
 import atexit
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -35,6 +36,7 @@ _UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "PYTHONUNBUFFERED": "1",
 }
+_MAY_GO_ON = re.compile(r"[\n'\"`]|<<|[\\|&({]\s*$")
 _WORD_CHANGERS = {"CDPATH", "GLOBIGNORE", "EXECIGNORE"}
 
 
@@ -98,6 +100,9 @@ class Shell:
 
     def syntax_problem(self, text: str) -> str:
         """Why bash would run only a part of `text`, if it would. Nothing is run."""
+        # bash reads a whole line before it runs any of it, so most commands need no second process.
+        if not _MAY_GO_ON.search(text):
+            return ""
 
         def complaint(script: str) -> str | None:
             done = subprocess.run(

@@ -23,8 +23,6 @@ Ending = Literal["exit", "timeout", "interrupt", "background"]
 # What only looks like a prompt must not stop the clock for ever.
 _LONGEST_PROMPT = 600
 _LARGEST_STATE = 32 << 20
-# Scripts like 9, 99, 100 and 200 for their locks.
-_STATE_DESCRIPTOR = 187
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ class Command:
         script: Callable[[int], bytes],
     ) -> None:
         output = self._process.pipe(self._on_output)
-        channel = self._process.pipe(self._on_dump, lowest=_STATE_DESCRIPTOR)
+        channel = self._process.pipe(self._on_dump, private=True)
         if self._terminal and not self._live:
             self._process.adopt(os.dup(self._terminal.master), self._on_terminal_output)
         self._process.start(argv, folder, environment, (output, output), script(channel))

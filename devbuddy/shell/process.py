@@ -21,7 +21,10 @@ TAG_VARIABLE = "DEVBUDDY_TAGS"
 MODEL_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY")
 
 TICK = 0.1
+_QUICK = 0.03
 _GRACE = 1.0
+# Scripts like 9, 99, 100 and 200 for their locks.
+_PRIVATE_DESCRIPTOR = 187
 _READ_SIZE = 1 << 16
 
 Reader = Callable[[bytes], None]
@@ -44,10 +47,15 @@ class Process:
         self.pid = 0
         self._readers: dict[int, Reader] = {}
         self._child_ends: list[int] = []
+        self._unhurried: set[int] = set()
+        self._hurry_at = time.monotonic() + _QUICK
 
-    def pipe(self, reader: Reader, *, lowest: int = 0) -> int:
-        """A descriptor for the program to write to. `lowest` keeps it out of a script's way."""
+    def pipe(self, reader: Reader, *, private: bool = False) -> int:
+        """A descriptor for the program to write to. A `private` one is out of a script's way."""
         ours, theirs = os.pipe()
+        lowest = _PRIVATE_DESCRIPTOR if private else 0
+        if private:
+            self._unhurried.add(ours)
         self._child_ends.append(fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, lowest))
         os.close(theirs)
         self.adopt(ours, reader)
@@ -104,7 +112,12 @@ class Process:
     def pump(self, seconds: float, also: Mapping[int, Callable[[], None]] | None = None) -> bool:
         """Wait for output or the exit and pass on what came; `also` are others' descriptors."""
         also = also or {}
-        ready = select.select([*self._readers, *also], [], [], seconds)[0]
+        # Waking for each of bash's many small writes would slow a quick command down.
+        if self._unhurried and self.status is None and time.monotonic() < self._hurry_at:
+            seconds = min(seconds, _QUICK)
+        else:
+            self._unhurried.clear()
+        ready = select.select([*self._readers.keys() - self._unhurried, *also], [], [], seconds)[0]
         for descriptor in ready:
             if descriptor in also:
                 also[descriptor]()
