@@ -50,7 +50,7 @@ provide() {
     local stamp=$venv/installed-$1 wanted
     wanted="$repo $(cat "$repo/pyproject.toml" "$repo/constraints.txt" | cksum)"
     [ -x "$venv/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return
-    echo "Setting up $venv. This happens once, and takes about a minute." >&2
+    echo "Installing devbuddy's packages. This happens once, and takes about a minute." >&2
     {
         [ -x "$venv/bin/python" ] || create_venv
         if ! (install_extra "[$1]"); then

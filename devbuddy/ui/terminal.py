@@ -43,7 +43,12 @@ def keyboard() -> int | None:
 
 def open_for_writing() -> TextIO:
     """The terminal itself, for when stdout and stderr lead elsewhere."""
-    return open(os.ttyname(0) if os.isatty(0) else "/dev/tty", "w", errors="replace")
+    # Not by its own name, which after `su` belongs to another user.
+    try:
+        descriptor = os.open("/dev/tty", os.O_WRONLY)
+    except OSError:
+        descriptor = os.dup(0)
+    return open(descriptor, "w", errors="replace")
 
 
 def quiet(*, raw: bool = False) -> AbstractContextManager[None]:

@@ -1,10 +1,11 @@
+import shlex
 import signal
 import threading
 
 import pytest
 
 from tests.support.gemini_server import KEY, Stream, failure
-from tests.support.window import Window, eventually
+from tests.support.window import PROGRAM, Window, eventually
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -242,3 +243,12 @@ def test_history_searches_and_pages_and_compact_and_export_keep_it_whole(gemini,
     assert "The gist." in gemini.told()
     assert "row 39" not in str(gemini.requests[-1])
     assert all(text in (project / "out.md").read_text() for text in ("first", "needle", "row 39"))
+
+
+def test_it_asks_on_a_terminal_that_it_cannot_open_again(gemini):
+    gemini.say("ACT: bash true", "DONE: asked")
+    line = f'chmod 0 "$(tty)"; exec {shlex.join(PROGRAM)}'
+    with Window(program=["bash", "-c", line]) as window:
+        window.send("go")
+        window.answer("Run this command?", "y")
+        window.wait_for("asked")
