@@ -3,7 +3,7 @@
 
 repo=$(CDPATH='' cd -P -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$repo/.venv
-if ! [ -w "$repo" ] || { [ -e "$venv" ] && ! [ -O "$venv" ]; }; then
+if ! [ -O "$venv" ] && { [ -e "$venv" ] || ! [ -w "$repo" ]; }; then
     venv=${XDG_CACHE_HOME:-$HOME/.cache}/devbuddy/venv-$(printf %s "$repo" | cksum | cut -d' ' -f1)
 fi
 

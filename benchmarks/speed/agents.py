@@ -53,7 +53,7 @@ def _mini_swe_agent(installed: Path, scratch: Path, url: str) -> Agent:
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     }
     task = [*window, "-y", "--exit-immediately", "-t", TASK]
-    return Agent("mini-swe-agent", window, "What do you want to do?", task, folder, environment)
+    return Agent("mini-swe-agent", window, "Submit message", task, folder, environment)
 
 
 def _gemini_cli(installed: Path, scratch: Path, url: str) -> Agent:

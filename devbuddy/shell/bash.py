@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from shlex import quote
 
@@ -44,6 +45,7 @@ class FolderGoneError(UserError):
     """The command was meant for a folder that it cannot have."""
 
 
+@cache
 def find_bash() -> str:
     if bash := shutil.which("bash") or shutil.which("bash", path=os.defpath):
         return bash

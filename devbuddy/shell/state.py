@@ -26,27 +26,26 @@ _END = "end of state"
 _DUMP = f"""\
 __devbuddy_dump() {{
   builtin set +euxv; builtin trap - DEBUG RETURN ERR
-  __devbuddy_dumped=1; builtin unset -f __devbuddy_dump
+  __devbuddy_dumped=1; builtin unset -f __devbuddy_dump; builtin unset __devbuddy_command
   [[ -p /dev/fd/CHANNEL ]] || return
   local IFS=' ' __devbuddy_name
   {{
     builtin pwd; builtin printf '\\0'; builtin dirs -l -p; builtin printf '\\0'
     builtin set +o posix; builtin umask; builtin printf '\\0'
     builtin shopt -p; builtin printf '\\0%s\\0' "$!"; builtin declare -F; builtin printf '\\0'
-    builtin declare -f; builtin printf '\\0'; builtin alias -p; builtin printf '\\0'
+    builtin declare -f; builtin printf '\\0'; builtin alias -p
     for __devbuddy_name in {_ALL_NAMES}; do
-      [[ $__devbuddy_name == __devbuddy* || $__devbuddy_name == BASH_[^E]* ]] && continue
-      builtin printf '%s\\0%s\\0' "$__devbuddy_name" "${{!__devbuddy_name}}"
-      builtin declare -p "$__devbuddy_name"; builtin printf '\\0'
+      builtin printf '\\0%s\\0%s\\0' "$__devbuddy_name" "${{!__devbuddy_name}}"
+      builtin declare -p "$__devbuddy_name"
     done
-    builtin printf '{_END}'
+    builtin printf '\\0{_END}'
   }} >&CHANNEL
 }}
 trap '{{ [[ ${{__devbuddy_dumped-}} ]] || __devbuddy_dump; }} 2>/dev/null' EXIT
 """
 
 _BASH_OWN = re.compile(
-    r"BASH(|OPTS|PID|_EXECUTION_STRING)|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID|FUNCNAME|GROUPS"
+    r"__devbuddy\w+|BASH(|OPTS|PID|_(?!ENV$)\w+)|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID|FUNCNAME|GROUPS"
     r"|HISTCMD|IFS|LINENO|OPT(ERR|IND)|PIPESTATUS|PPID|PS4|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|_"
     f"|{TAG_VARIABLE}"
 )
@@ -76,6 +75,7 @@ class State:
     aliases: str = ""
     defined: frozenset[str] = frozenset()
     pushed_folders: tuple[str, ...] = ()
+    clean_options: frozenset[str] = frozenset()
     started_job: bool = field(default=False, compare=False)
 
     @classmethod
@@ -98,7 +98,9 @@ class State:
 
     def script(self, command: str, inherited: Mapping[str, str], channel: int, setup: str) -> bytes:
         """What `WRAPPER` reads: bring a bash that has `inherited` to this state."""
-        lines = [setup, "shopt -s expand_aliases", f"{{ shopt -p; printf '\\0'; }} >&{channel}"]
+        # A clean bash's options are asked for once.
+        clean = ":" if self.clean_options else "shopt -p"
+        lines = [setup, "shopt -s expand_aliases", f"{{ {clean}; printf '\\0'; }} >&{channel}"]
         lines += [_DUMP.replace("CHANNEL", str(channel)), f"__devbuddy_command={quote(command)}"]
         start = State.fresh(self.folder, inherited).variables
         lines += [
@@ -127,16 +129,18 @@ class State:
         clean, folder, stack, umask, options, job, names, functions, aliases, *rest, _ = fields
         defined = re.findall(r"^declare -\w+ (.+)", names, re.MULTILINE)
         defined += re.findall(r"^alias (?:-- )?([^=\s]+)=", aliases, re.MULTILINE)
+        clean_options = self.clean_options or frozenset({*clean.splitlines(), *_SIDE_EFFECTS})
         triples = zip(rest[0::3], rest[1::3], rest[2::3], strict=False)
         return State(
             Path(folder.removesuffix("\n")) if folder else self.folder,
             {name: _variable(value, line) for name, value, line in triples if _is_carried(name)},
             umask.strip(),
-            frozenset(options.splitlines()) - {*clean.splitlines(), *_SIDE_EFFECTS},
+            frozenset(options.splitlines()) - clean_options,
             functions,
             aliases,
             frozenset(defined),
             tuple(stack.splitlines()[1:]),
+            clean_options,
             started_job=bool(job),
         )
 

@@ -3,40 +3,52 @@
 from __future__ import annotations
 
 import io
+from functools import cache
 from typing import TYPE_CHECKING
 
 from devbuddy.text import exact, plain, visible
 from devbuddy.ui.style import Style, paint
 
 if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
     from markdown_it.token import Token
+    from rich.console import Console
+    from rich.markdown import Markdown
 
 
-def markdown(text: str, width: int, colour: bool) -> str:
+@cache
+def _markdown_tools(width: int, colour: bool) -> tuple[MarkdownIt, Markdown, Console]:
+    """Making these costs more than rendering a short block."""
     from markdown_it import MarkdownIt
     from rich.console import Console
     from rich.markdown import Markdown
     from rich.theme import Theme
 
-    # The terminal's own palette suits dark and light backgrounds alike.
-    document = Markdown("", code_theme="ansi_light", hyperlinks=False)
     # With HTML on, rich would drop `<b>` and `<file>` from the text.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-    document.parsed = parser.parse(text)
-    for block in document.parsed:
-        _keep_as_written(block.children or [])
-    target = io.StringIO()
-    Console(
-        file=target,
+    # The terminal's own palette suits dark and light backgrounds alike.
+    document = Markdown("", code_theme="ansi_light", hyperlinks=False)
+    console = Console(
+        file=io.StringIO(),
         width=width,
         height=25,
         force_terminal=True,
         color_system="standard" if colour else None,
         theme=Theme({"markdown.code": "cyan", "markdown.code_block": "none"}),
         emoji=False,
-    ).print(document)
+    )
+    return parser, document, console
+
+
+def markdown(text: str, width: int, colour: bool) -> str:
+    parser, document, console = _markdown_tools(width, colour)
+    document.parsed = parser.parse(text)
+    for block in document.parsed:
+        _keep_as_written(block.children or [])
+    with console.capture() as captured:
+        console.print(document)
     # An entity such as `&#x202e;` turns into its character only when it is parsed.
-    rows = (coloured(row, colour).rstrip() for row in target.getvalue().split("\n"))
+    rows = (coloured(row, colour).rstrip() for row in captured.get().split("\n"))
     return "\n".join(rows).strip("\n") + "\n"
 
 
