@@ -19,8 +19,9 @@ from devbuddy.shell import process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
 from devbuddy.shell.logs import Logs
-from devbuddy.shell.state import WRAPPER, State, Variable
+from devbuddy.shell.state import WRAPPER, State
 from devbuddy.shell.tty import PrivateTerminal, User
+from devbuddy.shell.variables import Variable
 
 _NO_EDITOR = "echo 'No editor can open here: give the text with a flag such as -m' >&2; false"
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from shlex import quote
 
 from devbuddy.shell.process import TAG_VARIABLE
+from devbuddy.shell.variables import Variable, declared
 
 # One line, so that line numbers in error messages are the command's own.
 WRAPPER = (
@@ -28,16 +29,13 @@ __devbuddy_dump() {{
   builtin set +euxv; builtin trap - DEBUG RETURN ERR
   __devbuddy_dumped=1; builtin unset -f __devbuddy_dump; builtin unset __devbuddy_command
   [[ -p /dev/fd/CHANNEL ]] || return
-  local IFS=' ' __devbuddy_name
   {{
     builtin pwd; builtin printf '\\0'; builtin dirs -l -p; builtin printf '\\0'
     builtin set +o posix; builtin umask; builtin printf '\\0'
     builtin shopt -p; builtin printf '\\0%s\\0' "$!"; builtin declare -F; builtin printf '\\0'
-    builtin declare -f; builtin printf '\\0'; builtin alias -p
-    for __devbuddy_name in {_ALL_NAMES}; do
-      builtin printf '\\0%s\\0%s\\0' "$__devbuddy_name" "${{!__devbuddy_name}}"
-      builtin declare -p "$__devbuddy_name"
-    done
+    builtin declare -f; builtin printf '\\0'; builtin alias -p; builtin printf '\\0'
+    if ((BASH_VERSINFO > 3)); then builtin declare -p
+    else IFS=' '; builtin declare -p {_ALL_NAMES}; fi
     builtin printf '\\0{_END}'
   }} >&CHANNEL
 }}
@@ -45,24 +43,13 @@ trap '{{ [[ ${{__devbuddy_dumped-}} ]] || __devbuddy_dump; }} 2>/dev/null' EXIT
 """
 
 _BASH_OWN = re.compile(
-    r"__devbuddy\w+|BASH(|OPTS|PID|_(?!ENV$)\w+)|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID|FUNCNAME|GROUPS"
-    r"|HISTCMD|IFS|LINENO|OPT(ERR|IND)|PIPESTATUS|PPID|PS4|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|_"
-    f"|{TAG_VARIABLE}"
+    r"__devbuddy\w+|BASH(|OPTS|PID|_(?!ENV$)\w+)|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID"
+    r"|FUNCNAME|GROUPS|HISTCMD|IFS|LINENO|OPT(ERR|IND)|PIPESTATUS|PPID|PS4|PWD|S?RANDOM|SECONDS"
+    f"|SHELLOPTS|SHLVL|_|{TAG_VARIABLE}"
 )
 # `set -o posix` is not carried, and turning it on and off leaves these behind.
 _SIDE_EFFECTS = ("shopt -s inherit_errexit", "shopt -u expand_aliases")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-
-
-@dataclass(frozen=True)
-class Variable:
-    value: str
-    flags: str = "x"
-    # bash's own words, for an array or a reference.
-    declaration: str = ""
-
-    def restore(self, name: str) -> str:
-        return self.declaration or f"declare -{self.flags} {name}={quote(self.value)}"
 
 
 @dataclass(frozen=True)
@@ -124,16 +111,15 @@ class State:
     def after(self, dump: bytes) -> "State | None":
         """The state that a command left, or None if the dump is not whole, as after `exec`."""
         fields = os.fsdecode(dump).split("\0")
-        if len(fields) < 10 or fields[-1] != _END:
+        if len(fields) != 11 or fields[-1] != _END:
             return None
-        clean, folder, stack, umask, options, job, names, functions, aliases, *rest, _ = fields
+        clean, folder, stack, umask, options, job, names, functions, aliases, variables, _ = fields
         defined = re.findall(r"^declare -\w+ (.+)", names, re.MULTILINE)
         defined += re.findall(r"^alias (?:-- )?([^=\s]+)=", aliases, re.MULTILINE)
         clean_options = self.clean_options or frozenset({*clean.splitlines(), *_SIDE_EFFECTS})
-        triples = zip(rest[0::3], rest[1::3], rest[2::3], strict=False)
         return State(
             Path(folder.removesuffix("\n")) if folder else self.folder,
-            {name: _variable(value, line) for name, value, line in triples if _is_carried(name)},
+            {name: item for name, item in declared(os.fsencode(variables)) if _is_carried(name)},
             umask.strip(),
             frozenset(options.splitlines()) - clean_options,
             functions,
@@ -147,8 +133,3 @@ class State:
 
 def _is_carried(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and not _BASH_OWN.fullmatch(name)
-
-
-def _variable(value: str, declaration: str) -> Variable:
-    flags = declaration[:40].partition(" -")[2].partition(" ")[0] or "-"
-    return Variable(value, flags, declaration if set(flags) & set("aAn") else "")
