@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.markdown import Markdown
 
+_MARKDOWN_STYLES = {"markdown.code": "cyan", "markdown.code_block": "none"} | {
+    f"markdown.h{level}": "bold" for level in range(1, 7)
+}
+
 
 @cache
 def _markdown_tools(width: int, colour: bool) -> tuple[MarkdownIt, Markdown, Console]:
@@ -34,7 +38,7 @@ def _markdown_tools(width: int, colour: bool) -> tuple[MarkdownIt, Markdown, Con
         height=25,
         force_terminal=True,
         color_system="standard" if colour else None,
-        theme=Theme({"markdown.code": "cyan", "markdown.code_block": "none"}),
+        theme=Theme(_MARKDOWN_STYLES),
         emoji=False,
     )
     return parser, document, console
@@ -49,7 +53,7 @@ def markdown(text: str, width: int, colour: bool) -> str:
         console.print(document)
     # An entity such as `&#x202e;` turns into its character only when it is parsed.
     rows = (coloured(row, colour).rstrip() for row in captured.get().split("\n"))
-    return "\n".join(rows).strip("\n") + "\n"
+    return "\n".join(row if plain(row).strip() else "" for row in rows).strip("\n") + "\n"
 
 
 def _keep_as_written(tokens: list[Token]) -> None:

@@ -1,38 +1,63 @@
 """A command's live output, behind a bar so that it cannot pass for devbuddy's own words."""
 
 import re
+import sys
 
 from devbuddy.ui.formats import coloured
-from devbuddy.ui.screen import Screen
+from devbuddy.ui.screen import Screen, columns
+
+_BAR = "  │ "
+_COLOUR_OR_CHARACTER = re.compile(r"\x1b\[[0-9;:]*m|.")
 
 
 class OutputLines:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._open = False
+        self._column = 0
         self._returned = False
+        self._redrawing = False
 
     def write(self, text: str) -> bool:
         """Returns whether the cursor is now at the start of a line."""
         screen, out = self._screen, []
-        self._open = self._open and screen.mid_line
-        if not self._open:
+        if not (self._column and screen.mid_line):
             screen.block("")
+            self._column = 0
         for piece in filter(None, re.split(r"([\r\n])", text)):
             if piece == "\r":
-                self._returned = self._open
+                self._returned = self._redrawing = True
                 continue
-            if self._returned and piece != "\n":
+            if self._returned and self._column and piece != "\n":
                 out.append("\r\x1b[K" if screen.live else "\n")
-                self._open = False
-            out.append("" if self._open else screen.paint("dim", "  │ "))
-            # A colour ends with its line.
-            reset = "\x1b[0m" if screen.colour and piece == "\n" else ""
-            out.append(reset + coloured(piece, screen.colour))
-            self._open, self._returned = piece != "\n", False
+                self._column = 0
+            self._returned = False
+            out.append("" if self._column else self._bar())
+            out.append(self._end_line() if piece == "\n" else self._fitted(piece))
         screen.write("".join(out))
-        return not self._open
+        return not self._column
 
     def close(self) -> None:
-        if self._open:
+        if self._column:
             self.write("\n")
+
+    def _bar(self) -> str:
+        self._column = len(_BAR)
+        return self._screen.paint("dim", _BAR)
+
+    def _end_line(self) -> str:
+        self._column, self._redrawing = 0, False
+        return "\x1b[0m\n" if self._screen.colour else "\n"
+
+    def _fitted(self, piece: str) -> str:
+        """A long line goes on behind another bar. A progress bar is cut, to stay on one row."""
+        width, out = self._screen.width if self._screen.live else sys.maxsize, []
+        for part in _COLOUR_OR_CHARACTER.findall(coloured(piece, self._screen.colour)):
+            part = " " * (8 - (self._column - len(_BAR)) % 8) if part == "\t" else part
+            needed = 0 if part.startswith("\x1b") else columns(part)
+            if self._column + needed > width:
+                if self._redrawing:
+                    continue
+                out.append("\n" + self._bar())
+            out.append(part)
+            self._column += needed
+        return "".join(out)

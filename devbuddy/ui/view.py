@@ -130,7 +130,9 @@ class View:
                 self._screen.code(event.preview.rstrip("\n"), first="    ")
         risky = re.search("delete|root|network|secret|outside", event.label)
         facts.append(("warning" if risky else "dim", event.label))
-        facts.append(("dim" if event.undo == "can be undone" else "warning", event.undo))
+        # If every ordinary command were coloured, a real warning would not stand out.
+        ordinary = event.undo.startswith(("can be", "undo covers"))
+        facts.append(("dim" if ordinary else "warning", event.undo))
         self._facts(facts)
 
     def _ran(self, event: events.Ran) -> None:
@@ -139,6 +141,9 @@ class View:
         mark: tuple[Style, str] = ("success", f"✓ {took}")
         if event.status != 0:
             mark = ("error", f"✗ exit {event.status}") if event.status else ("accent", f"… {took}")
+        if event.note.startswith(("interrupted", "timed out")):
+            # The status is only that of the signal that devbuddy sent.
+            mark, took = ("error", "✗ stopped"), ""
         changes = event.changes and f"{event.changes}{' · /undo' if self._answers else ''}"
         self._facts(
             [mark, ("dim", took if event.status else ""), ("dim", event.note), ("dim", changes)]

@@ -164,3 +164,10 @@ def test_a_stray_key_does_not_stop_the_clock(gemini):
         window.wait_for("ready")
         window.press("x")
         window.wait_for("Still running")
+
+
+def test_long_lines_stay_behind_the_bar_and_a_progress_bar_stays_on_one_row(gemini):
+    gemini.say(r"ACT: bash printf '%040d\n' 7; printf '\r%d%050d' 1 0 2 0; echo", "DONE: ok")
+    with Window("--yes", columns=40) as window:
+        window.ask("go")
+        assert f"  │ {'0' * 36}\n  │ 0007\n  │ 2{'0' * 35}\n  ✓" in window.text
