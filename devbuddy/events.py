@@ -22,7 +22,8 @@ class Event:
         return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     def as_json(self) -> dict[str, Any]:
-        flat = not any(isinstance(value, tuple) for value in vars(self).values())
+        # asdict is slow, and only a workflow's events nest.
+        flat = all(isinstance(value, str | int | float | None) for value in vars(self).values())
         return {"type": self.type_name(), **(vars(self) if flat else asdict(self))}
 
     def masked(self, mask: Callable[[str], str]) -> Self:

@@ -17,6 +17,9 @@ def _model(chat: Chat, argument: str) -> None:
     if isinstance(model, models.NoModel):
         model.check()
     prepare(model, chat.screen, ask=True)
+    # A local model holds gigabytes.
+    if close := getattr(session.agent.model, "close", None):
+        close()
     session.agent.dialogue.model = model
     chat.screen.line("The model is now ", ("bold", model.name), ". The conversation goes on.")
 

@@ -47,8 +47,8 @@ def test_ctrl_c_ends_the_group_keeps_the_output_and_restores_the_terminal(gemini
         window.ask("and?")
         assert "interrupted by the user\nready" in gemini.told()
         window.press("\x04")
-        window.until(lambda: termios.tcgetattr(window.child.child_fd)[3] & termios.ECHO)
         assert window.wait_for_exit() == 0
+        assert termios.tcgetattr(window.child.child_fd)[3] & termios.ECHO
 
 
 def test_at_the_timeout_the_user_can_wait_or_move_it_to_the_background(gemini, project):
