@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from devbuddy.errors import ExitCode, UserError, describe
 
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_CLEAN_UP_SECONDS = 8
 
 
 def run_guarded(program: Callable[[], int]) -> int:
@@ -38,15 +40,23 @@ def run_guarded(program: Callable[[], int]) -> int:
 
 
 def _leave(number: int, frame: object) -> None:
+    def leave(*details: object) -> None:
+        raise SystemExit(128 + number)
+
     # A second signal must not cut the clean-up short.
     for again in _ENDINGS:
         signal.signal(again, signal.SIG_IGN)
-    raise SystemExit(128 + number)
+    # An exception is lost if the signal lands in a finaliser, so it is raised again later.
+    signal.signal(signal.SIGALRM, leave)
+    signal.setitimer(signal.ITIMER_REAL, _CLEAN_UP_SECONDS, _CLEAN_UP_SECONDS)
+    # At the prompt it could land in one of the event loop's tasks, which would swallow it.
+    with suppress(KeyError, AttributeError, RuntimeError):
+        sys.modules["asyncio"].get_running_loop().call_soon_threadsafe(leave)
+        return
+    leave()
 
 
 def _complain(text: str) -> None:
-    from contextlib import suppress
-
     from devbuddy.ui.screen import Screen
 
     with suppress(OSError):

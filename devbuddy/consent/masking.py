@@ -60,7 +60,7 @@ _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 # Not one that closes a string, as in input("Password: ").
 _OPENING_QUOTE = r"""[bru]?("{3}|'{3}|\\"|["'])(?![),;](?:[\s).]|$)| |\\\n|\.format)"""
 # Up to a space, a closing quote or a `\n`, less the `;` or `,` that may stand before it.
-_SETTING = r"""(?:[^\s"'`\\;,]++|'(?=\w)|\\(?!n)|[;,](?![\s"'`]|\\n|$))++"""
+_SETTING = r"""(?>(?:[^\s"'`\\;,]++|'(?=\w)|\\(?!n)|[;,](?![\s"'`]|\\n|$))+)"""
 _DEFAULT = r"""[^\s"'`}]+"""
 _BARE = r"""[^\s"'`,;&]+"""
 _KEY_EDGE = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"

@@ -8,7 +8,7 @@ from devbuddy.consent.words import Piece, Word, read_word
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f]")
 # A backslash and newline with no blank beside them would join two tokens into one.
-_BLANKS = re.compile(r"(?:(?:\\\n)*+[ \t\n]++(?:\\\n)*+)*+")
+_BLANKS = re.compile(r"(?>(?:(?>(?:\\\n)*)[ \t\n]++(?>(?:\\\n)*))*)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
 _DELIMITER = re.compile(r"""([\w.-]+)|'([\w .-]+)'|"([\w .-]+)"|\\([\w.-]+)""", re.ASCII)
 # bash 3.2 finds the end of a `$(` by these alone, even in a comment or a heredoc.

@@ -9,7 +9,7 @@ from shlex import quote
 # A newline ends a declaration only outside quotes.
 _DECLARATION = (
     rb"(?ms)^declare -(\S+) (\w+)="
-    rb"""((?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n"'])*+)"""
+    rb"""((?>(?:"(?>(?:[^"\\]++|\\.)*)"|\$'(?>(?:[^'\\]++|\\.)*)'|'[^']*+'|\\.|[^\n"'])*))"""
 )
 _ESCAPES = dict(zip(b"abEefnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))
 

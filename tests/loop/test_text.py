@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,3 +31,9 @@ def test_clipping_keeps_both_ends_within_the_limit(middle, limit):
 @given(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]), st.sampled_from(["\n", "\r\n"]))
 def test_files_read_alike_however_they_were_saved(encoding, line_end):
     assert files.decode(f"привет{line_end}b".encode(encoding)) == "привет\nb"
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python matches those wrongly before 3.11.5, and Debian 12 has 3.11.2."""
+    sources = Path(files.__file__).parent.rglob("*.py")
+    assert [file.name for file in sources if re.search(r"(?<!\\)\)[*+?]\+", file.read_text())] == []

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import termios
 import time
 
@@ -171,3 +172,15 @@ def test_long_lines_stay_behind_the_bar_and_a_progress_bar_stays_on_one_row(gemi
     with Window("--yes", columns=40) as window:
         window.ask("go")
         assert f"  │ {'0' * 36}\n  │ 0007\n  │ 2{'0' * 35}\n  ✓" in window.text
+
+
+def test_a_hang_up_that_lands_inside_one_of_the_prompts_tasks_still_ends_it(gemini):
+    code = """
+import signal
+from devbuddy.cli import main
+from devbuddy.ui.input_history import InputHistory
+InputHistory.load_history_strings = lambda self: signal.raise_signal(signal.SIGHUP) or []
+main()"""
+    with Window(program=[sys.executable, "-c", code]) as window:
+        assert window.wait_for_exit() == 129
+        assert "Traceback" not in window.text

@@ -11,16 +11,17 @@ _SED = "nErsuze:i? quiet silent regexp-extended separate unbuffered null-data ex
 def _regex(end: str) -> str:
     # Versions of sed disagree on whether a delimiter in brackets ends the expression.
     plain = rf"(?!{end})[^\\\[\n]"
-    bracket = rf"\[\^?+\]?+(?:\[:[a-z]+:\]|(?!{end})[^\[\]\n])*+\]"
-    return rf"(?:{plain}|\\.|{bracket})*+"
+    bracket = rf"\[\^?+\]?+(?>(?:\[:[a-z]+:\]|(?!{end})[^\[\]\n])*)\]"
+    return rf"(?>(?:{plain}|\\.|{bracket})*)"
 
 
 _ADDRESS = rf"(?:[+~]?\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
-_TEXT = r"(?:(?!(?P=end))[^\\\n]|\\.)*+"
+# Atomic groups, as a possessive repeat of a group can match wrongly before Python 3.11.5.
+_TEXT = r"(?>(?:(?!(?P=end))[^\\\n]|\\.)*)"
 # There is no r, w or e here, as a command or as a flag of s.
 _SED_COMMAND = (
     rf"[ \t\n;]*+(?:{_ADDRESS}(?: *, *{_ADDRESS})?)?[ !]*+(?:[{{}}]|\Z"
-    r"|[aic][ \\]?+(?:[^\\\n]|\\.)++(?=\n|\Z)|(?::|[btT]) ?\w*+(?=[;\n]|\Z)"
+    r"|[aic][ \\]?+(?>(?:[^\\\n]|\\.)+)(?=\n|\Z)|(?::|[btT]) ?\w*+(?=[;\n]|\Z)"
     rf"|(?:[pPdDnNgGhHxlz=]|[qQ]\d*+|[sy](?P<end>[/|#,@!%_~+=]){_regex('(?P=end)')}(?P=end)"
     rf"{_TEXT}(?P=end)[gpiImM\d]*+) *+(?=[;\n}}]|\Z))"
 )
