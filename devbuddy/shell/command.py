@@ -123,7 +123,7 @@ class Command:
             self._ending = "interrupt"
         self._seconds = time.monotonic() - self._started
         try:
-            if self._process.pid and (kind or self._ending == "timeout"):
+            if kind or self._ending == "timeout":
                 self._process.end()
         finally:
             self._let_go()

@@ -91,14 +91,15 @@ class Process:
         except BaseException:
             for descriptor in (exit_signal, *self._readers):
                 os.close(descriptor)
+            self._readers.clear()
             raise
         finally:
             for end in self._child_ends:
                 os.close(end)
         self.pid = child.pid
-        lifeline.mark(child.pid, running=True)
 
         def wait() -> None:
+            lifeline.mark(child.pid, running=True)
             if child.stdin and feed is not None:
                 with suppress(BrokenPipeError), child.stdin:
                     child.stdin.write(feed)
@@ -139,7 +140,7 @@ class Process:
 
     def may_live_on(self) -> bool:
         """A cheap first look. `survivors` is the sure one."""
-        return bool(self._readers) or _signal_group(self.pid, 0)
+        return bool(self.pid and (self._readers or _signal_group(self.pid, 0)))
 
     def survivors(self) -> list[int]:
         return _find(self.tag, [self.pid])
@@ -154,10 +155,11 @@ class Process:
         threading.Thread(target=keep_reading, daemon=True).start()
 
     def end(self) -> None:
-        end_tagged(self.tag, [self.pid])
+        # Ctrl+C can come between the program's start and our learning its id.
+        end_tagged(self.tag, [self.pid] if self.pid else [])
         # What runs as root cannot be ended, so this wait has a limit too.
         deadline = time.monotonic() + _GRACE
-        while self.status is None and time.monotonic() < deadline:
+        while self.pid and self.status is None and time.monotonic() < deadline:
             time.sleep(0.002)
 
 
@@ -246,9 +248,10 @@ def run(
     live = Live(on_output or (lambda text: None))
     stdout, stderr = Capture(live.feed), Capture(live.feed)
     process = Process(tag)
-    process.start(argv, folder, environment, (process.pipe(stdout.feed), process.pipe(stderr.feed)))
+    outputs = process.pipe(stdout.feed), process.pipe(stderr.feed)
     deadline = time.monotonic() + timeout
     try:
+        process.start(argv, folder, environment, outputs)
         while process.status is None and time.monotonic() < deadline:
             process.pump(min(TICK, timeout))
             live.tick()

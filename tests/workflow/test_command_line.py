@@ -4,7 +4,7 @@ import shlex
 import psutil
 import pytest
 
-from tests.support.window import Window, eventually, run
+from tests.support.window import Window, alive, eventually, run
 from tests.support.workflows import finish, request, script, value, write
 
 
@@ -127,7 +127,7 @@ def test_ctrl_c_ends_the_script_and_keeps_the_run(project):
         eventually(lambda: pid.exists() and pid.read_text())
         window.press("\x03")
         assert window.wait_for_exit() == 130
-    assert not psutil.pid_exists(int(pid.read_text()))
+    assert not alive(int(pid.read_text()))
     assert "stopped at slow" in workflow("status").stdout
 
 
