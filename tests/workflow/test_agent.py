@@ -114,7 +114,7 @@ def test_polish_takes_a_real_project_to_green(project, bench, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     files = {
         "pyproject.toml": "[tool.ruff.lint]\nselect = ['F']\n[tool.mypy]\nfiles = 'shop.py'\n",
-        "shop.py": "import os\ndef price() -> str:\n    return 3\n"
+        "shop.py": "import os\ndef price() -> bytes:\n    return 3\n"
         "def tax() -> int:\n    return 0\n",
         "test_shop.py": "import shop\ndef test_price():\n    assert shop.price() == 3\n"
         "def test_tax():\n    assert shop.tax() == 1\n",
@@ -127,11 +127,12 @@ def test_polish_takes_a_real_project_to_green(project, bench, monkeypatch):
         commands = "".join(f" -e 's/{old}/{new}/'" for old, new in changes)
         return f"ACT: bash sed{commands} shop.py > new && mv new shop.py", "DONE: mended"
 
+    # Each edit changes the size: mypy's cache misses one that does not, within the same second.
     b = bench(
         *edit(("import os", "")),
-        *edit(("return 3", 'return "3"')),
-        *edit(("return 0", "return 1"), ('"3"', "3")),
-        *edit(("str", "int")),
+        *edit(("return 3", 'return b"3"')),
+        *edit(("return 0", "return 1"), ('b"3"', "3")),
+        *edit(("bytes", "int")),
     )
     assert exit_code(b.run("polish")) == 0
     assert b.order == (
