@@ -20,7 +20,11 @@ IDLE_REPAIRS = 2
 FRUITLESS_REPAIRS = 5
 RECHECKS = 3
 
-_TIMES_AND_ADDRESSES = re.compile(r"\d+\.\d+|\d+:\d\d:\d\d|\d+ ?m?s\b|0x[0-9a-f]+")
+# What differs between two runs of one failure: temporary folders, ids, addresses and times.
+_NOISE = re.compile(
+    r"/(tmp|T)/[^/\s]+(/pytest-\d+)?|\b(0x)?[0-9a-f]{8,}\b|\d{4,}"
+    r"|\b\d+(\.\d+|:\d\d:\d\d| ?m?s\b)"
+)
 
 
 class Run:
@@ -115,7 +119,7 @@ class Run:
             return ""
         idle, fruitless = (self._symptoms[key] for key in _symptom_keys(failure))
         if idle > IDLE_REPAIRS or fruitless > FRUITLESS_REPAIRS:
-            repairs = counted(fruitless - 1, "repair")
+            repairs = counted(max(idle, fruitless) - 1, "repair")
             return f"No progress: {failure.state} fails in the same way after {repairs}."
         return ""
 
@@ -175,6 +179,11 @@ class Run:
 
 
 def _symptom_keys(failure: Step) -> list[tuple[object, ...]]:
-    output = _TIMES_AND_ADDRESSES.sub("", failure.stdout + failure.stderr)
-    symptom = (failure.state, failure.status, hash(output))
-    return [(*symptom, failure.files), symptom]
+    """The failure with its files, and without. Tests that run in parallel report in any order."""
+    output = _NOISE.sub("", failure.stdout + failure.stderr)
+    # A count that falls is progress, but only if some file has changed.
+    texts = ((re.sub(r"\d+", "", output), failure.files), (output, None))
+    return [
+        (failure.state, failure.status, hash(tuple(sorted(text.split("\n")))), files)
+        for text, files in texts
+    ]

@@ -54,7 +54,8 @@ class Scripts:
                 timeout=script.timeout,
                 tag=tag,
                 limit=KEPT_BYTES,
-                mask=self._session.masker.mask,
+                # Errors name the script by this path, which is long and new each time.
+                mask=lambda text: self._session.masker.mask(text.replace(str(path), script.id)),
             )
         except OSError as error:
             return process.Finished(_NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")

@@ -211,3 +211,23 @@ def test_a_template_may_work_on_a_value_that_does_not_exist_yet(project, bench):
 def test_an_unset_value_is_refused_in_a_script_though_a_filter_worked_on_it(project, bench):
     write(project, script("a", 'echo {{ task_variable("v") | trim }}'), finish())
     assert "v has no value" in bench().run().reason
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "no_such_tool",
+        "echo \"thread 'a' ($$) panicked\"; false",
+        "echo /tmp/$(head -c 500 /dev/urandom | tr -dc a-z)/a.txt is missing; false",
+        "printf '%s failed\\n' a b c d e f | sort -R; false",
+    ],
+)
+def test_a_failure_is_the_same_whatever_its_ids_folders_and_order(project, bench, code):
+    write(project, script("a", code, bad="fix"), request("fix", "a"), finish())
+    end = bench("DONE: looked", "DONE: looked").run()
+    assert (exit_code(end), end.reason[-16:]) == (3, "after 2 repairs.")
+
+
+def test_an_interpreters_message_names_the_state(project, bench):
+    write(project, script("lint", "no_such_tool", bad="fix"), request("fix", "lint"), finish())
+    assert "\nlint: line 1: no_such_tool" in bench().run(external=True).text
