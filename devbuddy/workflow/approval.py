@@ -64,8 +64,9 @@ def _obey(answer: Allow | Deny | None, workflow: Workflow) -> None:
 
 
 def _mark(root: Path, workflow: Workflow, scripts: Sequence[State]) -> Path:
-    """The empty file that stands for a yes to this file, and to this code from it."""
-    content = ascii((workflow.source.text, [(state.id, _code(state)) for state in scripts]))
+    """The empty file that stands for a yes to this file and its includes, and to this code."""
+    source, code = workflow.source, [(state.id, _code(state)) for state in scripts]
+    content = ascii((source.text, code, *(source.included or {}).values()))
     name = hashlib.sha256(content.encode()).hexdigest()
     return paths.project_data_dir(root) / "approved-scripts-1" / name
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 from devbuddy.errors import UserError
 from devbuddy.files import read_text
 from devbuddy.workflow.model import Source
+from devbuddy.workflow.parsing.toml import parse_toml
 
 OWN_FOLDER = ".devbuddy/workflows"
 _DONNA_FOLDERS = ["workflows", ".session/donna"]
@@ -37,7 +37,7 @@ class Entry:
 def entries(root: Path) -> list[Entry]:
     own = [e for e in _in_folder(root / OWN_FOLDER, root) if e.name.lower() != "readme"]
     found = {entry.path: entry for entry in own}
-    for folder in _donna_folders(root):
+    for folder in _donna_folders(root, "workflow_dirs", _DONNA_FOLDERS):
         for entry in _in_folder(root / folder, root):
             if entry.path.name.lower().endswith(".donna.md") and _kind(entry) != "specification":
                 found.setdefault(entry.path, entry)
@@ -80,12 +80,13 @@ def find(root: Path, name: str) -> Entry:
 
 
 def load(root: Path, entry: Entry) -> Source:
-    source = Source(entry.name, str(entry.path), str(root), read_text(entry.path))
     defaults = _donna_config(root).get("defaults")
     if not isinstance(defaults, dict) or entry.path.is_relative_to(root / OWN_FOLDER):
-        return replace(source, old_dialect=entry.old_dialect)
+        defaults = {}
     chosen: dict[str, Any] = {_DEFAULTS[k]: str(v) for k, v in defaults.items() if k in _DEFAULTS}
-    return replace(source, old_dialect=entry.old_dialect, **chosen)
+    source = Source(entry.name, str(entry.path), str(root), read_text(entry.path), **chosen)
+    folders = _donna_folders(root, "template_dirs", [])
+    return replace(source, old_dialect=entry.old_dialect, template_dirs=folders)
 
 
 def documents(root: Path, pattern: str) -> list[str]:
@@ -114,18 +115,18 @@ def _old_documents(root: Path) -> Iterator[Entry]:
             yield replace(entry, id=":".join(parts), old_dialect=True)
 
 
-def _donna_folders(root: Path) -> list[str]:
-    folders = _donna_config(root).get("workflow_dirs", _DONNA_FOLDERS)
+def _donna_folders(root: Path, key: str, usual: list[str]) -> list[str]:
+    folders = _donna_config(root).get(key, usual)
     if not isinstance(folders, list) or not all(isinstance(name, str) for name in folders):
-        raise UserError(f'{root / "donna.toml"}: write workflow_dirs as a list: ["./workflows"].')
+        raise UserError(f'{root / "donna.toml"}: write {key} as a list: ["./folder"].')
     return folders
 
 
 def _donna_config(root: Path) -> dict[str, Any]:
     path = root / "donna.toml"
     try:
-        config = tomllib.loads(read_text(path)) if path.exists() else {}
-    except tomllib.TOMLDecodeError as error:
+        config = parse_toml(read_text(path)) if path.exists() else {}
+    except ValueError as error:
         raise UserError(f"{path} is not valid TOML: {error}. Mend it.") from error
     if str(config.get("version", 1)) != "1":
         raise UserError(f"{path} has a version other than 1, the only one known. Update devbuddy.")

@@ -1,5 +1,6 @@
 """A workflow as the reader leaves it: states, the routes between them, and texts with slots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,7 +12,10 @@ TIMED_OUT = 124
 
 @dataclass(frozen=True)
 class Source:
-    """All that a workflow is read from. A run keeps a copy, which no edit can reach."""
+    """All that a workflow is read from. A run keeps a copy, which no edit can reach.
+
+    `included` has the files that it takes in, by their paths from the root, once it has been read.
+    """
 
     name: str
     path: str
@@ -21,6 +25,8 @@ class Source:
     head_kind: str = "workflow"
     tail_kind: str = "text"
     old_dialect: bool = False
+    template_dirs: Sequence[str] = ()
+    included: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def read(source: Source) -> Workflow:
     rendering = render(source)
     if rendering.text is None:
         return Workflow(source, problems=rendering.problems)
+    source = replace(source, included=rendering.included)
     sections = cut(rendering.text)
     problems = [*rendering.problems, *_layout_problems(sections)]
     first = next((n for n, section in enumerate(sections) if section.level == 1), 1)

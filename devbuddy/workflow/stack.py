@@ -56,9 +56,11 @@ def status(root: Path) -> list[RunStatus]:
 
 
 def edited(run: Run) -> bool:
-    """Whether the file is no longer what the run has pinned."""
+    """Whether the file, or one that it includes, is no longer what the run has pinned."""
+    source = run.start.source
+    pinned = {source.path: source.text, **(source.included or {})}
     try:
-        return read_text(Path(run.start.source.path)) != run.start.source.text
+        return any(read_text(run.root / path) != text for path, text in pinned.items())
     except UserError:
         return True
 

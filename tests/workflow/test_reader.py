@@ -245,3 +245,8 @@ def test_a_no_break_space_is_named_as_the_likely_cause():
 def test_a_config_that_trips_its_parser_is_only_a_problem(config):
     found = problems(f"# Flow\n\n```{config}{'f' * 5000}\n```\n\n{finish()}")
     assert [(level, message[:4]) for level, _, message in found] == [("error", "Bad ")]
+
+
+def test_an_inline_table_may_span_lines():
+    text = document(script("a", "true", goto_on_code={"5": "a"}), finish())
+    assert parse(text.replace('{"5" = "a"}', '{\n  "5" = "a",\n}')).states["a"].after(5) == "a"

@@ -108,7 +108,7 @@ def test_a_value_cannot_change_a_config():
     ("body", "words"),
     [
         ("echo ${#items[@]}", "{% raw %}"),
-        ('{% include "/etc/passwd" %}', "template failed"),
+        ('{% include "/etc/passwd" %}', "no template"),
         ('{{ path("../../out") }}', "leaves the project"),
         ("{{ goto(done) }}", "in quotes"),
         ('{{ goto(task_variable("v")) }}', "cannot come from a variable"),

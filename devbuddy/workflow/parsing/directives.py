@@ -11,9 +11,21 @@ from typing import Any, Self
 
 from jinja2 import Undefined
 
+from devbuddy.errors import UserError
+from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing import marks
+from devbuddy.workflow.parsing.includes import Includes, project_path
 
 RUN_NAMES = ("render_mode", "current_task", "current_work_unit")
+
+
+def placed(template: str, line: int, message: str) -> tuple[int, str]:
+    """A problem's line in the workflow, and its message. An included `template` is named in it."""
+    return (1, f"In {template}:{line}: {message}") if template else (line, message)
+
+
+class Printed(str):
+    """What a macro or a block gives, which has been through the pass already."""
 
 
 class _Library(dict[str, Callable[..., str]]):
@@ -34,13 +46,13 @@ class _Unset(str):
 
 
 class Pass:
-    def __init__(self, path: str, root: str) -> None:
+    def __init__(self, source: Source, includes: Includes) -> None:
         self.slots: list[tuple[str, str]] = []
         self.reads_values = False
-        self._path = path
-        self._root = root
+        self._source = source
+        self._includes = includes
         self._numbers: dict[tuple[str, str], int] = {}
-        self._authored: set[tuple[int, str]] = set()
+        self._authored: set[tuple[str, int, str]] = set()
         self._computed_exits: set[str] = set()
         self._variables: Mapping[str, str] | None = None
         self._run_id = self._step_id = ""
@@ -48,7 +60,7 @@ class Pass:
         self._unplaced: list[str] = []
 
     def with_values(self, variables: Mapping[str, str], run_id: str, step_id: str) -> Self:
-        later = type(self)(self._path, self._root)
+        later = type(self)(self._source, self._includes)
         later.slots, later._numbers = list(self.slots), dict(self._numbers)
         later._authored, later._computed_exits = self._authored, self._computed_exits
         later._variables = {name: marks.without(value) for name, value in variables.items()}
@@ -64,6 +76,7 @@ class Pass:
             goto=self._goto,
             task_variable=self._variable,
             path=self._resolve,
+            include=self._include,
             view=self._documents,
             list=self._documents,
         )
@@ -72,7 +85,7 @@ class Pass:
             **library,
             "donna": {"lib": library},
             "devbuddy": {"lib": library},
-            "artifact_id": "@/" + os.path.relpath(self._path, self._root),
+            "artifact_id": "@/" + os.path.relpath(self._source.path, self._source.root),
             "render_mode": "analysis" if self._variables is None else "execute",
             "current_task": {"id": self._run_id, "context": self._variables or {}},
             "current_work_unit": {"id": self._step_id},
@@ -80,19 +93,19 @@ class Pass:
             "_output": self._output,
         }
 
-    def _output(self, site: int, line: int, value: object) -> str:
-        line = int(line)
-        self._problems += [(line, message, "error") for message in self._unplaced]
+    def _output(self, template: str, site: int, line: int, value: object) -> str:
+        found = [(message, "error") for message in self._unplaced]
         self._unplaced.clear()
         if isinstance(value, Undefined) and (name := value._undefined_name):
             advice = f'For a variable, write task_variable("{name}").'
-            self._problems.append(
-                (line, f"`{name}` is unknown, so it is empty. {advice}", "warning")
-            )
+            found.append((f"`{name}` is unknown, so it is empty. {advice}", "warning"))
+        self._problems += [(*placed(template, int(line), text), level) for text, level in found]
+        if isinstance(value, Printed):
+            return value
         text = str(value)
         if self._variables is None:
-            self._authored.add((site, text))
-        if (site, text) in self._authored or marks.SLOT.fullmatch(text):
+            self._authored.add((template, site, text))
+        if (template, site, text) in self._authored or marks.SLOT.fullmatch(text):
             return text
         # Splitting puts the numbers of slots that are already in the text at the odd places.
         pieces = enumerate(marks.SLOT.split(text))
@@ -132,11 +145,17 @@ class Pass:
         tagged = f" (those tagged {', '.join(tags)})" if tags else ""
         return self._slot("documents", pattern) + tagged
 
+    def _include(self, path: str) -> str:
+        try:
+            return self._includes.text(path)
+        except UserError as error:
+            return self._complain(str(error))
+
     def _resolve(self, path: str, *, mode: str = "project") -> str:
-        base = self._root if path.startswith("@/") else os.path.dirname(self._path)
-        whole = os.path.normpath(os.path.join(base, path.removeprefix("@/")))
-        if os.path.commonpath([whole, self._root]) != self._root:
-            return self._complain(f"The path {path} leaves the project. Name one inside it.")
         if mode not in ("project", "absolute"):
             return self._complain('The mode of a path is "project" or "absolute". Use one.')
-        return whole if mode == "absolute" else "@/" + os.path.relpath(whole, self._root)
+        try:
+            name = project_path(self._source, path)
+        except UserError as error:
+            return self._complain(str(error))
+        return f"@/{name}" if mode == "project" else os.path.normpath(f"{self._source.root}/{name}")

@@ -9,127 +9,125 @@ import resource
 import signal
 import sys
 import traceback
+from collections.abc import MutableMapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import Template, TemplateSyntaxError, nodes
+from jinja2 import BaseLoader, Environment, Template, TemplateNotFound, TemplateSyntaxError, nodes
+from jinja2.meta import find_referenced_templates
+from jinja2.runtime import BlockReference, Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
-from jinja2.visitor import NodeTransformer
 
+from devbuddy.errors import UserError
+from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing import marks
-from devbuddy.workflow.parsing.directives import RUN_NAMES, Pass
+from devbuddy.workflow.parsing.directives import RUN_NAMES, Pass, Printed, placed
+from devbuddy.workflow.parsing.includes import Includes
+from devbuddy.workflow.parsing.rewriter import Rewriter, directive
 
 CPU_SECONDS = 2
 MEMORY_BYTES = 512 * 2**20
 OUTPUT_CHARACTERS = 2_000_000
 
-_JINJA = SandboxedEnvironment(
-    extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", "jinja2.ext.debug"],
-    keep_trailing_newline=True,
-    optimized=False,
-)
+_EXTENSIONS = ["jinja2.ext.do", "jinja2.ext.loopcontrols", "jinja2.ext.debug"]
+# Starts the file name that a traceback gives for a template's code.
+_FRAME = "<template>"
 
 
-class _Rewriter(NodeTransformer):
-    """Sends every `{{ ... }}` through the pass, and marks each line of text with its number."""
-
-    def __init__(self, tree: nodes.Template) -> None:
-        self._macros = {macro.name for macro in tree.find_all(nodes.Macro)}
-        self._sites = 0
-        self._capturing = 0
-
-    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
-        # A template may compare or trim what it captures, so that text gets no line marks.
-        captures = isinstance(node, nodes.Macro | nodes.AssignBlock | nodes.CallBlock)
-        self._capturing += captures
-        node = super().generic_visit(node)
-        self._capturing -= captures
-        return node
-
-    def visit_FilterBlock(self, node: nodes.FilterBlock) -> list[nodes.Node]:  # noqa: N802
-        capture = nodes.AssignBlock(nodes.Name("_filtered", "store"), None, node.body)
-        first = node.filter
-        while isinstance(first.node, nodes.Filter):
-            first = first.node
-        first.node = nodes.Name("_filtered", "load")
-        output = nodes.Output([node.filter])
-        return [self.visit(part.set_lineno(node.lineno)) for part in (capture, output)]
-
-    def visit_Output(self, node: nodes.Output) -> nodes.Output:  # noqa: N802
-        node.nodes = [self._rewrite(child) for child in node.nodes]
-        return node
-
-    def _rewrite(self, node: nodes.Expr) -> nodes.Expr:
-        if isinstance(node, nodes.TemplateData):
-            if not self._capturing:
-                *rows, last = node.data.split("\n")
-                ends = (f"{row}{marks.line(n)}\n" for n, row in enumerate(rows, node.lineno))
-                node.data = "".join(ends) + last
-            return node
-        if isinstance(node, nodes.Call) and getattr(node.node, "name", None) in self._macros:
-            # What a macro prints has been through the pass already.
-            return node
-        self._sites += 1
-        if isinstance(node, nodes.Call) and len(node.args) == 1 and not node.kwargs:
-            directive = getattr(node.node, "attr", None) or getattr(node.node, "name", None)
-            if directive == "task_variable":
-                node = _call("_slot", node.lineno, nodes.Const("variable"), node.args[0])
-            elif directive == "goto" and isinstance(node.args[0], nodes.Const):
-                node = _call("_slot", node.lineno, nodes.Const("goto"), node.args[0])
-        place = nodes.Const(self._sites), nodes.Const(node.lineno)
-        return _call("_output", node.lineno, *place, node)
+class _Jinja(SandboxedEnvironment):
+    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = super().call(context, callee, *args, **kwargs)
+        return Printed(result) if isinstance(callee, Macro | BlockReference) else result
 
 
-def _call(name: str, line: int, *arguments: nodes.Expr) -> nodes.Call:
-    call = nodes.Call(nodes.Name(name, "load"), list(arguments), [], None, None)
-    call.set_lineno(line)
-    return call
+class _Document(BaseLoader):
+    """A workflow's template and those that it takes in, with the text of their `first` pass."""
 
+    def __init__(self, source: Source) -> None:
+        self.includes = Includes(source)
+        self.first = Pass(source, self.includes)
+        self._named: list[str | None] = []
+        self._jinja = _Jinja(extensions=_EXTENSIONS, optimized=False, loader=self, cache_size=-1)
+        # A line gets its mark with its newline, and Jinja drops the last newline.
+        self._template = self._compile(marks.without(source.text) + "\n\n")
+        self.text = self.render(self.first)
+        # What only a later value leads to must be pinned now too. The list grows on the way.
+        for name in filter(None, self._named):
+            with suppress(TemplateNotFound):
+                self._jinja.get_template(name)
 
-def _render(template: Template, rendering: Pass) -> str:
-    pieces = []
-    size = 0
-    for piece in template.generate(rendering.names()):
-        pieces.append(piece)
-        if (size := size + len(piece)) > OUTPUT_CHARACTERS:
-            raise MemoryError
-    return "".join(pieces)
+    def render(self, rendering: Pass) -> str:
+        pieces = []
+        size = 0
+        for piece in self._template.generate(rendering.names()):
+            pieces.append(piece)
+            if (size := size + len(piece)) > OUTPUT_CHARACTERS:
+                raise MemoryError
+        return "".join(pieces)
+
+    def load(
+        self, environment: Environment, name: str, globals: MutableMapping[str, Any] | None = None
+    ) -> Template:
+        if (text := self.includes.template(name)) is None:
+            raise TemplateNotFound(name)
+        return self._compile(text, name)
+
+    def _compile(self, text: str, name: str = "") -> Template:
+        jinja = self._jinja
+        tree = jinja.parse(text, name)
+        self.first.reads_values |= any(n.name in RUN_NAMES for n in tree.find_all(nodes.Name))
+        self._named += find_referenced_templates(tree)
+        for call in tree.find_all(nodes.Call):
+            match directive(call):
+                case "include", nodes.Const(value=str(path)):
+                    with suppress(UserError):
+                        self.includes.text(path)
+        code = jinja.compile(Rewriter(name).visit(tree).set_environment(jinja), name, _FRAME + name)
+        return Template.from_code(jinja, code, jinja.make_globals(None))
 
 
 @lru_cache(maxsize=8)
-def _first_pass(text: str, path: str, root: str) -> tuple[Template, Pass, str]:
-    tree = _JINJA.parse(text)
-    first = Pass(path, root)
-    first.reads_values = any(name.name in RUN_NAMES for name in tree.find_all(nodes.Name))
-    template = _JINJA.from_string(_Rewriter(tree).visit(tree).set_environment(_JINJA))
-    return template, first, _render(template, first)
+def _document(source: str) -> _Document:
+    return _Document(Source(**json.loads(source)))
 
 
-def _answer(text: str, path: str, root: str, run: dict[str, Any] | None) -> dict[str, Any]:
+def _answer(source: dict[str, Any], run: dict[str, Any] | None) -> dict[str, Any]:
+    if source["included"] is None:
+        # The files that it takes in may have changed since it was last read.
+        _document.cache_clear()
     try:
-        template, rendering, rendered = _first_pass(text, path, root)
-        if run is not None:
-            rendering = rendering.with_values(**run)
-            rendered = _render(template, rendering)
+        document = _document(json.dumps(source))
+        rendering = document.first if run is None else document.first.with_values(**run)
+        text = document.text if run is None else document.render(rendering)
     except Exception as error:
         return {"problems": [_explain(error)]}
     return {
-        "text": rendered,
+        "text": text,
         "slots": rendering.slots,
         "problems": rendering.problems(),
         "reads_values": rendering.reads_values,
+        "included": document.includes.texts,
     }
 
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, TemplateSyntaxError):
         advice = "Mend it, or put {% raw %} and {% endraw %} around text that is no template."
-        return error.lineno, f"Bad template: {str(error.message).rstrip('.')}. {advice}"
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno or 1 for frame in frames if frame.filename == "<template>"]
-    cause = "it makes too much text" if isinstance(error, MemoryError) else str(error)[:300]
-    return (lines or [1])[-1], f"The template failed: {cause.rstrip('.')}. Mend or simplify it."
+        message = f"Bad template: {str(error.message).rstrip('.')}. {advice}"
+        return placed(error.name or "", error.lineno, message)
+    if isinstance(error, TemplateNotFound):
+        advice = "Add it, or name it by its path from the root, after `@/`."
+        message = f"There is no template {str(error.name)[:300]}. {advice}"
+    elif isinstance(error, UserError):
+        message = str(error)
+    else:
+        cause = "it makes too much text" if isinstance(error, MemoryError) else str(error)[:300]
+        message = f"The template failed: {cause.rstrip('.')}. Mend or simplify it."
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename.startswith(_FRAME):
+            return placed(frame.filename.removeprefix(_FRAME), frame.lineno or 1, message)
+    return 1, message
 
 
 def _serve() -> None:

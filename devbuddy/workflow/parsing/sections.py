@@ -74,12 +74,14 @@ def cut(rendered: str) -> list[Section]:
 
 
 def _numbered(rendered: str) -> list[Row]:
-    rows = []
+    """What a macro or an included file gives has no marks, and counts as the line that ends it."""
+    texts = rendered.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    rows = [Row(line, text) for line, text in enumerate(texts, 1)]
     line = 0
-    for text in rendered.replace("\r\n", "\n").replace("\r", "\n").split("\n"):
-        mark = marks.LINE.search(text)
-        line = int(mark[1]) if mark else line + 1
-        rows.append(Row(line, marks.LINE.sub("", text) if mark else text))
+    for index in reversed(range(len(rows))):
+        mark = marks.LINE.search(texts[index])
+        if line := int(mark[1]) if mark else line:
+            rows[index] = Row(line, marks.LINE.sub("", texts[index]))
     return rows
 
 

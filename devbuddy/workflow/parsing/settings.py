@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ from devbuddy.text import headline
 from devbuddy.workflow.model import Kind, Problem
 from devbuddy.workflow.parsing import marks
 from devbuddy.workflow.parsing.sections import Fence
+from devbuddy.workflow.parsing.toml import parse_toml
 
 _OPERATION = ("fsm_mode", "max_visits")
 _KEYS: dict[Kind, tuple[str, ...]] = {
@@ -184,7 +184,7 @@ def _yaml(text: str) -> object:
 
 
 _PARSERS: dict[str, Callable[[str], object]] = {
-    "toml": tomllib.loads,
+    "toml": parse_toml,
     "json": json.loads,
     "yaml": _yaml,
     "yml": _yaml,

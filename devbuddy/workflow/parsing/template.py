@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -26,6 +26,7 @@ class Rendering:
     slots: tuple[Slot, ...] = ()
     problems: tuple[Problem, ...] = ()
     reads_values: bool = False
+    included: dict[str, str] = field(default_factory=dict)
 
     def parts(self, marked: str) -> Text:
         """A piece of `text`, with slots in place of their marks."""
@@ -43,15 +44,15 @@ class Rendering:
 
 def render(source: Source, run: Mapping[str, object] | None = None) -> Rendering:
     """Render with no values, or with a run's `variables`, `run_id` and `step_id`."""
-    text = marks.without(source.text)
-    if not re.search("{[{%#]", text):
-        return Rendering(text)
-    answer = _ask({"text": text, "path": source.path, "root": source.root, "run": run})
+    if not re.search("{[{%#]", source.text):
+        return Rendering(marks.without(source.text))
+    answer = _ask({"source": vars(source), "run": run})
     return Rendering(
         answer.get("text"),
         tuple(Slot(*slot) for slot in answer.get("slots", ())),
         tuple(Problem(*problem) for problem in answer["problems"]),
         answer.get("reads_values", False),
+        answer.get("included", {}),
     )
 
 
