@@ -195,6 +195,8 @@ def _brief(problem: str) -> str:
 def _check_writable(target: _Target, old: str, new: str) -> None:
     if not (above := next(filter(os.path.lexists, target.path.parents))).is_dir():
         raise UserError(f"{name_of(above, target.where)} is a file, not a folder.")
+    if not os.access(above, os.W_OK):
+        raise UserError(f"The folder of {target.name} is read-only, so nothing was written.")
     # A rename would get past the file's own protection.
     if target.path.exists() and not os.access(target.path, os.W_OK):
         raise UserError(f"{target.name} is read-only, so it was not changed.")

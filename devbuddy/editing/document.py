@@ -14,6 +14,7 @@ from devbuddy.text import size
 
 MAX_SIZE = 10_000_000
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_HIGH_RUN = re.compile(rb"[\x80-\xff]{3,}")
 _LINE_END = re.compile("\r?\n")
 
 
@@ -41,9 +42,11 @@ class Document:
             )
         except UnicodeEncodeError as error:
             letter = error.object[error.start]
+            problem = f"is in {self.encoding}, which has no {letter!r}"
+            if self.encoding == "ascii":
+                problem = f"is in an unknown encoding, so {letter!r} cannot be written"
             raise NotTextError(
-                f"is in {self.encoding}, which has no {letter!r}. Leave that character out, "
-                "or convert the file with iconv first."
+                f"{problem}. Leave that character out, or convert the file with iconv first."
             ) from error
 
     def _with_line_ends(self, text: str) -> str:
@@ -73,7 +76,8 @@ def parse(data: bytes) -> Document:
     stray = 0 if mark or raw.isascii() else len(_STRAY_BYTE.findall(raw))
     # A few bad bytes among many good characters are UTF-8 with damage, not another encoding.
     if stray and stray * 2 > len(raw) - len(raw.encode("ascii", "ignore")):
-        encoding, raw = "cp1252", data.decode("cp1252", "surrogateescape")
+        encoding = "cp1252" if _looks_western(data) else "ascii"
+        raw = data.decode(encoding, "surrogateescape")
     return Document(data, mark, encoding, raw)
 
 
@@ -111,6 +115,12 @@ def save(path: Path, data: bytes) -> None:
         with suppress(OSError):
             os.chown(path, old.st_uid, old.st_gid)
             path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def _looks_western(data: bytes) -> bool:
+    """Accented letters stand among plain ones, where Cyrillic or CJK fills whole words."""
+    in_runs = sum(map(len, _HIGH_RUN.findall(data)))
+    return in_runs * 4 <= len(data) - len(data.decode("ascii", "ignore"))
 
 
 def _errors(encoding: str) -> str:

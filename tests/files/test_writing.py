@@ -112,6 +112,23 @@ def test_a_character_that_the_encoding_lacks_is_refused(desk):
     assert "which has no '文'" in desk.edit("a", ("old\n", "文\n"))
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("привет, мир", "cp1251"), ("日本語の表示", "sjis"), ("你好世界", "gbk")]
+)
+def test_only_ascii_is_written_into_an_encoding_that_is_not_known(desk, text, encoding):
+    file = desk.file("a", f"{text}\nold\n".encode(encoding))
+    assert "unknown encoding" in desk.edit("a", ("old\n", "a — b\n"))
+    desk.edit("a", ("old\n", "new\n"))
+    assert file.read_bytes() == f"{text}\nnew\n".encode(encoding)
+
+
+@pytest.mark.parametrize("text", ["ação e coração", "päättää", "“Größe” – 5 €"])
+def test_western_text_is_read_and_written_as_such(desk, text):
+    file = desk.file("a", f"{text}\n".encode("cp1252"))
+    desk.edit("a", (f"{text}\n", f"{text} é\n"))
+    assert file.read_bytes() == f"{text} é\n".encode("cp1252")
+
+
 @given(st.lists(st.sampled_from([b"a", b"\n", b"\r", b"\xe9", b"\xc3\xa9", b"\x81", b"\xff\xfe"])))
 def test_any_text_file_encodes_back_to_its_own_bytes(parts):
     try:
@@ -162,6 +179,13 @@ def test_a_masked_secrets_placeholder_is_never_written(desk):
 def test_a_read_only_file_is_not_replaced(desk):
     desk.file("a", "old\n").chmod(0o444)
     assert "is read-only" in desk.write("a", "new\n")
+
+
+@not_root
+def test_a_write_into_a_read_only_folder_is_refused_before_the_question(desk):
+    desk.file("shut/a", "old\n").parent.chmod(0o555)
+    assert "is read-only" in desk.write("shut/a", "new\n")
+    assert not desk.asked
 
 
 @pytest.mark.parametrize(
