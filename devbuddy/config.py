@@ -96,6 +96,8 @@ def load(flags: Mapping[str, Any]) -> Settings:
 
     file = settings_file()
     for key, value in read_toml(file).items():
+        if isinstance(value, dict) and _normal(key) not in KEYS:
+            raise UserError(f"{file}: settings have no sections. Remove the line [{key}].")
         take(_known(key, str(file)), value, str(file))
     for name, (variable, _) in KEYS.items():
         if os.environ.get(variable, "").strip():

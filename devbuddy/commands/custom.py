@@ -22,7 +22,7 @@ def custom_commands(session: Session) -> Iterator[Command]:
     """The user's own come first, and so win over a project's."""
     places = {paths.config_dir(): None, session.root / ".devbuddy": session.root}
     for place, root in places.items():
-        for file in sorted((place / "commands").glob("*.[mM][dD]")):
+        for file in sorted((place / "commands").glob("[!.]*.[mM][dD]")):
             description = "(cannot be read)"
             with suppress(UserError):
                 description = _read(file, root)[0]

@@ -1,9 +1,11 @@
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from devbuddy import config, instructions, paths
+from devbuddy.commands.custom import custom_commands
 from devbuddy.errors import UserError
 from tests.support.gemini_server import KEY
 from tests.support.window import Window, run
@@ -49,6 +51,7 @@ def test_a_file_works_as_people_save_it_and_set_keeps_its_comments(encoding):
         ("model = local", "line 1"),
         ("api_key = 'x'", "devbuddy setup"),
         ("version = 2", "Upgrade"),
+        ("[settings]\nmodel = 'local'", "Remove the line [settings]"),
     ],
 )
 def test_a_wrong_setting_names_the_file_and_the_way_out(text, words):
@@ -132,3 +135,11 @@ def test_completion_offers_values():
         "COMP_CWORD": "2",
     }
     assert run(env=env).stdout == "plain,safe\n"
+
+
+def test_hidden_files_beside_a_command_are_not_commands(project):
+    folder = paths.config_dir() / "commands"
+    folder.mkdir(parents=True)
+    for name in ("r.md", "._r.md", ".#r.md"):
+        (folder / name).write_text("Review")
+    assert [command.name for command in custom_commands(SimpleNamespace(root=project))] == ["r"]
