@@ -36,6 +36,11 @@ class Session:
     masker: Masker
     conversation: Conversation
     instruction_files: list[Path]
+    # Joins a retry to the task that it goes on with, for undo.
+    _undo_key: str = ""
+
+    def __post_init__(self) -> None:
+        self.undo.jobs = self.shell.jobs
 
     def surroundings(self) -> Surroundings:
         return surroundings(self.shell, self.root)
@@ -46,8 +51,13 @@ class Session:
 
     def run_task(self, text: str, attached: str = "") -> TaskEnded:
         """Run a task in the conversation. What it changes is undone as one."""
-        with self.undo.task(self.masker.mask(text)):
+        with self.undo.task(self.masker.mask(text)) as self._undo_key:
             return self.agent.run(text, attached)
+
+    def proceed(self, title: str) -> TaskEnded:
+        """Go on with the last task from its failed request, so no command runs a second time."""
+        with self.undo.task(title, self._undo_key) as self._undo_key:
+            return self.agent.proceed()
 
     def side_agent(self, extra_tools: Mapping[str, Tool]) -> Agent:
         """An agent with the same model, tools and consent, and no memory of the conversation."""
@@ -60,6 +70,7 @@ class Session:
     def resume(self, path: Path) -> None:
         """Carry on a saved conversation, in the folder where its shell was."""
         self.conversation.resume(path)
+        self._undo_key = ""
         self.agent.dialogue.forget()
         events = [event for event in self.conversation.events if not event.aside]
         for event in events:

@@ -17,6 +17,7 @@ from devbuddy.errors import ExitCode, UserError
 def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
     """Take back the last task's changes to files."""
     from devbuddy.events import ignore
+    from devbuddy.store.conversations import leave_note
     from devbuddy.store.undo import Undo
     from devbuddy.ui.screen import Screen
     from devbuddy.ui.undoing import UndoDialogue
@@ -27,6 +28,8 @@ def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
             dialogue.list_tasks()
             return
         outcome = dialogue.run(back=not redo, force=force, confirm=not yes, may_ask=not yes)
+    if outcome.note:
+        leave_note(undo.root, outcome.note)
     if not outcome.complete:
         raise SystemExit(ExitCode.INTERRUPTED if outcome.interrupted else ExitCode.FAILED)
 

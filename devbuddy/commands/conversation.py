@@ -80,9 +80,7 @@ def _retry(chat: Chat, argument: str) -> None:
     if session.settings.check or not session.agent.dialogue.transcript.unanswered:
         chat.submit(task.text)
     else:
-        # Going on from the failed request does not run the earlier commands a second time.
-        with session.undo.task(task.text):
-            session.agent.proceed()
+        session.proceed(task.text)
 
 
 def _compact(chat: Chat, argument: str) -> None:

@@ -21,6 +21,9 @@ def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
         name = "/undo" if back else "/redo"
         raise UserError(f"{name} takes only --list or --force. Repeat it to go one task further.")
     outcome = dialogue.run(back=back, force=bool(word), confirm=False, may_ask=True)
+    if back and chat.session.undo.job_outlived_task:
+        gap = "Undo does not cover what a background job writes after its task has ended."
+        chat.screen.line(("warning", gap))
     if outcome.note:
         chat.session.agent.note(outcome.note)
 

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,6 +136,16 @@ class Conversation:
             os.ftruncate(self._descriptor, end)
             raise
         self._written = len(self.events)
+
+
+def leave_note(root: Path, text: str) -> None:
+    """Tell the model something when the latest conversation goes on, unless that is open now."""
+    conversation = Conversation(root, str, events.ignore, save=True)
+    with suppress(UserError), closing(conversation):
+        for latest in saved(root)[:1]:
+            conversation.resume(latest.path)
+            if conversation.path:
+                conversation.observe(Noted(text))
 
 
 def _folder(root: Path) -> Path:

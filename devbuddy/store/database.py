@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from devbuddy.paths import make_private, shorten
-from devbuddy.store.failures import DamagedError, NewerFormatError, SnapshotError
+from devbuddy.store.failures import DamagedError, DiskFullError, NewerFormatError, SnapshotError
 from devbuddy.store.scan import digest
 
 VERSION = 1
@@ -89,9 +89,10 @@ class Database:
 
     def need_room(self) -> None:
         """Fail now on a full disk, even if this transaction would fit in pages that we have."""
-        disk = os.statvfs(self.folder)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_SPACE:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with suppress(OSError):
+            disk = os.statvfs(self.folder)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_SPACE:
+                raise DiskFullError
 
     def close(self) -> None:
         # A thread that is still at work is not waited for: SQLite drops what it left half done.
@@ -137,7 +138,9 @@ class Database:
         except (OSError, sqlite3.Error) as error:
             full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
             if full or is_disk_full(error):
-                raise SnapshotError("the disk is full", "Free some space") from error
+                raise DiskFullError from error
+            # With no room to open its log, SQLite reports only an I/O error.
+            self.need_room()
             problem = f"the undo store failed ({getattr(error, 'strerror', None) or error})"
             raise SnapshotError(problem, f"Check {shorten(self.folder)} and its disk") from error
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from devbuddy.diffs import hunks
 from devbuddy.editing.document import MAX_SIZE, NotTextError, parse
 from devbuddy.store.entries import ABSENT, UNCOVERED, Change, Entry
+from devbuddy.store.head import HEAD, describe_head
 from devbuddy.store.summary import shown, worth_naming
 from devbuddy.text import size
 
@@ -29,7 +30,9 @@ def _difference(change: Change, content: Callable[[Entry], bytes]) -> str:
     before, after = ends = change.before, change.after
     old, new = (shown(change.path, e.is_folder) if e != ABSENT else "/dev/null" for e in ends)
     text = f"--- {old}\n+++ {new}\n"
-    if before.mode and after.mode and stat.S_IMODE(before.mode ^ after.mode):
+    if change.path == HEAD:
+        return f"{text}\\ {shown(describe_head(before))} -> {shown(describe_head(after))}\n"
+    if before.kind == after.kind and stat.S_IMODE(before.mode ^ after.mode):
         text += f"\\ mode {stat.S_IMODE(before.mode):o} -> {stat.S_IMODE(after.mode):o}\n"
     if (before.kind, before.data) == (after.kind, after.data):
         return text

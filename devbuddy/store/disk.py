@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from devbuddy.store.entries import ABSENT, Change, Entry, ancestors, child, split
+from devbuddy.store.head import HEAD, read_head
 from devbuddy.store.scan import Keep, Scanner, same, uncovered
 
 # One fixed name, so that finishing an interrupted undo can find what it left behind.
@@ -21,6 +22,8 @@ class Disk:
 
     def look(self, change: Change) -> Entry:
         """What is at a change's path now."""
+        if change.path == HEAD:
+            return read_head(self._scanner.root)
         try:
             with self._opened(change.path):
                 status = os.lstat(self._full(change.path))

@@ -14,6 +14,11 @@ class SnapshotError(UserError):
         self.problem = problem
 
 
+class DiskFullError(SnapshotError):
+    def __init__(self) -> None:
+        super().__init__("the disk is full", "Free some space")
+
+
 class NewerFormatError(SnapshotError):
     def __init__(self) -> None:
         super().__init__("a newer devbuddy wrote this project's undo store", "Upgrade devbuddy")

@@ -75,6 +75,11 @@ class History:
         self._list(task, title, replace=True)
         return changes
 
+    def is_standing(self, task: str) -> bool:
+        """Whether a task has changed files, and has not been undone."""
+        query = "SELECT 1 FROM tasks WHERE id = ? AND NOT undone"
+        return self._database.sql.execute(query, [task]).fetchone() is not None
+
     def mark(self, task: str, *, undone: bool, unfinished: bool) -> None:
         self._database.sql.execute(
             f"UPDATE tasks SET undone = ?, unfinished = ?, turn = {_NEXT_TURN} WHERE id = ?",

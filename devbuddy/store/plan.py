@@ -9,6 +9,7 @@ from itertools import count
 
 from devbuddy.store.disk import Disk
 from devbuddy.store.entries import ABSENT, UNCOVERED, Change, Entry, ancestors, top_down
+from devbuddy.store.head import HEAD, describe_head
 from devbuddy.store.scan import same
 from devbuddy.store.summary import shown
 
@@ -93,6 +94,9 @@ class Planner:
         return "created since" if change.before == ABSENT else "edited since"
 
     def _obstacle(self, change: Change, now: Entry, leaving: bool) -> str:
+        if change.path == HEAD:
+            was = shown(describe_head(change.after))
+            return f"commits and switches of branch stay. Before the task, git was on {was}"
         if not change.after.covered and change.path not in self._plan.moves:
             return f"cannot be brought back, as it is {UNCOVERED[change.after.kind]}"
         if leaving:

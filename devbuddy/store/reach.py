@@ -21,9 +21,13 @@ class Reach:
     def warning(self, written: Iterable[Path]) -> str:
         """What undo could not take back, or "" if it covers all of these paths."""
         gaps: list[str] = []
-        for place in dict.fromkeys(place for path in written for place in _places(path)):
+        places = dict.fromkeys(place for path in written for place in _places(path))
+        for place in places:
             if not place.is_relative_to(self._scanner.root):
                 return f"cannot be undone: {shown(shorten(place))} is outside the project"
+            # `git clean` names the project and its `.git`, and most of that can be undone.
+            if place.name == ".git" and place.parent in places:
+                continue
             top = str(place.relative_to(self._scanner.root))
             for path in (*ancestors(top), top):
                 if kind := self._left_out(path, self._scanner.status(path)):

@@ -13,11 +13,14 @@ from typing import NamedTuple
 from devbuddy.store import scan
 from devbuddy.store.database import BrokenRowsError, Database
 from devbuddy.store.entries import ABSENT, Change, Entry, ancestors
+from devbuddy.store.head import HEAD, read_head
 from devbuddy.store.history import History
 from devbuddy.store.pulse import Pulse, Span, span_of
 from devbuddy.store.tree import Seen, Tree
 
 _BATCH_BYTES = 4_000_000
+# Ends the id of a step that spans the time after a command, while a job of its task runs on.
+INTERVAL = "+job"
 
 
 class Running(NamedTuple):
@@ -37,6 +40,8 @@ class Recorder:
         self._tick = tick
         self._revision: tuple[int, int] | None = None
         self._began = 0
+        # The latest task, and the commit that the project was on when it began.
+        self._head = "", ABSENT
         self.tree = Tree(scanner, [])
 
     def too_many_paths(self) -> bool:
@@ -50,6 +55,12 @@ class Recorder:
     def begin(self, step: Running) -> Pulse:
         self._database.need_room()
         self.snapshot()
+        if self._head[0] != step.task:
+            self._head = step.task, read_head(self._scanner.root)
+        return self.open(step)
+
+    def open(self, step: Running) -> Pulse:
+        """Book to a step all that changes after the last snapshot."""
         self._database.sql.execute("INSERT INTO steps VALUES (?, ?, ?)", step[:3])
         self._database.sql.commit()
         pulse = Pulse(self._pulse_file(step.id))
@@ -65,7 +76,9 @@ class Recorder:
             return None
         if vanished:
             self._doubt_arrivals(step, f"may be the only copy of {vanished}")
-        return self._close(step)
+        changes = self._close(step)
+        self._book_head(step.task)
+        return changes
 
     def recover(self) -> None:
         if any(step.span for step in self._running()):
@@ -115,15 +128,24 @@ class Recorder:
             return
         if {seen.before.kind, seen.after.kind} <= {"absent", "cache"}:
             return
-        suspects = [step for step in steps if not (step.span and self._came_later(seen, step.span))]
+        commands = [step for step in steps if not step.id.endswith(INTERVAL)]
+        suspects = [s for s in commands if not (s.span and self._came_later(seen, s.span))]
         for step in steps:
-            if step not in suspects:
+            if step not in commands:
+                doubt = "changed between commands, by a background job or by you"
+            elif step not in suspects:
                 doubt = "changed after devbuddy was stopped"
             elif step != suspects[-1]:
                 doubt = "changed while another devbuddy ran a command"
             else:
                 doubt = ""
             self._history.record(step.id, Change(seen.path, seen.before, seen.after, doubt))
+
+    def _book_head(self, task: str) -> None:
+        before = self._head[1]
+        if before != ABSENT and self._history.is_standing(task):
+            now = read_head(self._scanner.root)
+            self._history.record(task, Change(HEAD, before, before if now == ABSENT else now))
 
     def _came_later(self, seen: Seen, span: Span) -> bool:
         # A folder's time tells of its contents, and undo removes a folder only if it is empty.

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from devbuddy.errors import UserError
+from devbuddy.paths import shorten
 from devbuddy.store.database import FILE_NAME, is_disk_full
 from devbuddy.store.disk import DRAFT, Disk
 from devbuddy.store.entries import ABSENT, Change, Entry, child, split, top_down
@@ -54,6 +56,7 @@ class Rewind:
                     plan = self._plan(task, back, force, digest)
                 # What the last one left alone comes first, if it can be done by now.
                 if due or plan.changes:
+                    self._need_project(task)
                     return Move(task, back, plan)
         return None
 
@@ -72,6 +75,12 @@ class Rewind:
                 plan.obstacles[path] = problem
             history.mark(task.id, undone=back, unfinished=False)
         return plan
+
+    def _need_project(self, task: Task) -> None:
+        """Where the project was moved away, a few restored files would pass for it."""
+        root = self._watch.scanner.root
+        if not root.is_dir() and all(change.path != "." for change in self.changes(task)):
+            raise UserError(f"{shorten(root)} is gone. Move it back, or make the folder again.")
 
     def _plan(self, task: Task, back: bool, force: bool, keep: Keep) -> Plan:
         changes = self._history.changes(task.id)

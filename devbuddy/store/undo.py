@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from devbuddy.events import Emit
 from devbuddy.store.failures import SnapshotError
 from devbuddy.text import encodable, headline
 
 if TYPE_CHECKING:
+    from devbuddy.store.history import Task
     from devbuddy.store.watch import Watch
 
 __all__ = ["COVERED", "SnapshotError", "Step", "Undo"]
@@ -27,10 +29,21 @@ class Step:
     summary = ""
 
 
+class Job(Protocol):
+    @property
+    def running(self) -> bool: ...
+
+
 class Undo:
     def __init__(self, root: Path, emit: Emit, *, titles: bool = True) -> None:
         """With `titles` off, none of the user's words are stored."""
         self.root = root
+        # The shell's growing list. What a task's jobs write is recorded until the task ends.
+        self.jobs: Sequence[Job] = ()
+        self.job_outlived_task = False
+        self._earlier_jobs = 0
+        self._since = time.time()
+        self._own: set[str] = set()
         self._titles = titles
         self._emit = emit
         self._task: tuple[str, str] | None = None
@@ -53,41 +66,58 @@ class Undo:
             self.watch.warm_up()
 
     @contextmanager
-    def task(self, title: str, key: str = "") -> Iterator[None]:
-        """All steps inside are undone as one, with inner tasks and those of the same `key`."""
-        outer = self._task
+    def task(self, title: str, key: str = "") -> Iterator[str]:
+        """All steps inside are undone as one, with inner tasks and those of the key it yields."""
+        if self._task:
+            yield self._task[0]
+            return
         title = encodable(headline(title)) if self._titles else "a task"
-        self._task = outer or (key or _new_id(), title)
+        self._task = key or _new_id(), title
+        self._earlier_jobs = len(self.jobs)
         try:
-            yield
+            yield self._task[0]
         finally:
-            self._task = outer
+            self.job_outlived_task |= self._has_jobs()
+            self._task = None
+            if self._watch is not None:
+                self._watch.end_task()
+
+    def is_foreign(self, task: Task) -> bool:
+        """Whether another devbuddy ran it while this one was open."""
+        from devbuddy.store.recorder import INTERVAL
+
+        return task.time > self._since and task.id.removesuffix(INTERVAL) not in self._own
 
     def reach(self, written: Sequence[Path], complete: bool, beyond_files: bool) -> str:
         """What the question says about undo. `complete` means that nothing else is written."""
         if complete and not written:
             return "cannot be undone" if beyond_files else ""
         try:
-            if warning := self.watch.warning(written):
-                return warning
+            warning = self.watch.warning(written)
         except SnapshotError as error:
             return str(error)
-        if beyond_files:
+        if beyond_files and not warning.startswith("cannot"):
             return "cannot be fully undone"
-        return COVERED if complete else "undo covers project files only"
+        return warning or (COVERED if complete else "undo covers project files only")
 
     @contextmanager
     def step(self) -> Iterator[Step]:
         """Record what changes inside. Raises SnapshotError at once if that cannot be done."""
+        from devbuddy.store.recorder import Running
+
         step = Step()
-        task, title = self._task or (_new_id(), "a command")
-        with self.watch.step(_new_id(), task, title, lambda text: setattr(step, "summary", text)):
+        running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
+        self._own |= {running.id, running.task}
+        with self.watch.step(running, lambda text: setattr(step, "summary", text), self._has_jobs):
             yield step
 
     def close(self) -> None:
         self._closed = True
         if self._watch is not None:
             self._watch.database.close()
+
+    def _has_jobs(self) -> bool:
+        return self._task is not None and any(j.running for j in self.jobs[self._earlier_jobs :])
 
 
 def _new_id() -> str:

@@ -13,8 +13,9 @@ from devbuddy.store import scan
 from devbuddy.store.database import Database
 from devbuddy.store.failures import DamagedError, NewerFormatError, SnapshotError
 from devbuddy.store.prune import prune
+from devbuddy.store.pulse import Pulse
 from devbuddy.store.reach import Reach
-from devbuddy.store.recorder import Recorder, Running
+from devbuddy.store.recorder import INTERVAL, Recorder, Running
 from devbuddy.store.summary import shown, summarise
 from devbuddy.text import size
 
@@ -42,6 +43,7 @@ class Watch:
         # Each warning, and whether it has been given.
         self._warnings: dict[str, bool] = {}
         self._slow_after: dict[int, float] = {}
+        self._interval: Pulse | None = None
 
     def warm_up(self) -> None:
         """Take the first snapshot, unless it has been taken."""
@@ -57,23 +59,32 @@ class Watch:
         self._prepare()
         if self.off:
             return "cannot be undone: undo is off here"
+        self.database.need_room()
         warning = Reach(self.scanner, self.recorder.tree).warning(written)
         self._exposed = [path for path in written if warning and os.path.lexists(path)]
         return warning
 
     @contextmanager
-    def step(self, id: str, task: str, title: str, tell: Callable[[str], None]) -> Iterator[None]:
+    def step(
+        self, step: Running, tell: Callable[[str], None], has_jobs: Callable[[], bool]
+    ) -> Iterator[None]:
+        """If `has_jobs` holds at its end, recording goes on until the next step or `end_task`."""
         self._prepare()
         if self.off:
             yield
             return
-        step = Running(id, task, title)
+        self._end_interval()
         with ExitStack() as stack:
             with self.progress():
                 self._despite_damage(lambda: stack.callback(self.recorder.begin(step).stop))
-            stack.callback(self._end, step, tell)
+            stack.callback(self._end, step, tell, has_jobs)
             self._warn()
             yield
+
+    def end_task(self) -> None:
+        if self._end_interval():
+            with suppress(SnapshotError), self.progress(), self.database.locked():
+                self.recorder.recover()
 
     @contextmanager
     def progress(self) -> Iterator[None]:
@@ -119,14 +130,27 @@ class Watch:
             with self.database.locked():
                 work()
 
-    def _end(self, step: Running, tell: Callable[[str], None]) -> None:
+    def _end_interval(self) -> bool:
+        """Whether there was one. With its pulse stopped, the next snapshot closes it."""
+        pulse, self._interval = self._interval, None
+        if pulse:
+            pulse.stop()
+        return pulse is not None
+
+    def _end(
+        self, step: Running, tell: Callable[[str], None], has_jobs: Callable[[], bool]
+    ) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""
         tell("changes not listed yet; /diff shows them")
         exposed, self._exposed = self._exposed, []
         vanished = next((shown(shorten(p)) for p in exposed if not os.path.lexists(p)), "")
+        # Asked first, as a job may write its last and end while the snapshot is taken.
+        goes_on = has_jobs()
         try:
             with self.progress(), self.database.locked():
                 changes = self.recorder.end(step, vanished)
+                if goes_on:
+                    self._interval = self.recorder.open(step._replace(id=step.id + INTERVAL))
             tell(
                 "changes unknown: the undo store is gone" if changes is None else summarise(changes)
             )

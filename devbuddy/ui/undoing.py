@@ -41,6 +41,9 @@ class UndoDialogue:
         if move is None:
             self._nothing_to(verb)
             return Outcome(complete=False)
+        if back and may_ask and self.screen.can_ask and self.undo.is_foreign(move.task):
+            self.screen.line(("warning", "The last task here was run by another devbuddy."))
+            confirm = True
         if confirm and not self._confirmed(move, verb):
             self.screen.line("Nothing was changed.")
             return Outcome(complete=False)

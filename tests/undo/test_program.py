@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from devbuddy.errors import UserError
+from tests.support.gemini_server import failure
 from tests.support.undo_bench import picture
 from tests.support.window import Window, eventually, run
 
@@ -99,3 +101,42 @@ def test_the_shell_command_finds_the_project_from_a_folder_inside_it(bench, proj
     bench.task("mkdir sub; rm notes.txt")
     assert run("undo", "--yes", cwd=project / "sub").returncode == 0
     assert notes.exists()
+
+
+def test_an_undo_from_the_shell_reaches_the_model_when_the_conversation_goes_on(gemini, notes):
+    gemini.say("ACT: bash rm notes.txt", "DONE: gone", "DONE: noted")
+    run("--yes", "-p", "tidy up")
+    run("undo", "--yes")
+    run("-c", "-p", "and now?")
+    assert 'The user undid the file changes of the task "tidy up"' in gemini.told()
+
+
+def test_a_task_and_its_retry_are_one_undo(gemini, project):
+    gemini.say("ACT: bash touch a", failure(400), "ACT: bash touch b", "DONE: both")
+    with Window("--yes") as window:
+        window.ask("make two")
+        window.ask("/retry")
+        assert len(list(project.iterdir())) == 2
+        window.ask("/undo")
+    assert not list(project.iterdir())
+
+
+def test_another_windows_task_is_undone_only_after_a_question(gemini, bench, project):
+    with Window() as window:
+        window.ask("!touch mine")
+        bench.task("touch theirs")
+        window.send("/undo")
+        window.wait_for("run by another devbuddy")
+        window.answer("Undo it?", "n")
+        window.wait_for("Nothing was changed.")
+    assert (project / "theirs").exists()
+
+
+def test_nothing_is_restored_where_a_project_was_moved_away(bench, project, notes):
+    bench.task("rm notes.txt")
+    moved = project.rename(project.with_name("moved"))
+    with pytest.raises(UserError, match="~/shop is gone"):
+        bench.back()
+    assert not project.exists()
+    moved.rename(project)
+    assert bench.back().complete

@@ -59,6 +59,13 @@ def test_the_question_names_what_is_not_covered_inside_a_folder(bench, small_lim
     assert warning == "undo does not cover app/.git/, app/big, the hard links of a"
 
 
+def test_a_git_command_that_changes_files_is_mostly_covered(bench):
+    bench.user("mkdir .git node_modules")
+    written = [bench.root / ".git", bench.root]
+    assert bench.undo.reach(written, True, False) == "undo does not cover .git/, node_modules/"
+    assert bench.undo.reach(written, True, True) == "cannot be fully undone"
+
+
 def test_the_question_promises_no_more_than_is_known(bench):
     some = [bench.root / "a"]
     assert bench.undo.reach([], True, False) == ""
