@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from devbuddy import __version__, paths, warm_up
 from devbuddy.commands import all_commands
@@ -18,6 +18,7 @@ from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
 _SLASH_COMMAND = re.compile(r"/([\w.-]{0,40})(?:\s+(.*))?", re.DOTALL)
+_OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
 
 
 class ChatWindow:
@@ -41,10 +42,13 @@ class ChatWindow:
     def register(self, command: Command) -> None:
         self._chat.commands[command.name.lstrip("/").lower()] = command
 
-    def run(self) -> None:
+    def run(self, opening: Callable[[], None] = lambda: None) -> None:
+        """`opening` comes between the banner and the first prompt."""
         # Keys typed while the agent works wait for the prompt, unechoed.
         with terminal.quiet():
             self._greet()
+            opening()
+            self._screen.rule()
             warming = warm_up.Background(self._session)
             prompt = self._make_prompt()
             while not self._chat.ended:
@@ -72,7 +76,7 @@ class ChatWindow:
             from devbuddy.commands.shell import run_own_command
 
             run_own_command(self._chat, message[1:].strip())
-        elif slash and (command := self._chat.commands.get(slash[1].lower() or "help")):
+        elif slash and (command := self._command(slash[1].lower())):
             command.run(self._chat, slash[2] or "")
         elif slash and not (slash[2] and os.path.exists(f"/{slash[1]}")):
             guess = nearest(slash[1], self._chat.commands)
@@ -81,6 +85,10 @@ class ChatWindow:
             )
         else:
             self._submit(message, attachments(self._session, message))
+
+    def _command(self, name: str) -> Command | None:
+        commands = self._chat.commands
+        return commands.get(name) or commands.get(_OTHER_NAMES.get(name, name))
 
     def _is_own_command(self, message: str) -> bool:
         """Pasted text can start with a `!` too, so several lines run only after a yes."""
@@ -93,13 +101,14 @@ class ChatWindow:
 
     def _greet(self) -> None:
         if self._banner is None:
-            hints = " · /help for commands · Ctrl+D quits"
-            self._screen.line(("bold", f"devbuddy {__version__}"), ("dim", hints))
+            name = f"devbuddy {__version__}"
+            self._screen.facts(
+                ("bold", name), ("dim", "/help for commands"), ("dim", "Ctrl+D quits")
+            )
         elif self._banner:
             self._screen.line(self._banner)
         if names := ", ".join(map(paths.shorten, self._session.instruction_files)):
             self._screen.line(("dim", f"Instructions: {names}"))
-        self._screen.rule()
 
     def _status(self) -> list[str]:
         meter = self._session.agent.dialogue.meter

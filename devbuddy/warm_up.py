@@ -11,7 +11,7 @@ from devbuddy.errors import UserError
 from devbuddy.session import Session
 
 _MODULES = (
-    "rich.markdown",
+    "devbuddy.ui.markdown",
     "pygments.lexers.shell",
     "devbuddy.consent.reading",
 )

@@ -38,8 +38,7 @@ def open_window(
             )
             session.masker.learn(models.gemini_key()[0])
         setup.prepare(session.agent.model, screen)
-        _resume(session, screen, flags)
-        ChatWindow(session, screen, commands, banner).run()
+        ChatWindow(session, screen, commands, banner).run(lambda: _resume(session, screen, flags))
 
 
 def _run_one_task(flags: Mapping[str, Any]) -> int:

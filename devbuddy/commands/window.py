@@ -15,12 +15,13 @@ def _help(chat: Chat, argument: str) -> None:
     rows = [
         (f"/{name} {item.arguments}".strip(), item.help) for name, item in chat.commands.items()
     ]
+    column = 20 if chat.screen.width >= 76 else 2
     for name, text in [*rows, *_KEYS]:
-        if len(name) < 20 and 20 + len(text) <= chat.screen.width:
-            chat.screen.line(("accent", name.ljust(20)), text)
+        if len(name) < column and column + len(text) <= chat.screen.width:
+            chat.screen.line(("accent", name.ljust(column)), text)
         else:
             chat.screen.line(("accent", name))
-            chat.screen.line(text, indent=20 if 20 + len(text) <= chat.screen.width else 2)
+            chat.screen.line(text, indent=column)
 
 
 def _clear(chat: Chat, argument: str) -> None:

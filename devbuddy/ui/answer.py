@@ -9,6 +9,9 @@ from devbuddy.text import visible
 from devbuddy.ui.screen import Screen, columns
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
+_PREVIEW_ROWS = 12
+# One step to the right first: from the top left corner, tmux would copy it all to the scrollback.
+_ERASE_BELOW = "\x1b[C\x1b[J"
 
 
 class AnswerStream:
@@ -17,9 +20,7 @@ class AnswerStream:
         self._block: list[str] = []
         self._line: list[str] = []
         self._fence = ""
-        self._first = True
-        self._rows = 0
-        self._column = 0
+        self._rows = [""]
 
     def feed(self, text: str) -> None:
         text = visible(text.replace("\r", ""))
@@ -29,7 +30,7 @@ class AnswerStream:
         unsettled: list[str] = []
         for piece in text.splitlines(keepends=True):
             if self._starts_block(piece):
-                self._settle()
+                self._settle(gap="\n")
                 unsettled.clear()
             self._take(piece)
             unsettled.append(piece)
@@ -56,34 +57,31 @@ class AnswerStream:
             elif fence[1].startswith(self._fence) and not fence[2].strip():
                 self._fence = ""
 
-    def _settle(self) -> None:
-        text, self._block = "".join(self._block), []
-        if erase := self._erase():
-            self._screen.write(erase)
-        self._screen.mid_line = self._screen.mid_line and not self._screen.live
+    def _settle(self, gap: str = "") -> None:
+        text, self._block, self._rows = "".join(self._block), [], [""]
+        if self._screen.live:
+            self._draw("\x1b[K" + _ERASE_BELOW)
         if text.strip():
-            self._screen.block("" if self._first else "\n")
             self._screen.markdown(text)
-            self._first = False
+            self._screen.write(gap)
 
     def _preview(self, text: str) -> None:
-        """Rows are broken here, not by the terminal, so that their number is known."""
-        width, height = self._screen.width - 1, max(self._screen.height - 3, 1)
-        out = []
-        for character in text.replace("\t", "    "):
-            needed = columns(character)
-            if character == "\n" or self._column + needed > width:
-                out.append("\n")
-                self._rows, self._column = self._rows + 1, 0
-                # What scrolls off the top could not be erased.
-                if self._rows >= height:
-                    out.append(self._erase())
-            if character != "\n":
-                out.append(character)
-                self._column += needed
-        self._screen.write("".join(out))
+        """Show the block's last few rows: what scrolls off the top could not be erased.
 
-    def _erase(self) -> str:
-        rows, column = self._rows, self._column
-        self._rows = self._column = 0
-        return "\r\x1b[K" + "\x1b[A\x1b[K" * rows if rows or column else ""
+        The cursor then goes back to their start. A resize changes their number, but not that.
+        """
+        screen, rows = self._screen, self._rows
+        room, used = screen.width - 1, columns(rows[-1])
+        for piece in re.findall(r"\n|[!-~]{1,16}|.", text.replace("\t", "    ")):
+            if piece == "\n" or used + columns(piece) > room:
+                rows.append("")
+                used = 0
+            rows[-1] += piece.strip("\n")
+            used += columns(piece.strip("\n"))
+        del rows[: -max(min(screen.height // 3, _PREVIEW_ROWS), 1)]
+        drawn = "\n".join(f"{screen.fit(row)}\x1b[K" for row in rows)
+        self._draw(drawn + _ERASE_BELOW + "\x1b[A" * (len(rows) - 1))
+
+    def _draw(self, codes: str) -> None:
+        self._screen.write(codes + "\r")
+        self._screen.mid_line = False

@@ -10,6 +10,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input import create_input
 from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
@@ -35,5 +36,17 @@ def read_line(question: str, default: str, hidden: bool) -> str:
             clear_typeahead(keys)
 
         stack.enter_context(create_app_session(keys, output))
-        session: PromptSession[str] = PromptSession(is_password=hidden)
+        session: PromptSession[str] = PromptSession(
+            is_password=hidden,
+            key_bindings=_editing_keys() if default else None,
+            prompt_continuation=" " * len(question) if default else None,
+        )
         return session.prompt(question, default=default, pre_run=forget_early_keys)
+
+
+def _editing_keys() -> KeyBindings:
+    """The keys that add a line at the prompt must not run a half-edited command."""
+    bindings = KeyBindings()
+    for keys in (["c-j"], ["escape", "enter"]):
+        bindings.add(*keys)(lambda event: event.current_buffer.insert_text("\n"))
+    return bindings

@@ -3,17 +3,23 @@
 import re
 import sys
 
+from devbuddy.text import plain
 from devbuddy.ui.formats import coloured
 from devbuddy.ui.screen import Screen, columns
 
 _BAR = "  │ "
 _COLOUR_OR_CHARACTER = re.compile(r"\x1b\[[0-9;:]*m|.")
+_FILLER = re.compile(r"(?<=\S) {4,}|([-=_.*#~─])\1{4,}")
+# What a program lays its lines out for, when it writes to a pipe.
+_USUAL_WIDTH = 80
 
 
 class OutputLines:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._column = 0
+        # The line so far, while it is on one row and may still be squeezed.
+        self._row: str | None = ""
         self._returned = False
         self._redrawing = False
 
@@ -32,7 +38,7 @@ class OutputLines:
                 self._column = 0
             self._returned = False
             out.append("" if self._column else self._bar())
-            out.append(self._end_line() if piece == "\n" else self._fitted(piece))
+            out.append(self._end_line() if piece == "\n" else self._text(piece))
         screen.write("".join(out))
         return not self._column
 
@@ -41,12 +47,22 @@ class OutputLines:
             self.write("\n")
 
     def _bar(self) -> str:
-        self._column = len(_BAR)
+        self._column, self._row = len(_BAR), ""
         return self._screen.paint("dim", _BAR)
 
     def _end_line(self) -> str:
         self._column, self._redrawing = 0, False
         return "\x1b[0m\n" if self._screen.colour else "\n"
+
+    def _text(self, piece: str) -> str:
+        if self._row is not None and self._screen.live:
+            row = self._row + piece
+            if squeezed := _squeezed(row, self._screen.width - len(_BAR)):
+                drawn = "\r\x1b[K" + self._bar() + self._fitted(squeezed)
+                self._row = row
+                return drawn
+            self._row = row if len(row) < 10 * _USUAL_WIDTH else None
+        return self._fitted(piece)
 
     def _fitted(self, piece: str) -> str:
         """A long line goes on behind another bar. A progress bar is cut, to stay on one row."""
@@ -58,6 +74,23 @@ class OutputLines:
                 if self._redrawing:
                     continue
                 out.append("\n" + self._bar())
+                self._row = None
             out.append(part)
             self._column += needed
         return "".join(out)
+
+
+def _squeezed(line: str, room: int) -> str:
+    """The line with shorter rules and padding, if it needs that and then fits. Else nothing."""
+    if "\t" in line or not _FILLER.search(line):
+        return ""
+    used = columns(plain(line))
+    if not room < used <= _USUAL_WIDTH:
+        return ""
+    for _ in range(used - room):
+        runs = list(_FILLER.finditer(line))
+        if not runs:
+            return ""
+        start = max(runs, key=lambda run: len(run[0])).start()
+        line = line[:start] + line[start + 1 :]
+    return line

@@ -7,7 +7,7 @@ from pathlib import Path
 from devbuddy.errors import UserError
 from devbuddy.store.conversations import Saved, saved
 from devbuddy.text import headline
-from devbuddy.ui.screen import Screen
+from devbuddy.ui.screen import Part, Screen
 
 _LISTED = 20
 
@@ -20,8 +20,13 @@ def pick_conversation(root: Path, wanted: str, screen: Screen) -> Path:
     if not wanted:
         for number, item in enumerate(found[:_LISTED], 1):
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(item.changed))
-            task = headline(item.first_task(), max(screen.width - 38, 30))
-            screen.line(("accent", f"{number:>2} "), ("dim", f"{when} {item.id} "), task)
+            mark: Part = ("accent", f"{number:>2} ")
+            if screen.width >= 70:
+                task = headline(item.first_task(), screen.width - 38)
+                screen.line(mark, ("dim", f"{when} {item.id} "), task)
+            else:
+                screen.line(mark, headline(item.first_task(), max(screen.width - 4, 10)))
+                screen.line(("dim", f"{when} {item.id}"), indent=3)
         if not screen.can_ask:
             raise UserError("Name one of these, as in --resume ID.")
         with suppress(EOFError):

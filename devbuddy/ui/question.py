@@ -52,7 +52,7 @@ class Question:
 
     def _edit(self, command: str) -> Allow | Deny:
         if "\n" in command:
-            self._hint("Enter runs it. An empty command is a no.")
+            self._hint("Enter runs it, and Ctrl+J adds a line. An empty command is a no.")
         # Hidden characters are spelled out here too, so what is in the editor is what runs.
         edited = self._screen.ask("  $ ", default=exact(command))
         if not edited.strip():

@@ -47,6 +47,22 @@ class Screen:
         painted = ("".join(self.paint(style, text) for style, text in row) for row in rows)
         self.block("".join(f"{' ' * indent}{row}\n" if row else "\n" for row in painted))
 
+    def facts(self, *facts: tuple[Style, str], indent: int = 0) -> None:
+        """Print short facts with dots between them. A row ends between two, if it can."""
+        parts: list[Part] = []
+        used = indent
+        for style, text in facts:
+            if not text:
+                continue
+            if parts:
+                fits = used + columns(f" · {text} ·") <= self.width or not self.stream.isatty()
+                parts.append(("dim", " · " if fits else " ·\n"))
+                used = used + 3 if fits else indent
+            parts.append((style, text))
+            used += columns(text)
+        if parts:
+            self.line(*parts, indent=indent)
+
     def rule(self) -> None:
         self.line(("dim", ("─" if self.live else "-") * min(self.width - 1, 100)))
 
@@ -57,7 +73,12 @@ class Screen:
 
     def markdown(self, text: str) -> None:
         text = visible(text.replace("\r\n", "\n")).strip("\n")
-        self.block(formats.markdown(text, self.width, self.colour) if self.live else text + "\n")
+        if not self.live:
+            self.block(text + "\n")
+            return
+        from devbuddy.ui.markdown import render
+
+        self.block(render(text, self.width, self.colour))
 
     def code(self, text: str, *, first: str = "  ") -> None:
         """Print bash exactly, with `first` before its first line."""

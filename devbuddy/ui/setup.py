@@ -24,7 +24,9 @@ def choose_model(screen: Screen, settings: config.Settings, emit: Emit) -> Model
             prepare(local, screen)
             config.store("model", "local")
             return local
-        if answer in ("1", "gemini") and _take_key(screen):
+        if answer not in ("1", "gemini"):
+            screen.line(("dim", "Type 1 or 2, and Enter. Ctrl+D quits."))
+        elif _take_key(screen):
             name = settings.model if settings.model.startswith("gemini") else DEFAULT_MODEL
             # Without a stored name, the default follows devbuddy's when a model is retired.
             if not settings.model.startswith("gemini") and "model" in settings.sources:

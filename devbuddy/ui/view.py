@@ -65,9 +65,9 @@ class View:
             case events.Observed():
                 self._in_action = False
             case events.Malformed():
-                self._say(
-                    "dim", f"The model's reply was unusable: {event.problem.partition(';')[0]}."
-                )
+                self._paragraph()
+                problem = event.problem.partition(";")[0]
+                self._say("dim", f"The model's reply was unusable: {problem}.")
             case events.Compacted():
                 what = "turns are summarised" if event.dropped else "output is trimmed"
                 self._say("dim", f"To save room, old {what}. /history stays whole.")
@@ -133,7 +133,7 @@ class View:
         # If every ordinary command were coloured, a real warning would not stand out.
         ordinary = event.undo.startswith(("can be", "undo covers"))
         facts.append(("dim" if ordinary else "warning", event.undo))
-        self._facts(facts)
+        self._screen.facts(*facts, indent=2)
 
     def _ran(self, event: events.Ran) -> None:
         self._output.close()
@@ -141,20 +141,13 @@ class View:
         mark: tuple[Style, str] = ("success", f"✓ {took}")
         if event.status != 0:
             mark = ("error", f"✗ exit {event.status}") if event.status else ("accent", f"… {took}")
-        if event.note.startswith(("interrupted", "timed out")):
+        note = event.note
+        if note.startswith(("interrupted", "timed out")):
             # The status is only that of the signal that devbuddy sent.
-            mark, took = ("error", "✗ stopped"), ""
+            mark, took, note = ("error", f"✗ {note}"), "", ""
         changes = event.changes and f"{event.changes}{' · /undo' if self._answers else ''}"
-        self._facts(
-            [mark, ("dim", took if event.status else ""), ("dim", event.note), ("dim", changes)]
-        )
-
-    def _facts(self, facts: list[tuple[Style, str]]) -> None:
-        parts: list[Part] = []
-        for fact in facts:
-            parts += [("dim", " · "), fact] if fact[1] else []
-        if parts:
-            self._screen.line(*parts[1:], indent=2)
+        details = (took if event.status else "", note, changes)
+        self._screen.facts(mark, *(("dim", text) for text in details), indent=2)
 
     def _ended(self, event: events.TaskEnded) -> None:
         self._in_action = False
@@ -162,7 +155,10 @@ class View:
             self._paragraph()
             self._screen.line(event.answer)
         if not event.reason:
-            self._screen.block("")
+            # Set the caller's answer apart from the steps.
+            self._screen.block(
+                "\n" if self._printed and self._screen.live and not self._answers else ""
+            )
         elif event.status in ("declined", "interrupted"):
             self._say("dim", event.reason)
         elif event.status in ("failed", "unusable"):

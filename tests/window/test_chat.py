@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support.gemini_server import KEY, Stream, failure
-from tests.support.window import PROGRAM, Window, eventually
+from tests.support.window import PROGRAM, Window, eventually, run
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -252,3 +252,27 @@ def test_it_asks_on_a_terminal_that_it_cannot_open_again(gemini):
         window.send("go")
         window.answer("Run this command?", "y")
         window.wait_for("asked")
+
+
+@pytest.mark.parametrize("keys", ["\n", "\x1b\r"])
+def test_the_keys_that_add_a_line_do_so_while_editing_a_command(gemini, project, keys):
+    gemini.say("ACT: bash touch one", "DONE: ok")
+    with Window() as window:
+        window.send("go")
+        window.answer("Run this command?", "e")
+        window.until(lambda: window.cursor_line == "  $ touch one")
+        window.press(f"{keys}touch two")
+        window.until(lambda: window.cursor_line == "    touch two")
+        assert not (project / "one").exists()
+        window.press("\r")
+        window.wait_for_prompt()
+    assert sorted(path.name for path in project.iterdir()) == ["one", "two"]
+
+
+def test_the_banner_comes_before_what_was_resumed_and_exit_quits(gemini):
+    gemini.say("DONE: ok")
+    run("-p", "the first task")
+    with Window("-c") as window:
+        window.wait_for("Ctrl+D quits Resumed")
+        window.send("/exit")
+        assert window.wait_for_exit() == 0
