@@ -42,9 +42,14 @@ def _piped_input(session: Session) -> str:
     """An input that is endless, or that nobody will ever close, must not hang the task."""
     capture, started, stopped = Capture(), time.monotonic(), ""
     limit = input_budget(session.agent.model) * 9 // 10
-    start = b""
+    start, patience = b"", session.settings.timeout
+    if patience > _FIRST_BYTE_SECONDS and not _ready(_FIRST_BYTE_SECONDS):
+        # At a terminal this is a slow pipeline. Elsewhere it is a pipe that was left open.
+        if terminal.keyboard() is None:
+            patience = _FIRST_BYTE_SECONDS
+        else:
+            session.emit(Notice("Waiting for the piped input. Ctrl+C stops."))
     while not stopped:
-        patience = session.settings.timeout if capture.total else _FIRST_BYTE_SECONDS
         data = _read(started + patience - time.monotonic())
         if data is None:
             stopped = f"The piped input had not ended after {patience:g} s, and the task goes on "
@@ -69,10 +74,12 @@ def _piped_input(session: Session) -> str:
     return capture.text(limit, session.masker.mask)
 
 
+def _ready(seconds: float) -> bool:
+    return seconds > 0 and bool(select.select([0], [], [], seconds)[0])
+
+
 def _read(seconds: float) -> bytes | None:
     try:
-        return (
-            os.read(0, 1 << 16) if seconds > 0 and select.select([0], [], [], seconds)[0] else None
-        )
-    except OSError:  # stdin is closed
+        return os.read(0, 1 << 16) if _ready(seconds) else None
+    except OSError:  # stdin cannot be read, as under nohup
         return b""

@@ -25,16 +25,19 @@ class _Root(click.Group):
         return list(SUBCOMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if "prompt" in _given(context.params) and not context.resilient_parsing:
+            raise click.UsageError('Put the whole task in quotes: -p "fix the bug".', context)
         if name in SUBCOMMANDS:
             found: click.Command = import_module(f"devbuddy.cli.{name}").command
             return found
         if context.resilient_parsing:
             return None
-        from devbuddy.text import nearest
+        from difflib import get_close_matches
 
-        guess = f"Did you mean {nearest(name, SUBCOMMANDS)}? " if " " not in name else ""
+        near = get_close_matches(name.lower(), [*SUBCOMMANDS, "--help", "--resume", "--version"], 1)
+        guess = f"Did you mean {near[0]}? " if near else ""
         raise click.UsageError(
-            f"No such command {name!r}. {guess}For a task, use -p TASK.", context
+            f'No such command {name!r}. {guess}For a task, use -p "TASK".', context
         )
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
@@ -62,7 +65,7 @@ def root(context: click.Context, /, **flags: Any) -> None:
 
     With no arguments, it opens the chat window.
     """
-    given = {name: value for name, value in flags.items() if value not in (None, False, ())}
+    given = _given(flags)
     if context.invoked_subcommand is None:
         from devbuddy.cli.start import start
 
@@ -74,6 +77,10 @@ def root(context: click.Context, /, **flags: Any) -> None:
 
         gc.enable()
     context.obj = given
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, False, ())}
 
 
 def parse_and_run(arguments: list[str]) -> int:

@@ -134,3 +134,28 @@ def test_native_windows_is_pointed_to_wsl():
     code = "import sys; from devbuddy.cli import main; sys.platform = 'win32'; main()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, "WSL" in done.stderr) == (2, True)
+
+
+def test_at_a_terminal_a_slow_pipeline_is_waited_for(gemini, project):
+    gemini.say("DONE: ok")
+    slow = "until [ -e go ]; do sleep 0.1; done; echo late words"
+    with Window(program=["bash", "-c", f"({slow}) | {shlex.join(PROGRAM)} -p why"]) as window:
+        window.wait_for("Waiting for the piped input")
+        (project / "go").touch()
+        assert window.wait_for_exit() == 0
+    assert "late words" in gemini.told()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["-p", "fix", "the", "bug"], "in quotes"),
+        (["-p", "please", "undo"], "in quotes"),
+        (["fix", "the", "bug"], "'fix'. For a task, use -p"),
+        (["help"], "Did you mean --help?"),
+        (["docter"], "Did you mean doctor?"),
+    ],
+)
+def test_stray_words_get_the_hint_that_fits(arguments, words):
+    done = run(*arguments)
+    assert (done.returncode, words in done.stderr) == (2, True)
