@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,7 +46,6 @@ _NODE = {
     "prettier": Check("prettier", "format", "prettier --write --log-level warn ."),
     "@biomejs/biome": Check("biome", "lint", "biome check ."),
     "eslint": Check("eslint", "lint", "eslint ."),
-    "typescript": Check("tsc", "types", "tsc --noEmit"),
     "jest": Check("jest", "test", "jest"),
     "vitest": Check("vitest", "test", "vitest run"),
 }
@@ -178,10 +177,17 @@ def _node(root: Path) -> Iterator[Check]:
             commands = (f"CI=true {manager} run {name}" for name in chosen)
             yield Check(f"{manager}_{role}", role, " && ".join(commands))
             continue
-        for name, check in _NODE.items():
-            wanted = name != "typescript" or _has(root, "tsconfig.json")
-            if check.role == role and name in needs and wanted:
+        for check in _node_tools(root, needs):
+            if check.role == role:
                 yield replace(check, command=f"node_modules/.bin/{check.command}")
+
+
+def _node_tools(root: Path, needs: Container[str]) -> Iterator[Check]:
+    yield from (check for name, check in _NODE.items() if name in needs)
+    if "typescript" in needs and (settings := _text(root, "tsconfig.json")):
+        # Only a build follows references, and Vite's projects keep all their files behind those.
+        mode = "--build" if '"references"' in settings else "--noEmit"
+        yield Check("tsc", "types", f"{'vue-tsc' if 'vue-tsc' in needs else 'tsc'} {mode}")
 
 
 def _rust(root: Path) -> Iterator[Check]:

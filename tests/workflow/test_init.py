@@ -43,6 +43,13 @@ PROJECTS = [
         ["node_modules/.bin/tsc --noEmit"],
     ),
     (
+        {
+            "package.json": '{"devDependencies": {"typescript": "5", "vue-tsc": "3"}}',
+            "tsconfig.json": '{"files": [], "references": [{"path": "./tsconfig.app.json"}]}',
+        },
+        ["node_modules/.bin/vue-tsc --build"],
+    ),
+    (
         {"Cargo.toml": ""},
         [
             "cargo fmt --all",
