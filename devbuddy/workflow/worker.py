@@ -12,7 +12,7 @@ from devbuddy.ui import setup
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import wording
 from devbuddy.workflow.journal import Step
-from devbuddy.workflow.model import State
+from devbuddy.workflow.model import Slot, State
 from devbuddy.workflow.run import Run
 
 REFUSALS = 2
@@ -103,10 +103,21 @@ def _task(run: Run, request: State, limit: int) -> str:
     answers = [f"- {step.state}: {step.answer}" for step in run.journal.steps if step.answer]
     if answers and not run.failure:
         parts.append("Earlier steps ended with:\n" + clip("\n".join(answers), limit // 2))
+    if given := _unused_settings(run):
+        parts.append("The workflow was started with:\n" + clip("\n".join(given), limit // 2))
     parts.append(text)
     if "@/" in text:
         parts.append(f"`@/` stands for the project's root, {run.root}")
     return "\n\n".join([*parts, _ending(request.targets)])
+
+
+def _unused_settings(run: Run) -> list[str]:
+    """A Donna workflow takes no values: it expects the agent to know what it was started for."""
+    if run.workflow.reads_values:
+        return []
+    parts = {part for state in run.workflow.states.values() for part in state.body + state.script}
+    given = run.start.variables.items()
+    return [f"- {name}: {value}" for name, value in given if Slot("variable", name) not in parts]
 
 
 def _ending(exits: Sequence[str]) -> str:

@@ -206,3 +206,11 @@ def test_each_repair_starts_in_the_root_and_leaves_the_users_shell_where_it_was(
     b.run()
     assert (project / "a").exists() and (project / "b").exists()
     assert b.session.shell.folder == project / "inner"
+
+
+def test_a_request_hears_only_the_settings_that_no_template_reads(project, bench):
+    write(project, script("a", f"echo {value()}", ok="do"), request("do", "done"), finish())
+    b = bench("DONE: did it")
+    b.run(task="add an export", v="for the script")
+    assert "task: add an export" in b.model.prompts[0]
+    assert "for the script" not in b.model.prompts[0]
