@@ -168,10 +168,9 @@ def validate(names: tuple[str, ...], as_json: bool) -> None:
 @click.argument("name", shell_complete=_complete_name)
 def graph(name: str) -> None:
     """Print a workflow as a Mermaid flowchart."""
-    from devbuddy.workflow.graph import mermaid
-    from devbuddy.workflow.validator import load_valid
+    from devbuddy.workflow import reports
 
-    Screen().line(mermaid(load_valid(_root(), name)), wrap=False)
+    reports.show_graph(_root(), name, Screen())
 
 
 @command.command()

@@ -5,26 +5,28 @@ from collections.abc import Iterable
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.errors import UserError
 
-_OPTIONS = "[--set NAME=VALUE] [--recheck]"
+_USAGE = "Write: /workflow NAME [--set NAME=VALUE] [--recheck]"
 
 
 def _workflow(chat: Chat, text: str) -> None:
     from devbuddy.workflow import reports, stack
 
-    root = chat.session.root
-    match text.strip():
-        case "" | "list":
-            reports.show_list(reports.inspect(root), chat.screen)
-        case "validate":
-            reports.show_problems(reports.inspect(root), chat.screen)
-        case "init":
-            reports.create_polish(root, chat.screen)
-        case "status":
-            reports.show_runs(stack.status(root), chat.screen, in_chat=True)
-        case "abort":
-            reports.show_runs([stack.abort(root)], chat.screen, in_chat=True)
-        case _:
-            _run(chat, text)
+    root, screen = chat.session.root, chat.screen
+    match _words(text):
+        case [] | ["list"]:
+            reports.show_list(reports.inspect(root), screen)
+        case ["validate", *names]:
+            reports.show_problems(reports.inspect(root, names), screen)
+        case ["graph", name]:
+            reports.show_graph(root, name, screen)
+        case ["init"] | ["init", "--force"] as words:
+            reports.create_polish(root, screen, force="--force" in words)
+        case ["status"]:
+            reports.show_runs(stack.status(root), screen, in_chat=True)
+        case ["abort"] | ["abort", "--all"] as words:
+            reports.show_runs([stack.abort(root, "--all" in words)], screen, in_chat=True)
+        case words:
+            _run(chat, words)
 
 
 def _polish(chat: Chat, text: str) -> None:
@@ -36,37 +38,39 @@ def _polish(chat: Chat, text: str) -> None:
         if not chat.screen.confirm("Write one for its tools?"):
             return
         reports.create_polish(root, chat.screen)
-    _run(chat, f"polish {text}")
+    _run(chat, ["polish", *_words(text)])
 
 
-def _run(chat: Chat, text: str) -> None:
+def _run(chat: Chat, words: list[str]) -> None:
     from devbuddy.workflow import wording
     from devbuddy.workflow.control import Control, parse_variables
     from devbuddy.workflow.events import WorkflowEnded
 
     control = Control(chat.session, chat.screen, in_chat=True)
-    if text.strip() == "resume":
+    if words == ["resume"]:
         outcome = control.resume(external=False)
     else:
-        name, settings, recheck = _parse(text)
+        name, settings, recheck = _parse(words)
         outcome = control.start(name, parse_variables(settings), recheck)
     if isinstance(outcome, WorkflowEnded):
         chat.session.agent.note(f"The user ran a workflow. {wording.summary(outcome)}")
 
 
-def _parse(text: str) -> tuple[str, list[str], bool]:
+def _words(text: str) -> list[str]:
     import shlex
 
-    usage = f"Write: /workflow NAME {_OPTIONS}"
     try:
-        words = shlex.split(text)
+        return shlex.split(text)
     except ValueError as error:
-        raise UserError(f"{error}. {usage}") from error
+        raise UserError(f"{error}. {_USAGE}") from error
+
+
+def _parse(words: list[str]) -> tuple[str, list[str], bool]:
     rest = [word.removeprefix("--set=") for word in words if word not in ("--set", "--recheck")]
     if len(rest) > 1 and rest[0] == "run":
         del rest[0]
     if not rest or any(word.startswith("-") for word in rest):
-        raise UserError(f"That is not a workflow's name and options. {usage}")
+        raise UserError(f"That is not a workflow's name and options. {_USAGE}")
     return rest[0], rest[1:], "--recheck" in words
 
 

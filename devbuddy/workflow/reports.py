@@ -10,9 +10,10 @@ from devbuddy.events import Event
 from devbuddy.text import counted, headline
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog
+from devbuddy.workflow.graph import mermaid
 from devbuddy.workflow.model import Problem, outline
 from devbuddy.workflow.reader import read
-from devbuddy.workflow.validator import describe, errors, validate
+from devbuddy.workflow.validator import describe, errors, load_valid, validate
 from devbuddy.workflow.view import WorkflowView
 
 _NONE = "This project has no workflows. Make one: devbuddy workflow init"
@@ -74,6 +75,10 @@ def show_problems(found: Sequence[WorkflowFound], screen: Screen) -> None:
             screen.line(("error", "✗ "), f"{workflow.name}: {', '.join(verdict)}")
         else:
             screen.line(("success", "✓ "), f"{workflow.name}: {', '.join(['valid', *verdict])}")
+
+
+def show_graph(root: Path, name: str, screen: Screen) -> None:
+    screen.line(mermaid(load_valid(root, name)), wrap=False)
 
 
 def show_runs(runs: Sequence[Event], screen: Screen, in_chat: bool = False) -> None:

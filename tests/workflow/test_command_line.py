@@ -181,3 +181,17 @@ def test_a_refused_command_says_why_in_json_too(project, words):
     result = workflow(*words.split(), "--json")
     assert result.returncode == 2
     assert records(result)[-1]["reason"] in result.stderr
+
+
+def test_the_chat_takes_the_same_words_as_the_command_line(project, gemini):
+    (project / "go.mod").touch()
+    write(project, finish(), name="polish")
+    with Window() as window:
+        for words, shown in [
+            ("validate polish", "polish: valid"),
+            ("init --force", "go vet"),
+            ("graph polish", "go_vet (check)"),
+            ("abort --all", "No workflow is under way"),
+        ]:
+            window.send(f"/workflow {words}")
+            window.wait_for(shown)
