@@ -101,7 +101,8 @@ class Screen:
                     if key in ("q", "\x1b", "\x04", ""):
                         return
                     used, height = 0, 0 if key == "a" else height
-                self.line((style, row))
+                words = row.lstrip(" ")
+                self.line((style, words), indent=len(row) - len(words))
                 used += 1 + len(row) // self.width
 
     def ask(self, question: str, *, default: str = "", hidden: bool = False) -> str:
@@ -125,6 +126,7 @@ class Screen:
                 return False
             if answer in ("y", "yes", "n", "no", ""):
                 return answer.startswith("y")
+            self.line(("dim", "Type y or n."))
 
     def busy(self, label: Callable[[], str]) -> None:
         """Show a spinner until the next thing is printed."""

@@ -141,7 +141,7 @@ class View:
         mark: tuple[Style, str] = ("success", f"✓ {took}")
         if event.status != 0:
             mark = ("error", f"✗ exit {event.status}") if event.status else ("accent", f"… {took}")
-        note = event.note
+        note = event.note.replace(event.folder, paths.shorten(Path(event.folder)))
         if note.startswith(("interrupted", "timed out")):
             # The status is only that of the signal that devbuddy sent.
             mark, took, note = ("error", f"✗ {note}"), "", ""

@@ -124,6 +124,8 @@ def test_at_the_step_limit_it_offers_to_go_on(gemini):
     gemini.say("ACT: bash true", "DONE: through")
     with Window("--yes", "--max-steps", "1") as window:
         window.send("go")
+        window.answer("Go on?", "maybe")
+        window.wait_for("Type y or n.")
         window.answer("Go on?", "y")
         window.wait_for("through")
 
@@ -276,3 +278,13 @@ def test_the_banner_comes_before_what_was_resumed_and_exit_quits(gemini):
         window.wait_for("Ctrl+D quits Resumed")
         window.send("/exit")
         assert window.wait_for_exit() == 0
+
+
+def test_a_move_is_shown_with_a_short_path_and_a_stop_is_no_exit_status(gemini):
+    gemini.say("ACT: bash mkdir sub; cd sub", "ACT: bash echo $((6 * 7))0; sleep 999")
+    with Window("--yes") as window:
+        window.send("go")
+        window.wait_for("the folder is now ~/shop/sub")
+        window.wait_for("│ 420")
+        window.press("\x03")
+        window.wait_for("✗ interrupted by the user")

@@ -159,3 +159,9 @@ def test_a_row_of_facts_breaks_between_two():
     screen = Emulated(40)
     screen.facts(("", "in ~/schedule"), ("", "deletes files"), ("", ""), ("", "can be undone"))
     assert screen.rows() == ["in ~/schedule · deletes files ·", "can be undone"]
+
+
+def test_a_paged_line_keeps_its_indent_when_it_wraps():
+    screen = Emulated(20)
+    screen.page(["  $ echo one two three four"])
+    assert screen.rows() == ["  $ echo one two", "  three four"]
