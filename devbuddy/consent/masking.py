@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from devbuddy.consent.secret_names import is_call, is_code, is_secret_value, names_secret
+from devbuddy.consent.settings_lines import indentation, is_in_section, is_variable
 
 PLACEHOLDER = "[masked-secret]"
 
@@ -27,7 +28,10 @@ _TOKEN_SHAPES = (
     r"|SG\.[\w-]{22}\.[\w-]{40,}|AGE-SECRET-KEY-1[A-Z0-9]{50,}|\d{8,10}:AA[\w-]{33}"
     r"|(?<!-)eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"  # JSON web tokens
 )
-_URL_PASSWORD = r"""(://[^\s:/@"']{0,200}+:)([^\s/"']{1,200})(?=@)"""
+# The user may be a mail address. The password may be base64, but `8080/a@b` is a port and a path.
+_URL_PASSWORD = (
+    r"""(://[^\s:/"']{0,200}+:)([^\s/"']{1,200}|(?!\d+/|(?i:port)/)[A-Za-z0-9+/=]{1,200})(?=@)"""
+)
 _VARIABLE = r"[A-Z_]{0,40}(?:PASSWORD|SECRET|TOKEN|(?:API|SECRET|ACCESS)_KEY)"
 # In each, the first group stays and the second is the secret.
 _IN_CONTEXT = (
@@ -40,20 +44,27 @@ _IN_CONTEXT = (
     r"(://)(?=[a-z]{0,40}\d)([A-Za-z0-9]{16,200})(?=@)",
     r"(Cookie: [\w.-]{1,80}=)([\w.~+/=%-]{16,})",
     r"(machine \S{1,80}\s{1,20}login \S{1,80}\s{1,20}password )(\S+)",  # .netrc
+    r"((?:requirepass|masterauth|rootpw|bindpw)[ \t]{1,20}\"?)([^\s\"]+)(?=\"?\r?(?:\n|$))",
+    r"(;(?:Pwd|PWD|pwd|Password)=)([^\s;\"']+)",  # a connection string
+    r"(:)([^\s:\"']{1,200})(?=@tcp\()",  # Go's MySQL driver
+    r"([?&](?:key|sig|X-Amz-Signature)=)(?=[A-Za-z_-]{0,40}\d)([\w%+/=-]{20,})",
+    r"(assword: [|>][+-]?\r?\n {1,40})(\S+)(?=\r?(?:\n|$))",
+    r"(assword\" value=\")([^\"\n]{1,200})",
     r"(client-key-data: )([\w+/=]{20,})",  # kubeconfig
-    r"(<(?i:password|secret|api_?key)>)([^<\s]{1,200})(?=</)",
+    r"(<[\w.-]{0,40}?(?i:password|secret|api_?key)>)([^<\s]{1,200})(?=</)",
     r"(PASSWORD ')([^'\n]{1,200})(?='\s?;)",
     r"(IDENTIFIED BY ')([^'\n]{1,200})",
     r"(mysql(?:dump|admin)? (?:\S{1,80} ){0,8}-p)([^\s\"']+)",
+    r"(sshpass -p ?[\"']?)([^\s\"']+)",
     rf"(ENV {_VARIABLE} )(\S+)",
     rf"(name: {_VARIABLE}\s{{1,40}}value: [\"']?)([^\s\"']+)",
-    rf"((?:define|get|getenv)\([\"']{_VARIABLE}[\"'], ?[\"'])([^\s\"']+)",
+    rf"((?:define|get|e(?<!sete)nv)\([\"']{_VARIABLE}[\"'], ?[\"'])([^\s\"']+)",
     r"""(curl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}:)([^\s"']+)""",
     r"(--(?:password|token|api-key) )(?=[\w-]{0,40}\d)([\w.~+/=-]{6,})",
 )
 # The end of a name that may be a secret's, a type if there is one, and the sign of assignment.
 _ASSIGNED = (
-    r"(?ai)((?:key|token|secret|pass|pw|credential|auth|_pat)[\w-]{0,40}+)(?:\\?[\"']\]?)?"
+    r"(?ai)((?:key|token|secret|pass|pw|psk|credential|auth|_pat)[\w-]{0,40}+)(?:\\?[\"']\]?)?"
     r"(?:: ?(?:str|string|bytes|Final)(?= ?=))?([ \t]{0,40}+(?::=|=>|=(?![=~])|:(?!:))[ \t]{0,40}+)"
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
@@ -61,6 +72,8 @@ _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _OPENING_QUOTE = r"""[bru]?("{3}|'{3}|\\"|["'])(?![),;](?:[\s).]|$)| |\\\n|\.format)"""
 # Up to a space, a closing quote or a `\n`, less the `;` or `,` that may stand before it.
 _SETTING = r"""(?>(?:[^\s"'`\\;,]++|'(?=\w)|\\(?!n)|[;,](?![\s"'`]|\\n|$))+)"""
+# To the end of the line, or to a comment.
+_REST_OF_LINE = r"\S+(?:[ \t]{1,9}(?![#;])\S+)*"
 _DEFAULT = r"""[^\s"'`}]+"""
 _BARE = r"""[^\s"'`,;&]+"""
 _KEY_EDGE = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"
@@ -152,9 +165,9 @@ def _mask_assignments(text: str) -> str:
 def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[int, int] | None:
     """Where the value after an assignment's sign is, if it is a secret and not code."""
     start = sign.end()
-    # As in a .env file or an option, where a value needs no quotes.
-    stands_first = lead[-1:] in "\n?&" or lead.endswith("export ")
-    setting = sign[2] == "=" and (name.isupper() or name[0] == "-" or stands_first)
+    indent = indentation(lead)
+    in_section = indent is not None and is_in_section(text, sign.start())
+    setting = in_section or (sign[2] == "=" and _needs_no_quotes(name, lead, indent))
     if expansion := lead.endswith("${"):
         # Of all that may follow a name there, only a default is a value.
         if sign[2] != ":=" and not text.startswith("-", start):
@@ -164,8 +177,11 @@ def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[
         start, pattern = quote.end(), rf"(?:(?!{re.escape(quote[1])})(?:\\.|.))+"
     elif expansion:
         pattern = _DEFAULT
+    elif in_section:
+        pattern = _REST_OF_LINE
     else:
-        pattern = _SETTING if setting and lead[-1:] not in ("?", "&") else _BARE
+        in_list = lead[-1:] in ("?", "&", ",")
+        pattern = _SETTING if (setting or indent is not None) and not in_list else _BARE
     # Judging by its start keeps a long line of near misses quick.
     value = re.compile(pattern)
     found = value.match(text, start, start + _GLANCE)
@@ -173,9 +189,30 @@ def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[
         return None
     after = text[found.end() : found.end() + 3]
     code = is_call(found[0]) if setting else is_code(name, sign[2], found[0], after)
+    if code and indent is not None and _may_be_a_plain_word(name, sign[2], indent, found):
+        code = is_variable(found[0], text, start)
     if code and not (quote or expansion):
         return None
     return (value.match(text, start, start + _LONGEST_VALUE) or found).span()
+
+
+def _needs_no_quotes(name: str, lead: str, indent: str | None) -> bool:
+    """As in a .env file, an option, a query, or a row such as `user=me password=...`."""
+    in_a_row = re.search(r"(?:^|[\s\"'])(?:\w+=[\w.@/:-]+[ ,])+\Z", lead) and "(" not in lead
+    stands_first = indent == "" or lead.endswith(("?", "&", "export "))
+    return bool(name.isupper() or name[0] == "-" or stands_first or in_a_row)
+
+
+def _may_be_a_plain_word(name: str, sign: str, indent: str, value: re.Match[str]) -> bool:
+    """Whether a word that ends its line is more likely a setting's value than a variable."""
+    if not re.compile(r"[ \t]*(?:\r?\n|\Z)|[ \t]+#").match(value.string, value.end()):
+        return False
+    if not re.fullmatch(r"[A-Za-z][\w!?-]{3,}", value[0]) or re.match(r"(?:self|this)\.", name):
+        return False
+    if "=" in sign:
+        return not indent and not names_secret(value[0])  # Most code is indented.
+    is_type = re.search("[a-z][A-Z]", value[0]) and not re.search(r"\d", value[0])
+    return name.lower().endswith("password") and not (is_type or names_secret(value[0]))
 
 
 def _mask_private_keys(text: str) -> str:

@@ -4,12 +4,15 @@ import re
 from functools import lru_cache
 
 _PARTS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-_PASSWORDS = ("password", "passwd", "passphrase", "secret", "apikey", "secretkey", "privatekey")
+_PASSWORDS = (
+    "password", "passwd", "passphrase", "secret", "apikey", "secretkey", "privatekey", "psk",
+    "dbpass", "pgpass", "sshpass",
+)  # fmt: skip
 _SHORT_PASSWORDS = {"pass", "pwd", "pw"}
 _TOKENS = {"token", "authtoken", "auth", "credential", "credentials"}
 _KEY_KINDS = {
     "api", "access", "account", "app", "auth", "client", "encryption", "license", "master",
-    "private", "secret", "signing",
+    "preshared", "private", "secret", "signing",
 }  # fmt: skip
 # A name with one of these says something about a secret, or is no secret at all.
 _FIRST_WORDS = {"max", "min", "num", "is", "has", "use", "no", "show", "first", "last", "next"}
@@ -31,7 +34,7 @@ _REFERENCE = (
     r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>|%\(?\w*\)?s|\*+|\.{3}"
     r"|[|>][+-]?|[\^~]\d+\.[\d.]+|\d+(?:\.\d+){2,}|(?:[a-z_]+\.){2,}[A-Z][A-Za-z]+"
     r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|https?://[^@]*"
-    r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*"
+    r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*|[\w./-]+\.(?:pem|key|json)"
 )
 
 
@@ -49,7 +52,8 @@ def names_secret(name: str) -> bool:
         return not {"gh", "github", "gitlab", "azure", "devops"}.isdisjoint(parts)
     if "key" in nouns and len(parts) > 1 and _PLAIN_KEYS.isdisjoint(parts):
         return name.isupper() or parts[-2] in _KEY_KINDS
-    return (parts[-1] in _SHORT_PASSWORDS and len(parts) > 1) or parts[:2] == ("secret", "key")
+    short = parts[-1] in _SHORT_PASSWORDS and (len(parts) > 1 or name == "pass")
+    return short or parts[:2] == ("secret", "key")
 
 
 def is_secret_value(name: str, value: str) -> bool:
@@ -107,7 +111,7 @@ def _looks_random(value: str) -> bool:
 
 def _is_credential(name: str, parts: tuple[str, ...]) -> bool:
     """Parsers have tokens too, and dictionaries have keys."""
-    kinds = _KEY_KINDS | {"refresh", "bearer", "bot", "github", "db"}
+    kinds = _KEY_KINDS | {"refresh", "bearer", "bot", "github", "db", "smtp", "ssh", "become"}
     return name.isupper() or not kinds.isdisjoint(parts[:-1])
 
 

@@ -59,6 +59,33 @@ ASSIGNMENTS = [
     ("    client-key-data: @", NOISE[:99]),
     ("Set-Cookie: session=@; Path=/", NOISE[:32]),
     ("https://@\x40example.com/a.git", "4f9a27c1d08e6b354f9a"),
+    ("password = @", "swordfish"),
+    ("\ufeffpassword=@\r\n", "swordfish"),
+    ("conf/db.ini:3:api_key = @", "swordfish"),
+    ("     3\tspring.datasource.password = @", "swordfish"),
+    ("-password = @", "swordfish"),
+    ("# password = @", "swordfish"),
+    ("user = shop\npassword = @ # the same", "shop"),
+    ("[client]\r\n; main\r\nuser = me\r\nPassword = @ ; old\r\nport = 1", "correct horse"),
+    ('[smtp "work"]\n\tpassword = @\n', "sword.fish"),
+    ("+[db]\n+password = @\n", "a&b,c"),
+    ("db:\n  password: @\n", "Swordfish"),
+    ("db:\n  password: @\n", "ab1&sword,fish"),
+    ("password: |\n  @\nuser: me", "swordfish"),
+    ("Server=db;User Id=sa;Password=@;Encrypt=1", "swordfish"),
+    ("host=db user=me password=@ dbname=shop", "swordfish"),
+    ("username=me,password=@,iocharset=utf8", "swordfish"),
+    ("requirepass @\n", "swordfish"),
+    ("psk=@", "swordfish"),
+    ("SSHPASS=@", "swordfish"),
+    ("sshpass -p @ ssh db", "swordfish"),
+    ("auth: { user: 'me', pass: '@' }", "hunter222"),
+    ('<add key="DbPassword" value="@"/>', "swordfish"),
+    ("<db.password>@</db.password>", "swordfish"),
+    ("env('DB_PASSWORD', '@')", "swordfish"),
+    ("postgres://me:@\x40db/shop", "sword/fish+1="),
+    ("me:@\x40tcp(db:3306)/shop", "swordfish"),
+    ("https://example.com/a?sv=1&sig=@&b=2", NOISE[:30] + "1"),
 ]
 CODE = """
 commit 9fceb02d0ae598e95dc970b74767f19372d61af8
@@ -110,6 +137,16 @@ PASSWORD="$dbPass"
 echo ${API_KEY:?missing} ${A_TOKEN:0:4} ${A_TOKEN:-} ${A_TOKEN:-$OTHER}
 mysql -u root -p shop
 Enter your login and password here.
+password = get_password()
+token = args.token
+    password = entered
+password = new_password
+self.password = entered
+    password=entered,
+    password: hashedPassword
+    password: CharField
+connect(host=host, password=entered)
+http://localhost:PORT/@vite/client
 """.strip().split("\n")
 
 
@@ -137,6 +174,23 @@ def test_well_known_tokens_are_masked(token):
 @pytest.mark.parametrize("line", [*CODE, f'if "{BEGIN}" in text:\n    return'])
 def test_hashes_and_code_stay_intact(line):
     assert mask(line) == line
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "entered = input()\npassword = entered\n",
+        "from vault import stored\npassword = stored\n",
+        "[db]\nuser = me\ndef main(args):\n    password = args.password\n",
+        '[db]\npassword = ""\nsecret = %(other)s\nprivate_key = ca.pem\napi_key =\nport = 1\n',
+    ],
+)
+def test_the_lines_around_a_word_can_show_that_it_is_no_secret(code):
+    assert mask(code) == code
+
+
+def test_a_user_in_an_address_may_be_a_mail_address():
+    assert mask("smtp://me@example.com:swordfish@mx") == f"smtp://me@example.com:{PLACEHOLDER}@mx"
 
 
 def test_values_from_the_environment_are_masked_wherever_they_appear():
@@ -167,6 +221,7 @@ def test_a_flood_of_secrets_is_masked_to_its_end():
 PIECES = [
     "PASSWORD", "token", "secret", "=", ": ", " ", '"', "'", "\n", "abc123def", "x", "://me:", "@",
     "Authorization: Bearer ", "ghp_" + NOISE[:30], BEGIN, END, KEY_LINES[0], PLACEHOLDER, "masked",
+    "[db]\n", " = ",
 ]  # fmt: skip
 
 
