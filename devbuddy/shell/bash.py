@@ -15,7 +15,7 @@ from pathlib import Path
 from shlex import quote
 
 from devbuddy.errors import UserError
-from devbuddy.shell import process
+from devbuddy.shell import lifeline, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
 from devbuddy.shell.logs import Logs
@@ -67,7 +67,7 @@ class Shell:
         self.logs = Logs()
         self._wrapper = wrapper
         self._on_password = on_password
-        self._tag = ""
+        self._tags: list[str] = []
         self._inherited = process.child_environment()
         self._state = State.fresh(folder or Path.cwd(), self._inherited)
 
@@ -81,7 +81,10 @@ class Shell:
 
     @property
     def defined(self) -> frozenset[str]:
-        return self._state.defined
+        """Functions and aliases, and `name=` for a variable that evaluates what it is given."""
+        variables = self._state.variables.items()
+        evaluating = {f"{name}=" for name, item in variables if {"i", "n"} & set(item.flags)}
+        return self._state.defined | evaluating
 
     @property
     def options(self) -> frozenset[str]:
@@ -157,26 +160,25 @@ class Shell:
 
     def close(self) -> None:
         """End every job, and all else that a command left behind."""
-        if self._tag:
-            process.end_tagged(self._tag, [job.process.pid for job in self.jobs if job.running])
+        if self._tags:
+            sessions = [job.process.pid for job in self.jobs if job.running]
+            lifeline.end(*self._tags, sessions=sessions)
             atexit.unregister(self.close)
-            self._tag = ""
+            self._tags.clear()
         self.logs.close()
 
     def _start(self, command: Command, setup: str, overlay: Mapping[str, Variable]) -> None:
         self.require_folder()
-        if not self._tag:
-            self._tag = process.new_tag()
+        if not self._tags:
             atexit.register(self.close)
-        tags = f"{self._inherited.get(process.TAG_VARIABLE, '')} {self._tag}"
-        environment = {**self._inherited, "PWD": str(self.folder), process.TAG_VARIABLE: tags}
+        self._tags.append(command.tag)
         state = replace(self._state, variables={**self._state.variables, **overlay})
         # When bash exits, its terminal hangs up on the jobs that it leaves.
         setup += "; trap '' HUP"
         command.start(
             [*self._wrapper, find_bash(), "--norc", "-c", WRAPPER, "bash"],
             self.folder,
-            environment,
+            {**self._inherited, "PWD": str(self.folder)},
             lambda channel: state.script(command.text, self._inherited, channel, setup),
         )
 

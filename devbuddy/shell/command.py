@@ -23,6 +23,8 @@ Ending = Literal["exit", "timeout", "interrupt", "background"]
 # What only looks like a prompt must not stop the clock for ever.
 _LONGEST_PROMPT = 600
 _LARGEST_STATE = 32 << 20
+# A helper, such as a sandbox's first process, may take a moment to follow bash out.
+_LINGERING = 0.5
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Command:
         self._terminal = terminal
         self._live = Live(show) if show else None
         self._process = Process()
+        self.tag = self._process.tag
         self._output = Stream()
         self._dump = bytearray()
         self._ending: Ending = "exit"
@@ -130,14 +133,16 @@ class Command:
         return interrupted
 
     def result(self, look_for_job: bool, state_kept: bool) -> Result:
-        output, status, job = self._output.take(), self._process.status, None
+        status, process = self._process.status, self._process
         if self._ending == "background":
-            status, job = None, self._jobs.add(self.text, self._process, self._output)
-        elif self._process.pid and (look_for_job or self._process.may_live_on()):
-            if self._process.survivors():
-                job = self._jobs.add(self.text, self._process, self._output)
-            else:
-                self._process.detach()
+            status, goes_on = None, True
+        else:
+            maybe = process.pid and (look_for_job or process.may_live_on())
+            goes_on = bool(maybe) and process.lives_on(0 if look_for_job else _LINGERING)
+        output = self._output.take()
+        job = self._jobs.add(self.text, process, self._output) if goes_on else None
+        if not job and process.may_live_on():
+            process.detach()
         if status is not None and status < 0:
             status = 128 - status
         passwords = self._terminal.passwords if self._terminal else []
@@ -154,6 +159,8 @@ class Command:
             busy = self._process.pump(TICK, also)
             if self._live:
                 self._live.tick()
+                if terminal:
+                    terminal.shown.tick()
             elif terminal:
                 terminal.follow_size()
             if not busy and patience > 0 and terminal and terminal.prompting:
@@ -167,6 +174,7 @@ class Command:
         if terminal:
             if self._live and select.select([terminal.master], [], [], 0)[0]:
                 terminal.relay()
+            terminal.shown.close()
             terminal.release()
         try:
             if self._process.pid:

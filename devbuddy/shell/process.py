@@ -8,21 +8,20 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.shell import lifeline
+from devbuddy.shell import lifeline, tags
 from devbuddy.shell.output import Capture, Live, Mask
+from devbuddy.shell.tags import end_tagged as end_tagged
+from devbuddy.shell.tags import new_tag as new_tag
 
-# Inherited by all descendants, so that even a daemon can be found and ended.
-TAG_VARIABLE = "DEVBUDDY_TAGS"
 MODEL_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY")
 
 TICK = 0.1
 _QUICK = 0.03
-_GRACE = 1.0
 # Scripts like 9, 99, 100 and 200 for their locks.
 _PRIVATE_DESCRIPTOR = 187
 _READ_SIZE = 1 << 16
@@ -32,10 +31,6 @@ Reader = Callable[[bytes], None]
 
 def child_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in MODEL_KEYS}
-
-
-def new_tag() -> str:
-    return os.urandom(8).hex()
 
 
 class Process:
@@ -73,7 +68,7 @@ class Process:
         outputs: tuple[int, int],
         feed: bytes | None = None,
     ) -> None:
-        tags = f"{environment.get(TAG_VARIABLE, '')} {self.tag}".strip()
+        all_tags = f"{environment.get(tags.TAG_VARIABLE, '')} {self.tag}".strip()
         # Finishing is the program's exit, not its output's end: a background child holds that open.
         exited, exit_signal = os.pipe()
         self._readers[exited] = lambda data: None
@@ -81,7 +76,7 @@ class Process:
             child = subprocess.Popen(
                 argv,
                 cwd=folder,
-                env={**environment, TAG_VARIABLE: tags},
+                env={**environment, tags.TAG_VARIABLE: all_tags},
                 stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
                 stdout=outputs[0],
                 stderr=outputs[1],
@@ -97,14 +92,15 @@ class Process:
             for end in self._child_ends:
                 os.close(end)
         self.pid = child.pid
+        tags.brand(child.pid, self.tag)
 
         def wait() -> None:
-            lifeline.mark(child.pid, running=True)
+            lifeline.mark(self.tag, child.pid, running=True)
             if child.stdin and feed is not None:
                 with suppress(BrokenPipeError), child.stdin:
                     child.stdin.write(feed)
             status = child.wait()
-            lifeline.mark(child.pid, running=False)
+            lifeline.mark(self.tag, child.pid, running=False)
             self.status = status
             os.close(exit_signal)
 
@@ -140,10 +136,18 @@ class Process:
 
     def may_live_on(self) -> bool:
         """A cheap first look. `survivors` is the sure one."""
-        return bool(self.pid and (self._readers or _signal_group(self.pid, 0)))
+        return bool(self.pid and (self._readers or tags.signal_group(self.pid, 0)))
 
     def survivors(self) -> list[int]:
-        return _find(self.tag, [self.pid])
+        return tags.find([self.tag], [self.pid])
+
+    def lives_on(self, patience: float) -> bool:
+        """Whether anything that it started is still there after `patience` seconds."""
+        deadline = time.monotonic() + patience
+        while (found := self.survivors()) and time.monotonic() < deadline:
+            self.pump(0.02)
+        self.pump(0)
+        return bool(found)
 
     def detach(self) -> None:
         """Keep reading on a thread: a background job's next write would fail otherwise."""
@@ -156,9 +160,9 @@ class Process:
 
     def end(self) -> None:
         # Ctrl+C can come between the program's start and our learning its id.
-        end_tagged(self.tag, [self.pid] if self.pid else [])
+        lifeline.end(self.tag, sessions=[self.pid] if self.pid else [])
         # What runs as root cannot be ended, so this wait has a limit too.
-        deadline = time.monotonic() + _GRACE
+        deadline = time.monotonic() + tags.GRACE
         while self.pid and self.status is None and time.monotonic() < deadline:
             time.sleep(0.002)
 
@@ -168,59 +172,6 @@ def read(descriptor: int) -> bytes:
         return os.read(descriptor, _READ_SIZE)
     except OSError:  # a terminal's way of saying EOF
         return b""
-
-
-def end_tagged(tag: str, sessions: Collection[int] = ()) -> None:
-    """End all that carries `tag` or is in one of `sessions`: with TERM, and soon with KILL."""
-    found = _find(tag, sessions)
-    try:
-        _signal_all(found, sessions, signal.SIGTERM)
-        _signal_all(found, sessions, signal.SIGCONT)
-        deadline = time.monotonic() + _GRACE
-        while found and time.monotonic() < deadline:
-            time.sleep(0.01)
-            found = _find(tag, sessions)
-    finally:
-        # Again and again, as a dying process may just have started another.
-        for _ in range(20):
-            if found:
-                _signal_all(found, sessions, signal.SIGKILL)
-                time.sleep(0.005)
-                found = _find(tag, sessions)
-
-
-def _find(tag: str, sessions: Collection[int]) -> list[int]:
-    import psutil
-
-    found = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            ours = os.getsid(pid) in sessions or tag in _tags(process.environ())
-            if ours and pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(pid)
-    return found
-
-
-def _tags(environment: Mapping[str, str]) -> list[str]:
-    return environment.get(TAG_VARIABLE, "").split()
-
-
-def _signal_all(pids: Collection[int], groups: Collection[int], number: int) -> None:
-    # A whole group at once, or a script would go on to its next line when its child dies.
-    signalled = [group for group in groups if pids and _signal_group(group, number)]
-    for pid in pids:
-        with suppress(OSError):
-            if os.getpgid(pid) not in signalled:
-                os.kill(pid, number)
-
-
-def _signal_group(group: int, number: int) -> bool:
-    try:
-        os.killpg(group, number)
-    except OSError:
-        return False
-    return True
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 
-from devbuddy.shell.process import TAG_VARIABLE
+from devbuddy.shell.tags import TAG_VARIABLE
 from devbuddy.shell.variables import Variable, declared
 
 # One line, so that line numbers in error messages are the command's own.

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from devbuddy.shell.output import Live
 from devbuddy.shell.process import read
 
 _LOCAL_FLAGS = 3
+_RUB_OUT = b"\b \b"
 _ASKS_SECRET = re.compile(rb"(?i)(pass|secret|token|pin\b)[^\n]*\Z")
 _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 
@@ -34,6 +36,7 @@ class PrivateTerminal:
         self.master, self.slave = os.openpty()
         self.path = os.ttyname(self.slave)
         self.user = user
+        self.shown = Live(lambda text: user.show(text.encode()))
         self.passwords: list[str] = []
         self._line = bytearray()
         self._answering = False
@@ -65,7 +68,11 @@ class PrivateTerminal:
             if not (self._line and self._line.endswith(data[-1:])):
                 self._open_line, self._wrote_last = not data.endswith((b"\n", b"\b")), True
                 self._last_words = data[-80:]
-            self.user.show(data)
+            first, *rest = data.split(_RUB_OUT)
+            self.shown.feed(first)
+            for piece in rest:
+                self.user.show(_RUB_OUT)
+                self.shown.feed(piece)
 
     def outside_full_screen(self, data: bytes) -> bytes:
         """What an editor or a pager draws is gone when it quits, and is no use as context."""

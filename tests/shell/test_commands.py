@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from devbuddy.consent.request import Allow
-from devbuddy.events import Output
+from devbuddy.events import Output, Proposed
 from devbuddy.protocol import MalformedError
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_jobs import JobTool
@@ -81,6 +81,16 @@ def test_state_carries_and_options_do_not(bash, first, second, expected):
     bash(first)
     bash("true")
     assert bash(second).split("\n[")[0] == f"exit 0\n{expected}"
+
+
+def test_a_carried_variable_that_evaluates_its_value_is_not_set_as_mere_reading(bash, events):
+    bash("declare -i count=0; plain=0")
+    bash("plain='a[$(touch m)]'")
+    assert not Path("m").exists()
+    bash("count='a[$(touch m)]'")
+    assert Path("m").exists()
+    labels = [event.label for event in events if isinstance(event, Proposed)]
+    assert labels[1:] == ["only reads", "unknown effect"]
 
 
 def test_a_venv_stays_active_until_it_is_deactivated(bash, project):
@@ -160,9 +170,10 @@ def test_a_job_lives_on_and_the_model_can_read_wait_and_stop(bash, events, proje
     assert job("stop 9").failed
 
 
-def test_a_daemon_ends_with_the_shell(bash):
+@pytest.mark.parametrize("environment", ["None", "{}"] if sys.platform == "linux" else ["None"])
+def test_a_daemon_ends_with_the_shell(bash, environment):
     start = "import subprocess as s; print(s.Popen(['sleep', '999'], start_new_session=True, "
-    start += "stdout=s.DEVNULL, stderr=s.DEVNULL).pid)"
+    start += f"env={environment}, stdout=s.DEVNULL, stderr=s.DEVNULL).pid)"
     pid = int(bash(f'{sys.executable} -c "{start}"').split("\n")[1])
     assert alive(pid)
     bash.shell.close()
@@ -239,3 +250,7 @@ def test_half_a_command_never_runs(bash, project, half):
     with pytest.raises(MalformedError):
         bash(half)
     assert not (project / "m").exists()
+
+
+def test_a_helper_that_is_slow_to_exit_is_no_job_and_its_output_counts(bash):
+    assert bash("echo late | tee >(sleep 0.1; cat >&2) >/dev/null") == "exit 0\nlate"

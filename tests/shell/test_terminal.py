@@ -66,7 +66,7 @@ def test_at_the_timeout_the_user_can_wait_or_move_it_to_the_background(gemini, p
         assert not alive(pid_in(project / "pid"))
 
 
-@pytest.mark.parametrize("ending", ["quit", "term", "ctrl-backslash", "hang-up"])
+@pytest.mark.parametrize("ending", ["quit", "term", "ctrl-backslash", "hang-up", "kill"])
 @pytest.mark.parametrize("rest", ["", "sleep 999"])
 def test_nothing_outlives_devbuddy(gemini, project, ending, rest):
     gemini.say(f"ACT: bash sleep 999 & echo $! >pid; echo re''ady; {rest}", "DONE: started")
@@ -82,8 +82,8 @@ def test_nothing_outlives_devbuddy(gemini, project, ending, rest):
             window.send("/quit")
         elif ending == "ctrl-backslash":
             window.child.kill(signal.SIGQUIT)
-        elif ending == "term":
-            window.child.kill(signal.SIGTERM)
+        elif ending in ("term", "kill"):
+            window.child.kill(signal.SIGTERM if ending == "term" else signal.SIGKILL)
         else:
             os.dup2(os.open(os.devnull, os.O_RDWR), window.child.child_fd)
         eventually(lambda: not alive(pid) and not alive(window.child.pid))
@@ -184,3 +184,17 @@ main()"""
     with Window(program=[sys.executable, "-c", code]) as window:
         assert window.wait_for_exit() == 129
         assert "Traceback" not in window.text
+
+
+def test_a_flood_on_the_terminal_is_thinned_and_a_prompt_after_it_works(gemini):
+    ask = "printf 'Name: ' >/dev/tty; read name </dev/tty; echo got $name"
+    gemini.say(f"ACT: bash seq 100000 >/dev/tty; {ask}", "DONE: ok")
+    with Window("--yes") as window:
+        window.send("go")
+        window.until(lambda: window.cursor_line == "Name:")
+        window.press("Adx\x7fa")
+        window.until(lambda: window.cursor_line == "Name: Ada")
+        window.press("\r")
+        window.wait_for_prompt()
+    assert window.raw.count(b"\n") < 1000
+    assert gemini.told().endswith("got Ada")
