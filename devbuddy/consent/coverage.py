@@ -68,7 +68,8 @@ def _fits_a_prefix(call: Call) -> bool:
     reached = [Path(resolved(call.folder)), *(call.written if call.name != "git" else [])]
     if call.effect & Effect.UNKNOWN and call.name != "git":
         reached += _paths_given(call)
-    return all(path.is_relative_to(root) and ".git" not in path.parts for path in reached)
+    # macOS opens `.GIT` as `.git`.
+    return all(path.is_relative_to(root) and "/.git/" not in f"{path}/".lower() for path in reached)
 
 
 def _paths_given(call: Call) -> list[Path]:

@@ -44,7 +44,9 @@ class Scene:
         """The absolute path that an argument names, if that is known."""
         if UNKNOWN in argument or not (self.folder or argument.startswith("/")):
             return None
-        return os.path.join(self.folder or "", argument)
+        path = os.path.join(self.folder or "", argument)
+        # To the command, this is its own folder and not devbuddy's.
+        return None if "self/cwd" in path else path
 
     def expand(self, word: Word) -> list[str]:
         """The arguments that bash makes of a word."""

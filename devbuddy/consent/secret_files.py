@@ -11,15 +11,18 @@ from devbuddy.consent.scene import resolved
 _FOLDER = re.compile(
     r"/(?:\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.?secrets|keychains|keyrings"
     r"|\.config/(?:gcloud|gh|devbuddy|rclone|op)|application support/devbuddy"
-    r"|devbuddy/projects/[^/]+/undo|ssl/private)/"
-    r"|/\.docker/config\.json/$|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$|^/dev/tty/$"
+    r"|devbuddy/projects/[^/]+/undo|ssl/private|etc/wireguard)/"
+    r"|/\.(?:docker/config\.json|m2/settings\.xml|gradle/gradle\.properties)/$"
+    r"|^/proc/.*/(?:environ|mem)/$|/etc/g?shadow-?/$|^/dev/tty/$"
 )
 _NAME = re.compile(
-    r"\.env(?:rc)?(?:[._-].*)?|.*\.env|\.dev\.vars"
+    r"\.env(?:rc)?(?:[._-].*)?|.*\.env|\.dev\.vars|\.flaskenv|wp-config\.php"
+    r"|\.(?:authinfo|boto|mylogin\.cnf|pg_service\.conf|terraformrc)|fish_history|logins\.json"
     r"|[._]netrc|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|my\.cnf|s3cfg|vault-token)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|ssh_host_\w+_key|kubeconfig|auth\.json|\.\w+_history"
-    r"|.*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate|secrets?)"
-    r"|(?:.*[._-])?(?:secrets?|credentials?|passwords?|api[_-]?keys?|token|service[_-]?account)"
+    r"|.*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars(?:\.json)?|tfstate|secrets?)"
+    r"|(?:.*[._-])?(?:secrets?|credentials?|passwords?|api[_-]?keys?|token"
+    r"|service[_-]?account(?:key)?)"
     r"(?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|txt|csv|xml|properties))?",
     re.DOTALL,
 )

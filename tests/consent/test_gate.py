@@ -49,6 +49,7 @@ def test_modes(kind, text, outcomes, trial):
         "cd ~/.aws && cat config", "cat /proc/self/environ", "ps eww", "jq -n env",
         "awk 'BEGIN { print ENVIRON[\"A\"] }'", "git show HEAD:.env",
         "wc --files0-from $(ls -A)", "cat ~/.local/share/devbuddy/projects/a/undo/store.db",
+        "cat ~/.m2/settings.xml", "cat serviceAccountKey.json", "cat prod.tfvars.json",
     ],
 )  # fmt: skip
 def test_safe_asks_before_a_likely_secret(command, trial, project):
@@ -170,11 +171,36 @@ def test_always_offers_only_the_exact_command_for_the_rest(command, trial, repos
         ("cp a.txt b", "cp a.txt ~/.config/devbuddy/rules.toml", "asks"),
         ("sqlite3 db", "sqlite3 db 2>/dev/null", "runs"),
         ("sqlite3 db", "sqlite3 db < a.txt", "asks"),
+        ("touch m", "touch .GIT/config", "asks"),
+        ("git fetch", "git fetch origin +main:main", "asks"),
+        ("git push", "git push ..", "asks"),
+        ("pytest -q", "pytest --basetemp=src", "asks"),
+        ("go test ./...", "go test -run Sum ./...", "runs"),
+        ("go test ./...", "go test -exec 'touch m' ./...", "asks"),
+        ("npm test", "npm test --script-shell=./x", "asks"),
+        ("cargo test", "cargo test --config 'target.x.runner=\"y\"'", "asks"),
     ],
 )
 def test_a_rule_covers_no_more_than_was_said(allowed, command, outcome, trial, repository):
     always(trial, allowed)
     assert trial(command) == outcome
+
+
+def test_a_secret_cannot_be_read_by_way_of_another_place(trial, project):
+    for name in ("conf", "docs"):
+        (project / name).mkdir()
+    (project / "conf/.env").touch()
+    always(trial, "cp a b")
+    trial.gate.mode = "safe"
+    assert trial("cp -r docs new; grep -r x new") == "runs"
+    assert trial("cp -r conf new; grep -r x new") == "asks"
+    assert trial("grep -r x /proc/self/cwd/") == "asks"
+
+
+@pytest.mark.parametrize("command", ["git branch --merged main", "git tag --contains HEAD"])
+def test_safe_lists_branches_and_tags_by_commit(command, trial, repository):
+    trial.gate.mode = "safe"
+    assert trial(command) == "runs"
 
 
 def test_a_rule_does_not_cover_a_function_of_the_same_name(trial):

@@ -21,6 +21,7 @@ _HISTORY = (
 )
 _NOT_JUST_READING = r"%.?G|%\(.?signature|\0|^--(?:ou|op|ext|show-sig)|^-O"
 _LISTS = "list sort= format= contains? merged? no-merged? points-at? color? no-color"
+_IMPLY_A_LIST = "l list contains merged no-merged points-at"
 _READERS = {
     **dict.fromkeys(("log", "show", "diff", "rev-list"), _HISTORY),
     "status": "sbzu? short branch porcelain? untracked-files? ignored? long",
@@ -98,7 +99,7 @@ def _git(call: Call) -> None:
 
 def _subcommand(call: Call, name: str, rest: list[str], repository: Repository | None) -> None:
     listing = read_flags(rest, _LISTERS.get(name, ""))
-    lists = listing.listed and (not listing.operands or listing.has("l list"))
+    lists = listing.listed and (not listing.operands or listing.has(_IMPLY_A_LIST))
     if name in _READERS or name in _LISTERS:
         # Showing a signature runs gpg, and git may act on an option that stands for a value.
         call.mark(Effect.OPEN_ENDED, any(re.search(_NOT_JUST_READING, word) for word in rest))
@@ -140,9 +141,8 @@ def _writes(call: Call, name: str, found: Arguments, repository: Repository | No
     call.mark(Effect.UNSEEN, name == "rebase" and not found.listed)
     call.mark(Effect.DRASTIC, _discards(call, name, found))
     # An address, unlike a remote's name, can reach any host or name a helper program.
-    call.mark(
-        Effect.EXACT, effect & Effect.NETWORK and re.search("[:/]", " ".join(found.operands[:1]))
-    )
+    address = re.search(r"[:/]|^\.", " ".join(found.operands[:1]))
+    call.mark(Effect.EXACT, effect & Effect.NETWORK and address)
     if repository is None or name in ("init", "clone"):
         call.mark(Effect.UNPLACED, name != "init" or found.operands)
         call.writes([".git"] if name == "init" else [])
@@ -163,7 +163,8 @@ def _discards(call: Call, name: str, found: Arguments) -> bool:
         return named or any(path is None or os.path.lexists(path) for path in paths)
     if name == "stash":
         return not {"drop", "clear"}.isdisjoint(found.operands)
-    return name == "push" and any(word.startswith(("+", ":", UNKNOWN)) for word in found.operands)
+    forced = any(word.startswith(("+", ":", UNKNOWN)) for word in found.operands)
+    return forced and name in ("push", "fetch", "pull")
 
 
 JUDGES: dict[str, Judge] = {"git": _git}

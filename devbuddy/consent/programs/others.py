@@ -30,6 +30,11 @@ _INSTALLS = (
     r"|apk|go|uv|poetry|docker) (?:-\S+ )*"
     r"(?:install|i|ci|add|get|update|upgrade|publish|pull|push) .*"
 )
+# These have a build tool run another program, empty a folder, or reach beyond the project.
+_REDIRECTS_THE_TOOL = (
+    r"--?(?:(?:tool)?exec|vettool|script-shell|node-options|eval|basetemp|break-system-packages)"
+    r"(?:=.*)?|.*(?:runner|wrapper|linker) ?=.*|(?:\.?SHELL\w*|CC|CXX|LD|MAKE\w*)=.*"
+)
 _PROCESSES = r"kill|pkill|killall|systemctl|service|launchctl|reboot|shutdown"
 _CURL = (
     "fsSLiIkvgH:X:A:m:d:u:o: fail silent show-error location head include insecure compressed "
@@ -45,6 +50,7 @@ def judge(call: Call) -> None:
     call.mark(Effect.NETWORK, re.fullmatch(_INSTALLS, line, re.DOTALL))
     call.mark(Effect.PROCESSES | Effect.EXACT, re.fullmatch(_PROCESSES, call.name))
     call.mark(Effect.DELETES, call.name == "rsync" and re.search(" --(?:del|remove-source)", line))
+    call.mark(Effect.EXACT, any(re.fullmatch(_REDIRECTS_THE_TOOL, w[:200]) for w in call.arguments))
     call.rule_length = _rule_length(call.name, call.arguments)
 
 

@@ -19,6 +19,7 @@ def assign(call: Call, name: str) -> None:
     if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in call.scene.environment:
         _alters(call)
     call.mark(Effect.EXACT)
+    call.mark(Effect.OPAQUE, f"{name}=" in call.scene.where.defined)
 
 
 def is_harmless_setting(assignment: str, program: str) -> bool:

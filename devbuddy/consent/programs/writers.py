@@ -46,6 +46,8 @@ def _transfer(call: Call) -> None:
         # These options replace a link to a folder, and do not enter it.
         targets += [target] * found.has("T n")
     call.mark(Effect.CHANGES)
+    # What follows in the script could read a secret in its new place, which cannot be seen yet.
+    call.shows(sources, deep=True)
     call.writes(targets, follow=call.name == "cp")
     if call.name == "ln":
         call.scene.relinked.update(map(str, call.written))
