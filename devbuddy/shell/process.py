@@ -15,8 +15,6 @@ from pathlib import Path
 
 from devbuddy.shell import lifeline, tags
 from devbuddy.shell.output import Capture, Live, Mask
-from devbuddy.shell.tags import end_tagged as end_tagged
-from devbuddy.shell.tags import new_tag as new_tag
 
 MODEL_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY")
 
@@ -37,7 +35,7 @@ class Process:
     """A program in a session of its own, so it has no way to the user's terminal."""
 
     def __init__(self, tag: str | None = None) -> None:
-        self.tag = tag or new_tag()
+        self.tag = tag or tags.new_tag()
         self.status: int | None = None
         self.pid = 0
         self._readers: dict[int, Reader] = {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from devbuddy.consent.masking import has_placeholder
 from devbuddy.errors import UserError
-from devbuddy.shell import process
+from devbuddy.shell import process, tags
 from devbuddy.workflow import wording
 from devbuddy.workflow.binding import bind
 from devbuddy.workflow.model import Slot, State, outline
@@ -40,7 +40,7 @@ class Scripts:
             text, values = bind(script.script, lambda slot: _value(run, slot))
         except UserError as error:
             raise UserError(f"The script of {script.id} was not run. {error}") from error
-        tag = process.new_tag()
+        tag = tags.new_tag()
         path = self._scratch / f"{tag}.script"
         try:
             path.write_text(text, encoding="utf-8")
@@ -76,7 +76,7 @@ class Scripts:
 
 def end_leftovers(scratch: Path) -> None:
     for path in scratch.glob("*.script"):
-        process.end_tagged(path.stem)
+        tags.end_tagged(path.stem)
         path.unlink()
 
 

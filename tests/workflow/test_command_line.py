@@ -114,8 +114,12 @@ def test_a_second_run_is_refused_and_a_killed_one_resumes_alone(project):
         eventually(lambda: pid.exists() and pid.read_text())
         second = workflow("run", "flow", "--yes")
         assert (second.returncode, "is running" in second.stderr) == (2, True)
+        # The watcher goes first, or it would end the script before `resume` has to.
+        for child in psutil.Process(window.child.pid).children():
+            if child.pid != int(pid.read_text()):
+                child.kill()
         window.child.kill(9)
-    assert psutil.pid_exists(int(pid.read_text()))
+    assert alive(int(pid.read_text()))
     assert workflow("resume").returncode == 0
     assert (project / "log").read_text() == "ran\n"
 
