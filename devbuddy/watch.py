@@ -10,7 +10,7 @@ WARN_AT, STOP_AT = 2, 4
 
 # Only saves a request: an answer that follows a failure is flagged on the screen whatever it says.
 _ADMISSION = re.compile(
-    r"\b(?<!\d )(?<!none )(?<!nothing )(?<!longer )(?:failed|fails|timed out)\b"
+    r"\b(?<!\d )(?<!none )(?<!nothing )(?<!longer )(?:fail(?:ed|s|ing)?|timed out)\b"
     r"|\b(?:could ?n[o']t|can ?not|can't|unable|does ?n[o']t exist|not found|no such)\b"
     r"|не удал[оа]сь|не найден|не существует|失败|无法|不存在|找不到",
     re.IGNORECASE,

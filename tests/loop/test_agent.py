@@ -66,8 +66,9 @@ def test_another_tool_does_not_hide_a_failed_command():
     assert "command failed" in Agent(llm, {"bash": failing, "edit": str}).run("t").reason
 
 
-def test_an_answer_that_owns_up_costs_no_further_request_and_is_still_flagged():
-    llm = ScriptedLLM(["ACT: bash x", "DONE: I could not copy it."])
+@pytest.mark.parametrize("answer", ["I could not copy it.", "Three tests fail."])
+def test_an_answer_that_owns_up_costs_no_further_request_and_is_still_flagged(answer):
+    llm = ScriptedLLM(["ACT: bash x", f"DONE: {answer}"])
     assert "failed" in Agent(llm, {"bash": failing}).run("t").reason
 
 
