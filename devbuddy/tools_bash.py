@@ -14,7 +14,7 @@ from devbuddy.events import Emit, Notice, Output, Progress, Ran
 from devbuddy.protocol import MalformedError
 from devbuddy.shell.bash import FolderGoneError, Shell
 from devbuddy.shell.command import OnTimeout, Result
-from devbuddy.store.undo import SnapshotError, Step, Undo
+from devbuddy.store.undo import COVERED, SnapshotError, Step, Undo
 from devbuddy.tool import Observation
 from devbuddy.ui import passthrough
 from devbuddy.ui.asking import in_sight
@@ -96,7 +96,7 @@ class BashTool:
                     return self._ask_and_run(replace(request, undo=str(error)), proposed)
             result = self._run(request.text)
         edited = request.text if request.text != proposed else ""
-        return self._report(result, request.where.folder, step.summary, edited)
+        return self._report(result, request, step.summary, edited)
 
     def _request(self, command: str) -> Request:
         from devbuddy.consent.reading import read_command
@@ -119,9 +119,11 @@ class BashTool:
                 on_timeout=self._on_timeout,
             )
 
-    def _report(self, result: Result, folder: Path, changes: str, edited: str) -> Observation:
+    def _report(self, result: Result, request: Request, changes: str, edited: str) -> Observation:
         self._masker.learn_environment(self.shell.environment)
-        notes = result.notes(folder, self.shell.folder)
+        notes = result.notes(request.where.folder, self.shell.folder)
+        if result.status == 0 and not (changes or result.job) and _rewrites_files(request):
+            notes.append("no content changed")
         self._emit(
             Ran(result.status, result.seconds, str(self.shell.folder), " · ".join(notes), changes)
         )
@@ -135,3 +137,13 @@ class BashTool:
             failed=result.ending == "timeout" or (result.ending == "exit" and result.status != 0),
             stop="interrupted" if result.ending == "interrupt" else None,
         )
+
+
+def _rewrites_files(request: Request) -> bool:
+    """Whether undo would have seen its work: `sed -i` exits 0 even if it matches nothing."""
+    from devbuddy.consent.reading import read_command
+
+    if request.undo != COVERED:
+        return False
+    # A folder may hold caches, whose changes are not recorded.
+    return all(map(os.path.isfile, read_command(request.text, request.where).written))

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from devbuddy.consent.request import Allow
 from devbuddy.events import Output, Proposed
 from devbuddy.protocol import MalformedError
+from devbuddy.store.undo import Undo
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_jobs import JobTool
 from devbuddy.ui import terminal
@@ -254,3 +256,21 @@ def test_half_a_command_never_runs(bash, project, half):
 
 def test_a_helper_that_is_slow_to_exit_is_no_job_and_its_output_counts(bash):
     assert bash("echo late | tee >(sleep 0.1; cat >&2) >/dev/null") == "exit 0\nlate"
+
+
+@pytest.mark.parametrize(
+    ("command", "idle"),
+    [
+        ("cp a b", True),
+        ("cp a c", False),
+        ("echo new > b", False),
+        ("cat a", False),
+        ("find . -name '*.pyc' -delete", False),
+    ],
+)
+def test_a_rewrite_that_changes_nothing_is_said_to(make_bash, project, events, command, idle):
+    (project / "__pycache__").mkdir()
+    for name in ("a", "b", "__pycache__/m.pyc"):
+        (project / name).write_text("same")
+    with closing(Undo(project, events.append)) as undo:
+        assert ("[no content changed]" in make_bash(undo=undo)(command)) == idle
