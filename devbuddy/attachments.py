@@ -64,7 +64,7 @@ def complete_path(prefix: str, folder: Path, root: Path) -> list[str]:
     start = typed.rpartition("/")[2]
     way = typed[: len(typed) - len(start)]
     with suppress(OSError, ValueError):
-        names = _listing(resolve(folder / os.path.expanduser(way)), root, start)
+        names = listing(resolve(folder / os.path.expanduser(way)), root, start)
         return [_typable(way + name) for name in islice(names, _MOST_NAMES)]
     return []
 
@@ -104,7 +104,7 @@ def _content(
 ) -> tuple[str, str]:
     """The text to attach, and a few words on how much that is."""
     if path.is_dir():
-        names = list(_listing(path, where.root, ""))
+        names = list(listing(path, where.root))
         return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
     document = load(path)
     text = excerpt(document, name, limit, first, last)
@@ -119,7 +119,7 @@ def _problem(name: str, error: Exception) -> str:
     return f"{name} {error}" if isinstance(error, NotTextError) else str(error)
 
 
-def _listing(folder: Path, root: Path, start: str) -> Iterator[str]:
+def listing(folder: Path, root: Path, start: str = "") -> Iterator[str]:
     """The names that begin with `start`, in any case, less what is hidden or ignored."""
     root = resolve(root)
     base = root if folder.is_relative_to(root) else folder

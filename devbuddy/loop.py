@@ -42,7 +42,10 @@ MAX_REPAIRS = 2
 
 
 class Agent:
-    """`mask` hides secrets in all that the model is told; `folder` says where commands run."""
+    """`mask` hides secrets in all that the model is told; `folder` says where commands run.
+
+    `look` gives what a small model is shown along with a task.
+    """
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class Agent:
         folder: Callable[[], Path] = Path.cwd,
         mask: Callable[[str], str] = str,
         meter: Meter | None = None,
+        look: Callable[[str], str] = lambda task: "",
     ) -> None:
         self.tools = tools
         self.max_steps = max_steps
@@ -62,6 +66,7 @@ class Agent:
         self._instructions = instructions
         self._folder = folder
         self._mask = mask
+        self._look = look
         self._watch = Watch()
         self.dialogue = Dialogue(model, self._setup, emit, meter or Meter())
         self._record = self.dialogue.record
@@ -70,11 +75,17 @@ class Agent:
     def model(self) -> Model:
         return self.dialogue.model
 
+    @property
+    def _small(self) -> bool:
+        return self.model.context_tokens <= prompts.SMALL_CONTEXT
+
     def run(self, task: str, attached: str = "") -> TaskEnded:
         """Do a task, remembering the earlier ones."""
         if self.dialogue.transcript.unanswered:
             self.note(prompts.UNFINISHED)
         self._watch = Watch()
+        if self._small:
+            attached = "\n\n".join(filter(None, [self._look(task), attached]))
         attached, room = self._safe(attached), input_budget(self.model)
         self._record(TaskStarted(self._safe(task), clip(attached, room), str(self._folder())))
         if len(attached.encode()) > room:
@@ -117,6 +128,7 @@ class Agent:
             folder=self._folder,
             mask=self._mask,
             meter=self.dialogue.meter,
+            look=self._look,
         )
 
     def _work(self) -> TaskEnded:
@@ -200,8 +212,7 @@ class Agent:
 
     def _finish(self, done: Done, steps_left: int) -> TaskEnded | None:
         # Small models say what they will do next, and do it, inside what they call an answer.
-        small = self.model.context_tokens <= prompts.SMALL_CONTEXT
-        if steps_left and small and self._watch.acts_in_answer(done.answer):
+        if steps_left and self._small and self._watch.acts_in_answer(done.answer):
             self._record(Notice("That answer ends in an action, so the model is asked again."))
             self.note(prompts.DONE_THEN_ACT)
             return None

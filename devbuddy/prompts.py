@@ -1,8 +1,10 @@
 """The words that the loop says to the model."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 
 from devbuddy.llm import Message
 from devbuddy.tool import Tool
@@ -33,62 +35,82 @@ You do tasks in a terminal. Reply with exactly one line: `ACT: <tool> <argument>
 or `DONE: <answer>` when the observations answer the task. Answer in the task's language."""
 
 _SMALL_MODEL_RULES = """\
-Keep commands simple, with relative paths. Touch only what the task names.
+Run one simple command at a time, with the paths that are listed. Touch only what the task names.
 Look at a file before you change it or compute from it.
 `find` searches names, `grep -r` searches text, `sed -i` changes a file, and `>` saves output.
+After a failure, say its cause in one sentence, and do not send the same command again.
 Reply DONE only when every part of the task is done."""
 
 _FAILED = "(That failed. Look for the cause, and try another way if there is one.)"
 
 # A small model copies what it is shown: looking first, recovering, checking, and owning up.
 _EXAMPLES = (
-    "Upload the site with shipit.",
+    "Upload the site with shipit.\n\nFiles here: index.html",
     "ACT: bash shipit",
     f"Observation: exit 127\nbash: shipit: command not found\n{_FAILED}",
     "DONE: I could not upload it: shipit is not installed.",
-    "Кто указан в файле authors?",
-    "ACT: bash cat authors",
-    f"Observation: exit 1\ncat: authors: No such file or directory\n{_FAILED}",
+    "Кто указан в файле authors?\n\nFiles here: build/ meta/ src/ ...",
     "ACT: bash find . -iname '*authors*'",
-    "Observation: exit 0\n./meta/Authors.rst",
-    "ACT: bash cat ./meta/Authors.rst",
+    "Observation: exit 0\n./meta/Our authors.rst",
+    "ACT: bash cat 'meta/Our authors.rst'",
     "Observation: exit 0\nThe shop team",
-    "DONE: В meta/Authors.rst указано: The shop team.",
-    "stock.csv 里的平均价格是多少？",
-    "ACT: bash head -n 3 stock.csv",
-    "Observation: exit 0\nname,price,count\nbolt,4,90\nnut,2,35",
-    "ACT: bash awk -F, 'NR > 1 {s += $2; n++} END {print s / n}' stock.csv",
-    "Observation: exit 0\n4.8",
-    "DONE: 平均价格是 4.8。",
-    "Move the .pdf files into the folder old.",
+    "DONE: В meta/Our authors.rst указано: The shop team.",
+    "stock.txt 里哪个最便宜？\n\nFiles here: data/stock.txt",
+    "ACT: bash head -n 3 data/stock.txt",
+    "Observation: exit 0\nname|count|price\nbolt|90|14\nnut|35|9",
+    "ACT: bash tail -n +2 data/stock.txt | sort -t '|' -k3 -n | head -n 1",
+    "Observation: exit 0\npin|12|2",
+    "DONE: 最便宜的是 pin，价格是 2。",
+    "Move the .pdf files into the folder old. How many does it hold then?\n\n"
+    "Files here: a.pdf b.pdf c.txt",
     "ACT: bash mv *.pdf old/",
     f"Observation: exit 1\nmv: target 'old/': No such file or directory\n{_FAILED}",
-    "The folder old is missing.\nACT: bash mkdir -p old && mv *.pdf old/ && ls old",
-    "Observation: exit 0\na.pdf\nb.pdf",
-    "DONE: Created old, and moved a.pdf and b.pdf into it.",
-    "Which files in lib use parse_date?",
+    "The folder old is missing.\nACT: bash mkdir -p old && mv *.pdf old/",
+    "Observation: exit 0\n(no output)\n[created old/a.pdf, old/b.pdf · deleted a.pdf, b.pdf]",
+    "ACT: bash ls old | wc -l",
+    "Observation: exit 0\n2",
+    "DONE: Created old, and moved a.pdf and b.pdf into it. It holds 2 files.",
+    "Which host does mail.yml use for imap?\n\nFiles here: mail.yml",
+    "ACT: bash cat mail.yml",
+    "Observation: exit 0\nsmtp: {host: out.lan}\nimap: {host: in.lan}",
+    "DONE: It uses in.lan.",
+    "Which files in lib use parse_date?\n\nFiles here: lib/cart.js lib/user.js ...",
     "ACT: bash grep -rl parse_date lib",
     "Observation: exit 0\nlib/cart.js",
     "DONE: Only lib/cart.js.",
-    "Turn the cache off in site.toml, remove the .pyc files, and save the settings that are off "
-    "in off.txt. How many are there?",
-    "ACT: bash cat site.toml",
+    "Make a .orig copy of each page.\n\nFiles here: web/a.html web/b.html",
+    "ACT: bash mcp 'web/*.html' 'web/#1.orig'",
+    f"Observation: exit 127\nbash: mcp: command not found\n{_FAILED}",
+    "mcp is not installed, but a loop can do it.\n"
+    'ACT: bash for f in web/*.html; do cp "$f" "${f%.html}.orig"; done',
+    "Observation: exit 0\n(no output)\n[created web/a.orig, web/b.orig]",
+    "DONE: Made web/a.orig and web/b.orig.",
+    "Turn the cache off in the settings, remove the .pyc files, and save the settings that are "
+    "off in off.txt.\n\nFiles here: app.py app.pyc etc/site.toml",
+    "ACT: bash cat etc/site.toml",
     "Observation: exit 0\ncache = true\ngzip = true\ndebug = false",
-    "ACT: bash sed -i 's/cache = true/cache = false/g' site.toml && cat site.toml",
-    "Observation: exit 0\ncache = false\ngzip = true\ndebug = false\n[changed site.toml]",
+    "ACT: bash sed -i 's/cache=true/cache=false/g' etc/site.toml",
+    "Observation: exit 0\n(no output)\n[no content changed]",
+    "Nothing matched: the line has spaces.\n"
+    "ACT: bash sed -i 's/cache = true/cache = false/g' etc/site.toml",
+    "Observation: exit 0\n(no output)\n[changed etc/site.toml]",
     "ACT: bash find . -name '*.pyc' -delete",
     "Observation: exit 0\n(no output)\n[deleted app.pyc]",
-    "ACT: bash grep false site.toml > off.txt && wc -l off.txt",
-    "Observation: exit 0\n2 off.txt\n[created off.txt]",
-    "DONE: The cache is off, app.pyc is gone, and off.txt lists the 2 settings that are off.",
-    "How big is banner.png?",
-    "ACT: bash du -h banner.png",
-    f"Observation: exit 1\ndu: cannot access 'banner.png': No such file or directory\n{_FAILED}",
-    "ACT: bash find . -iname '*banner*'",
-    "Observation: exit 0\n./web/banner.png",
-    "ACT: bash du -h ./web/banner.png",
-    "Observation: exit 0\n44K\t./web/banner.png",
-    "DONE: It is 44 kB, and it is in web.",
+    "ACT: bash grep false etc/site.toml > off.txt",
+    "Observation: exit 0\n(no output)\n[created off.txt]",
+    "DONE: The cache is off, app.pyc is gone, and off.txt lists the settings that are off.",
+    "make is broken. Mend it.\n\nFiles here: Makefile main.c",
+    "ACT: bash make",
+    f"Observation: exit 2\nmake: *** No rule to make target 'mian.c'.\n{_FAILED}",
+    "The Makefile has mian.c for main.c.\nACT: bash sed -i 's/mian.c/main.c/g' Makefile && make",
+    "Observation: exit 0\ncc main.c\n[created a.out · changed Makefile]",
+    "DONE: The Makefile misspelt main.c. make works now.",
+    "What is the average wait in trips.csv?\n\nFiles here: trips.csv",
+    "ACT: bash head -n 3 trips.csv",
+    "Observation: exit 0\nline,wait,riders\nA,4,90\nB,2,35",
+    "ACT: bash awk -F, 'NR > 1 {s += $2; n++} END {print s / n}' trips.csv",
+    "Observation: exit 0\n4.8",
+    "DONE: The average wait is 4.8.",
 )
 
 _NEW_SESSION = "Those were examples. A new session starts, with other files."
@@ -99,7 +121,10 @@ the user's goals and wishes, what was done and found, file names, and what is le
 
 UNFINISHED = "(That task was stopped. Do not go on with it unless you are asked to.)"
 INTERRUPTED = "The user interrupted this."
-REPEATED = "You did this before, with the same result. Do something else, or the task will stop."
+REPEATED = (
+    "You did this before, with the same result. Do something else, or the task will stop. "
+    "A plain command, such as cat or ls, can show what is really there."
+)
 DONE_THEN_ACT = "DONE ends the task, so that ACT was not run. If it is needed, send it alone."
 DOUBT = (
     "Your last action failed, so the task may not be done. Fix the cause with another ACT, "
@@ -137,6 +162,10 @@ def task(text: str, attached: str) -> str:
     return f"{text}\n\n{attached}" if attached else text
 
 
+def files(paths: Sequence[str], more: bool) -> str:
+    return f"Files here: {' '.join(map(_word, paths))}{' ...' * more}"
+
+
 def observation(text: str, failed: bool) -> str:
     return f"Observation: {text}\n{_FAILED}" if failed else f"Observation: {text}"
 
@@ -158,6 +187,11 @@ def summary(text: str) -> str:
 
 def summary_request(conversation: str, focus: str) -> str:
     return f"{conversation}\n\nWrite the summary.{' Focus on: ' + focus if focus else ''}"
+
+
+def _word(path: str) -> str:
+    """As it must be typed in a command. `quote` alone would quote Cyrillic and Chinese too."""
+    return path if re.fullmatch(r"[\w./-]+", path) else quote(path)
 
 
 def _tool_list(tools: Mapping[str, Tool]) -> str:

@@ -9,10 +9,11 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.tasks.results import Result
-from benchmarks.tasks.task import TIMEOUT, Sandbox, Task, prepared
+from benchmarks.tasks.task import TIMEOUT, Task, prepared
 from devbuddy.consent.request import Allow, Deny, Request
 from devbuddy.context import output_budget
 from devbuddy.events import Emit, Event, Malformed, Noted, Observed, Replied, TaskEnded
+from devbuddy.glance import glance
 from devbuddy.llm import Model, ModelError
 from devbuddy.loop import Agent
 from devbuddy.shell.bash import Shell
@@ -30,13 +31,16 @@ def attempt(model: Model, task: Task) -> Result:
     events: list[Event] = []
     with prepared(task) as sandbox:
         with ExitStack() as stack:
-            tools = _tools(model, sandbox, events.append, stack)
+            root = sandbox.project.resolve()
+            shell = stack.enter_context(closing(Shell(root, wrapper=sandbox.wrapper)))
+            tools = _tools(model, shell, events.append, stack)
             agent = Agent(
                 model,
                 tools,
                 emit=events.append,
                 max_steps=MAX_STEPS,
-                folder=lambda: sandbox.project,
+                folder=lambda: root,
+                look=lambda text: glance(text, surroundings(shell, root)),
             )
             end = agent.run(task.text)
         _stop_unless_it_was_a_fair_try(end)
@@ -65,13 +69,12 @@ def _stop_unless_it_was_a_fair_try(end: TaskEnded) -> None:
         raise ModelError(end.reason)
 
 
-def _tools(model: Model, sandbox: Sandbox, emit: Emit, stack: ExitStack) -> dict[str, Tool]:
-    root = sandbox.project.resolve()
+def _tools(model: Model, shell: Shell, emit: Emit, stack: ExitStack) -> dict[str, Tool]:
+    root = shell.folder
     # The undo data must stay out of the user's own.
     data = stack.enter_context(tempfile.TemporaryDirectory())
     stack.enter_context(mock.patch.dict(os.environ, XDG_DATA_HOME=data))
     undo = stack.enter_context(closing(Undo(root, emit)))
-    shell = stack.enter_context(closing(Shell(root, wrapper=sandbox.wrapper)))
     limit = partial(output_budget, model)
 
     def approve(request: Request) -> Allow | Deny:

@@ -55,6 +55,12 @@ def open_session(
 
         text, instruction_files = instructions.load(root, folder, emit)
         tools: dict[str, Tool] = {}
+
+        def look(task: str) -> str:
+            from devbuddy.glance import glance
+
+            return glance(task, surroundings(shell, root))
+
         agent = Agent(
             models.open_model(settings.model, settings, emit),
             tools,
@@ -64,6 +70,7 @@ def open_session(
             folder=lambda: shell.folder,
             mask=masker.mask,
             meter=Meter(settings.max_tokens),
+            look=look,
         )
 
         def limit() -> int:
