@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from devbuddy import files, paths
-from devbuddy.consent.secret_files import looks_secret
 from devbuddy.errors import UserError
 from devbuddy.events import Emit, Notice
 from devbuddy.text import clip, size
@@ -40,8 +39,11 @@ def read_typed(file: Path, root: Path | None) -> str:
     """A file for the model. A repository's must not be a link to one of the user's others."""
     if root and not Path(os.path.realpath(file)).is_relative_to(root):
         raise UserError(f"{file} links to a file outside the project. Copy it in instead.")
-    if root and file.is_symlink() and looks_secret(file.resolve()):
-        raise UserError(f"{file} links to a file that may hold secrets. Remove the link.")
+    if root and file.is_symlink():
+        from devbuddy.consent.secret_files import looks_secret
+
+        if looks_secret(file.resolve()):
+            raise UserError(f"{file} links to a file that may hold secrets. Remove the link.")
     return files.read_text(file, limit=20_000_000)
 
 

@@ -8,9 +8,7 @@ from pathlib import Path
 
 from devbuddy.consent.masking import has_placeholder
 from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
-from devbuddy.consent.secret_files import looks_secret
 from devbuddy.diffs import hunks, lines
-from devbuddy.editing.blocks import apply_blocks, parse_blocks
 from devbuddy.editing.document import Document, NotTextError, load, parse, save
 from devbuddy.editing.excerpt import excerpt, seen
 from devbuddy.editing.naming import locate, name_of, resolve
@@ -61,6 +59,8 @@ class _FileTool:
         raise NotImplementedError
 
     def target(self, typed: str) -> _Target:
+        from devbuddy.consent.secret_files import looks_secret
+
         where = self.where()
         given = locate(typed, where.folder)
         path = resolve(given)
@@ -163,6 +163,8 @@ class EditFile(_Writer):
     )
 
     def run(self, argument: str, body: str, has_body: bool) -> str:
+        from devbuddy.editing.blocks import apply_blocks, parse_blocks
+
         target = self.target(argument)
         blocks = parse_blocks(body)
         if not os.path.lexists(target.path):
