@@ -100,8 +100,10 @@ def test_the_users_own_command_shares_the_state_and_becomes_context(gemini):
 
 
 def test_ctrl_c_reaches_the_users_own_command(gemini):
+    # One process says it and waits: a child that bash is just starting would miss the signal.
+    code = 'from signal import *; signal(SIGINT, SIG_DFL); print("re" + "ady"); pause()'
     with Window() as window:
-        window.send("!echo re''ady; sleep 999")
+        window.send(f"!{sys.executable} -c '{code}'")
         window.wait_for("ready")
         window.press("\x03")
         window.wait_for("exit 130")
