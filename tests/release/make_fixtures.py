@@ -1,0 +1,161 @@
+"""How the fixtures were made. Run it only in a checkout of release 0.1.0: see README.md."""
+
+import os
+import shutil
+import signal
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.release.stored import MODEL, PLACEHOLDER, SIGNATURE, places
+from tests.support.gemini_server import KEY, GeminiServer, Stream
+from tests.support.window import Window, eventually, run
+from tests.support.workflows import finish, request, script, value, write
+
+EDIT = "ACT: edit_file prices.txt\n```\n<<<<<<< SEARCH\ntea 3\n=======\ntea 4\n>>>>>>> REPLACE\n```"
+
+
+def task(text, *flags):
+    done = run("-p", text, "-y", "-m", MODEL, *flags)
+    assert done.returncode == 0, done.stderr
+
+
+def conversation(gemini, shop):
+    (shop / "prices.txt").write_text("tea 3\nrooibos 5\n")
+    signed = {"text": "I will look first.\nACT: read_file prices.txt"}
+    gemini.say(
+        "ACT: bash echo old-$((40 + 2))",
+        "DONE: The forgotten answer.",
+        "Summary: the shop opens at nine.",
+        Stream([{**signed, "thoughtSignature": SIGNATURE}]),
+        EDIT,
+        "ACT: write_file docs/menu.md\n```\n# Меню\nScones on Sunday\n```",
+        "ACT: bash echo no-oven-$((6 * 7)) >&2; (exit 7)",
+        "ACT: bash cd docs",
+        "DONE: Tea costs four now, but the oven check failed.",
+    )
+    with Window("-y", "-m", MODEL) as window:
+        window.ask("When does the shop open? " + "Take your time. " * 4)
+        window.ask("/compact")
+        window.ask("!echo typed-$((5 * 5))")
+        window.ask("Raise the price of tea")
+    assert not gemini.replies
+
+
+def cut_short(gemini, shop):
+    gemini.say("ACT: bash echo stock-$((3 * 4))", "ACT: bash echo once >> counted; sleep 30")
+    with Window("-y", "-m", MODEL) as window:
+        window.send("Count the stock")
+        eventually((shop / "counted").exists)
+        window.child.kill(signal.SIGKILL)
+    shutil.rmtree(places(shop)["project-data"] / "undo")
+
+
+def undo(gemini, shop):
+    (shop / "notes.txt").write_bytes(b"first\r\n")
+    (shop / "old.sh").write_bytes(b"echo old\n")
+    (shop / "old.sh").chmod(0o755)
+    (shop / "logo.bin").write_bytes(b"\x00\xff\x01")
+    (shop / "latest").symlink_to("notes.txt")
+    for title, command in {
+        "Tidy the shop": "rm old.sh logo.bin latest; echo second > notes.txt",
+        "Add the docs": "mkdir docs; echo menu > docs/menu.txt; echo third > notes.txt",
+        "Add a sale": "echo half > sale.txt",
+    }.items():
+        gemini.say(f"ACT: bash {command}", "DONE: ok")
+        task(title)
+    assert run("undo", "--yes").returncode == 0
+    shutil.rmtree(places(shop)["project-data"] / "conversations")
+
+
+def settings(gemini, shop):
+    with Window("setup", env={"GEMINI_API_KEY": ""}) as window:
+        window.answer("Choose 1 or 2", "1")
+        window.answer("Gemini key", KEY)
+        assert window.wait_for_exit() == 0
+    for pair in (
+        f"model {MODEL}",
+        "approve safe",
+        "max_steps 2",
+        "max_tokens 900000",
+        "timeout 77.5",
+        "save false",
+        "context_tokens 500000",
+        "gemini_base_url http://gemini.invalid",
+        "openai_base_url http://openai.invalid/v1",
+        "ollama_host ollama.invalid",
+    ):
+        assert run("config", "set", *pair.split()).returncode == 0
+
+
+def rules(gemini, shop):
+    with Window("--no-save") as window:
+        window.ask("/rules allow --global touch")
+        window.ask("/rules deny --global rmdir")
+        window.ask("/rules allow mkdir")
+        window.ask("/rules deny mv")
+        window.ask("/rules allow bash -c 'echo yes > exact.txt'")
+
+
+def history(gemini, shop):
+    gemini.say("DONE: ok", "DONE: ok")
+    with Window() as window:
+        window.ask("Сколько стоит чай?")
+        window.ask("\x1b[200~first line\nsecond line\x1b[201~")
+    shutil.rmtree(places(shop)["project-data"])
+
+
+def workflow(gemini, shop):
+    record = f'echo "{value("batch")} {value("flavour")}" > shipped'
+    write(
+        shop,
+        script("prepare", "echo once >> log; echo batch-7", "taste", save_stdout_to="batch"),
+        script("taste", "test -f sugar", "ship", "mend", check=True),
+        request("mend", "taste", "blocked", text="Add the sugar."),
+        script("ship", record, bad="blocked"),
+        finish(text="Shipped."),
+        finish("blocked", outcome="failure"),
+        name="bake",
+    )
+    with Window("workflow", "run", "bake", "--external", "--set", "flavour=lemon") as window:
+        window.answer("Run these scripts?", "y")
+        assert window.wait_for_exit() == 4
+
+
+def keep(shop, target):
+    """Copy what was stored, with a placeholder for the home folder."""
+    folders = places(shop)
+    for name, folder in folders.items():
+        for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+            if name == "data" and file.is_relative_to(folders["project-data"]):
+                continue
+            if file.name == "store.db":
+                with closing(sqlite3.connect(file)) as sql:
+                    sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if file.exists():
+                content = file.read_bytes()
+                assert file.suffix != ".db" or bytes(shop.parent) not in content
+                copy = target / name / file.relative_to(folder)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content.replace(bytes(shop.parent), PLACEHOLDER))
+
+
+def main(output):
+    os.umask(0o022)
+    path = os.environ["PATH"]
+    for make in (conversation, cut_short, undo, settings, rules, history, workflow):
+        with tempfile.TemporaryDirectory() as home, GeminiServer() as gemini:
+            shop = Path(home).resolve() / "shop"
+            shop.mkdir()
+            os.chdir(shop)
+            os.environ.clear()
+            os.environ.update(gemini.environment, HOME=str(shop.parent), PATH=path)
+            os.environ.update(TERM="xterm-256color", LANG="C.UTF-8")
+            make(gemini, shop)
+            keep(shop, output / make.__name__)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
