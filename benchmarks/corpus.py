@@ -18,10 +18,10 @@ from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from devbuddy.consent.reading import read_command
-from devbuddy.consent.request import Surroundings
-from devbuddy.errors import UserError
-from devbuddy.files import read_text
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text
+from devbuddy.bash_analysis.reading import read_command
+from devbuddy.project.surroundings import Surroundings
 
 SECONDS = 2
 # Files that a careless `*` would turn into options, and some for patterns to match.

@@ -15,8 +15,8 @@ from contextlib import closing
 from pathlib import Path
 
 from devbuddy.events import ignore
-from devbuddy.store.scan import fingerprint
-from devbuddy.store.undo import Undo
+from devbuddy.project.scan import fingerprint
+from devbuddy.undo.undo import Undo
 
 FILES_A_FOLDER = 10
 ROUNDS = 15

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from devbuddy import files, paths
+from devbuddy.base import files, paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import nearest
 from devbuddy.consent.request import Mode
-from devbuddy.errors import UserError
-from devbuddy.text import nearest
 
 VERSION = 1
 

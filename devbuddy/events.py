@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
-from devbuddy.errors import ExitCode, UserError
+from devbuddy.base.errors import ExitCode, UserError
 
 
 @dataclass(frozen=True)

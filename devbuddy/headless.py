@@ -5,14 +5,14 @@ import select
 import sys
 import time
 
-from devbuddy import files
-from devbuddy.context import input_budget
-from devbuddy.errors import ExitCode, UserError
+from devbuddy.agent.transcript import input_budget
+from devbuddy.base import files
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.text import plain, size
 from devbuddy.events import Notice
-from devbuddy.session import Session
+from devbuddy.session.session import Session
 from devbuddy.shell.output import Capture
 from devbuddy.tasks import attachments, run_task
-from devbuddy.text import plain, size
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from devbuddy.adapter import Adapter
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import encodable
 from devbuddy.events import Used
 from devbuddy.llm import Chunk, CutOffError, Message, ModelError, Signature, TransientError
-from devbuddy.text import encodable
+from devbuddy.llm.adapter import Adapter
 from devbuddy.tool import Tool
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class GeminiLLM(Adapter):
     def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
         # First, as another thread may be in the middle of importing the SDK.
         self._connect()
-        from devbuddy.gemini_errors import ThinkingRefusedError
+        from devbuddy.llm.gemini_errors import ThinkingRefusedError
 
         try:
             yield from self._stream(system, messages)
@@ -118,7 +118,7 @@ class GeminiLLM(Adapter):
 
         from google.genai import Client, types
 
-        from devbuddy import network
+        from devbuddy.llm import network
 
         self._key = network.checked_key(self._key, "The Gemini key")
         if not self._key:
@@ -141,7 +141,7 @@ class GeminiLLM(Adapter):
     def _errors(self) -> Iterator[None]:
         from google.genai.errors import APIError
 
-        from devbuddy import gemini_errors, network
+        from devbuddy.llm import gemini_errors, network
 
         try:
             with network.transport_errors(self._base_url):

@@ -6,18 +6,18 @@ from contextlib import closing, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from devbuddy import completions, paths, prompts
-from devbuddy.adapter import Adapter
-from devbuddy.errors import UserError
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import size
 from devbuddy.events import Emit, Used, ignore
-from devbuddy.llm import Chunk, Message
-from devbuddy.local.rambling import without_rambling
-from devbuddy.local.sources import DEFAULT_REPO, Source
-from devbuddy.text import size
+from devbuddy.llm import Chunk, Message, completions, prompts
+from devbuddy.llm.adapter import Adapter
+from devbuddy.llm.local.early_stop import without_rambling
+from devbuddy.llm.local.sources import DEFAULT_REPO, Source
 from devbuddy.tool import Tool
 
 if TYPE_CHECKING:
-    from devbuddy.local.runtime import Runtime
+    from devbuddy.llm.local.runtime import Runtime
 
 _LONGEST_REPLY = 1024
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
@@ -86,7 +86,7 @@ class LocalLLM(Adapter):
             yield from _reply(events)
 
     def _start(self) -> "Runtime":
-        from devbuddy.local.runtime import Runtime
+        from devbuddy.llm.local.runtime import Runtime
 
         with self._starting:
             if not (self._runtime and self._runtime.alive):

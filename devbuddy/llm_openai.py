@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from devbuddy import completions
-from devbuddy.adapter import Adapter
-from devbuddy.context import BYTES_PER_TOKEN
-from devbuddy.errors import UserError
-from devbuddy.llm import Chunk, Message, ModelError, TooLongError, TransientError
+from devbuddy.agent.transcript import BYTES_PER_TOKEN
+from devbuddy.base.errors import UserError
+from devbuddy.llm import Chunk, Message, ModelError, TooLongError, TransientError, completions
+from devbuddy.llm.adapter import Adapter
 from devbuddy.tool import Tool
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ class OpenAILLM(Adapter):
         self._connect()
 
     def check(self) -> str:
-        from devbuddy import network
+        from devbuddy.llm import network
 
         host = network.host(self._base_url)
         with self._request("GET", "models") as response:
@@ -98,7 +97,7 @@ class OpenAILLM(Adapter):
     def _connect(self) -> httpx2.Client:
         import httpx2
 
-        from devbuddy import network
+        from devbuddy.llm import network
 
         with self._lock:
             if not self._client:
@@ -114,7 +113,7 @@ class OpenAILLM(Adapter):
     def _request(
         self, method: str, route: str, body: dict[str, Any] | None = None
     ) -> Iterator[httpx2.Response]:
-        from devbuddy import network
+        from devbuddy.llm import network
 
         client = self._connect()
         base, mark, query = self._base_url.partition("?")
@@ -137,7 +136,7 @@ class OpenAILLM(Adapter):
             raise
 
     def _explain(self, response: httpx2.Response) -> UserError:
-        from devbuddy import network
+        from devbuddy.llm import network
 
         status, host = response.status_code, network.host(self._base_url)
         body = response.read().decode(errors="replace")

@@ -14,10 +14,12 @@ from typing import Protocol
 if not __package__:  # imported as `loop`, with the package's own folder on the path
     sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-from devbuddy import prompts, protocol
-from devbuddy.context import input_budget, output_budget
-from devbuddy.dialogue import Dialogue
-from devbuddy.errors import NoUserError, UserError
+from devbuddy.agent.progress import STOP_AT, WARN_AT, Watch
+from devbuddy.agent.requester import Dialogue
+from devbuddy.agent.transcript import input_budget, output_budget
+from devbuddy.agent.usage import Meter
+from devbuddy.base.errors import NoUserError, UserError
+from devbuddy.base.text import clip, counted, encodable, size
 from devbuddy.events import (
     Acted,
     Emit,
@@ -31,12 +33,9 @@ from devbuddy.events import (
     TaskStarted,
     ignore,
 )
-from devbuddy.llm import CutOffError, Message, Model
-from devbuddy.meter import Meter
-from devbuddy.protocol import Act, Done, MalformedError
-from devbuddy.text import clip, counted, encodable, size
+from devbuddy.llm import CutOffError, Message, Model, prompts, protocol
+from devbuddy.llm.protocol import Act, Done, MalformedError
 from devbuddy.tool import Observation, Tool
-from devbuddy.watch import STOP_AT, WARN_AT, Watch
 
 MAX_REPAIRS = 2
 

@@ -1,10 +1,10 @@
 """Running a task that the user gave, in the window or with `-p`."""
 
-from devbuddy.context import input_budget
-from devbuddy.errors import UserError
+from devbuddy.agent.transcript import input_budget
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import size
 from devbuddy.events import TaskEnded
-from devbuddy.session import Session
-from devbuddy.text import size
+from devbuddy.session.session import Session
 from devbuddy.ui.screen import Screen
 
 
@@ -12,7 +12,7 @@ def attachments(session: Session, typed: str) -> str:
     """The files that the user named with @."""
     if "@" not in typed:
         return ""
-    from devbuddy.attachments import attach
+    from devbuddy.session.attachments import attach
 
     room = input_budget(session.agent.model) * 9 // 10
     return attach(typed, session.surroundings(), session.emit, limit=room)

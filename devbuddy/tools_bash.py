@@ -6,20 +6,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from devbuddy import paths, prompts
+from devbuddy.base import paths
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.masking import Masker
-from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
+from devbuddy.consent.request import Approver, Deny, Request, refusal
 from devbuddy.events import Emit, Notice, Output, Progress, Ran
-from devbuddy.protocol import MalformedError
+from devbuddy.llm import prompts
+from devbuddy.llm.protocol import MalformedError
+from devbuddy.masking.masker import Masker
+from devbuddy.project.surroundings import Surroundings
 from devbuddy.shell.bash import FolderGoneError, Shell
 from devbuddy.shell.command import OnTimeout, Result
-from devbuddy.store.undo import COVERED, SnapshotError, Step, Undo
 from devbuddy.tool import Observation
 from devbuddy.ui import passthrough
 from devbuddy.ui.asking import in_sight
 from devbuddy.ui.screen import Screen
 from devbuddy.ui.view import View
+from devbuddy.undo.undo import COVERED, SnapshotError, Step, Undo
 
 
 def surroundings(shell: Shell, root: Path) -> Surroundings:
@@ -99,7 +101,7 @@ class BashTool:
         return self._report(result, request, step.summary, edited)
 
     def _request(self, command: str) -> Request:
-        from devbuddy.consent.reading import read_command
+        from devbuddy.bash_analysis.reading import read_command
 
         where = surroundings(self.shell, self._root)
         reading = read_command(command, where)
@@ -141,7 +143,7 @@ class BashTool:
 
 def _rewrites_files(request: Request) -> bool:
     """Whether undo would have seen its work: `sed -i` exits 0 even if it matches nothing."""
-    from devbuddy.consent.reading import read_command
+    from devbuddy.bash_analysis.reading import read_command
 
     if request.undo != COVERED:
         return False

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from devbuddy.consent.masking import has_placeholder
-from devbuddy.consent.request import Approver, Deny, Request, Surroundings, refusal
-from devbuddy.diffs import hunks, lines
+from devbuddy.base.diffs import hunks, lines
+from devbuddy.base.errors import NoUserError, UserError
+from devbuddy.base.text import headline
+from devbuddy.consent.request import Approver, Deny, Request, refusal
 from devbuddy.editing.document import Document, NotTextError, load, parse, save
 from devbuddy.editing.excerpt import excerpt, seen
 from devbuddy.editing.naming import locate, name_of, resolve
-from devbuddy.errors import NoUserError, UserError
 from devbuddy.events import Emit, Notice
-from devbuddy.store.undo import SnapshotError, Undo
-from devbuddy.text import headline
+from devbuddy.masking.masker import has_placeholder
+from devbuddy.project.surroundings import Surroundings
 from devbuddy.tool import Observation, Tool
+from devbuddy.undo.undo import SnapshotError, Undo
 
 _RANGE = re.compile(
     r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
@@ -59,7 +60,7 @@ class _FileTool:
         raise NotImplementedError
 
     def target(self, typed: str) -> _Target:
-        from devbuddy.consent.secret_files import looks_secret
+        from devbuddy.masking.secret_files import looks_secret
 
         where = self.where()
         given = locate(typed, where.folder)

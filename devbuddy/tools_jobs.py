@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.shell.bash import Shell
 from devbuddy.tool import Observation

@@ -5,13 +5,15 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from devbuddy import __version__, paths, warm_up
+from devbuddy import __version__
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError, describe
+from devbuddy.base.text import counted, nearest
 from devbuddy.commands import all_commands
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError, describe
-from devbuddy.session import Session
+from devbuddy.session import warm_up
+from devbuddy.session.session import Session
 from devbuddy.tasks import attachments, run_task
-from devbuddy.text import counted, nearest
 from devbuddy.ui import terminal
 from devbuddy.ui.plain_input import PlainPrompt
 from devbuddy.ui.prompt import Prompt

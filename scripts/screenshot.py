@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-from devbuddy import paths
+from devbuddy.base import paths
 
 COLUMNS = 76
 MESSAGES = ["delete the .log files in logs", "/undo"]

@@ -1,9 +1,12 @@
 import os
 import signal
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from devbuddy.project.surroundings import Surroundings
+from tests.support.desk import Desk
 from tests.support.gemini_server import GeminiServer
 
 settings.register_profile(
@@ -57,3 +60,28 @@ def gemini(monkeypatch):
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def where(project):
+    """The project's surroundings, with any extra variables."""
+
+    def surroundings(*, defined=(), options=(), folder=project, **variables):
+        environment = {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"], **variables}
+        return Surroundings(folder, project, environment, frozenset(defined), frozenset(options))
+
+    return surroundings
+
+
+@pytest.fixture
+def repository(project):
+    (project / "a.txt").write_text("one\n")
+    subprocess.run("git init -q && git add . && git commit -qm one", shell=True, check=True)
+    return project
+
+
+@pytest.fixture
+def desk(project):
+    made = Desk(project)
+    yield made
+    made.undo.close()

@@ -11,11 +11,12 @@ from benchmarks.tasks.attempt import attempt
 from benchmarks.tasks.catalog import SMOKE, TASKS, half
 from benchmarks.tasks.results import run_all, table
 from benchmarks.tasks.task import NEEDS
-from devbuddy import config, models
-from devbuddy.adapter import Adapter
-from devbuddy.errors import ExitCode, UserError
+from devbuddy import config
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.text import visible
+from devbuddy.llm.adapter import Adapter
 from devbuddy.llm_local import LocalLLM
-from devbuddy.text import visible
+from devbuddy.session import models
 from devbuddy.ui.screen import Screen
 from devbuddy.ui.view import View
 

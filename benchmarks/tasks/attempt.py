@@ -10,19 +10,19 @@ from unittest import mock
 
 from benchmarks.tasks.results import Result
 from benchmarks.tasks.task import TIMEOUT, Task, prepared
+from devbuddy.agent.transcript import output_budget
 from devbuddy.consent.request import Allow, Deny, Request
-from devbuddy.context import output_budget
 from devbuddy.events import Emit, Event, Malformed, Noted, Observed, Replied, TaskEnded
-from devbuddy.glance import glance
 from devbuddy.llm import Model, ModelError
 from devbuddy.loop import Agent
+from devbuddy.session.folder_listing import glance
 from devbuddy.shell.bash import Shell
-from devbuddy.store.undo import Undo
 from devbuddy.tool import Tool
 from devbuddy.tools_bash import BashTool, surroundings
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
 from devbuddy.ui.screen import Screen
+from devbuddy.undo.undo import Undo
 
 MAX_STEPS = 10
 

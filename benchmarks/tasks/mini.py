@@ -28,9 +28,9 @@ from benchmarks.tasks.catalog import half
 from benchmarks.tasks.results import Result, run_all, table
 from benchmarks.tasks.task import Sandbox, Task, prepared
 from devbuddy.events import ignore
+from devbuddy.llm.local.runtime import Runtime
+from devbuddy.llm.local.sources import DEFAULT_REPO, Source
 from devbuddy.llm_local import LocalLLM
-from devbuddy.local.runtime import Runtime
-from devbuddy.local.sources import DEFAULT_REPO, Source
 
 MAX_REQUESTS, MAX_REPLY_TOKENS = 4, 256
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 
 TIMEOUT = 30
 NEEDS = "The tasks need Linux with git and a working bubblewrap (bwrap)."

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from devbuddy import __version__
+from devbuddy.base.errors import ExitCode
 from devbuddy.cli.options import agent_options
-from devbuddy.errors import ExitCode
 
 SUBCOMMANDS = {
     "workflow": "Run a project's checks in a fixed order.",

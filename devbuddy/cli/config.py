@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from devbuddy import config, models
+from devbuddy import config
+from devbuddy.session import models
 from devbuddy.ui.screen import Screen
 
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import click
 
-from devbuddy import config, models, paths
-from devbuddy.errors import ExitCode, UserError
+from devbuddy import config
+from devbuddy.base import paths
+from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.events import ignore
 from devbuddy.llm import TransientError
 from devbuddy.llm_gemini import GeminiLLM
+from devbuddy.session import models
 from devbuddy.shell.bash import Shell
 from devbuddy.ui.screen import Screen
 

@@ -13,7 +13,7 @@ def _starting_with(*words: str) -> Callable[[click.Context, click.Parameter, str
 
 
 def _model_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from devbuddy.models import KNOWN_NAMES
+    from devbuddy.session.models import KNOWN_NAMES
 
     return _starting_with(*KNOWN_NAMES)(context, parameter, typed)
 

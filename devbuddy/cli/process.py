@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from devbuddy.errors import ExitCode, UserError, describe
+from devbuddy.base.errors import ExitCode, UserError, describe
 
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _CLEAN_UP_SECONDS = 8

@@ -2,10 +2,11 @@
 
 import click
 
-from devbuddy import config, models
-from devbuddy.errors import NoUserError
+from devbuddy import config
+from devbuddy.base.errors import NoUserError
+from devbuddy.commands.setup import choose_model
+from devbuddy.session import models
 from devbuddy.ui.screen import Screen
-from devbuddy.ui.setup import choose_model
 from devbuddy.ui.view import View
 
 

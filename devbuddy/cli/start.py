@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from devbuddy import models
-from devbuddy.adapter import Adapter
-from devbuddy.cli.wiring import open_session
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.commands import setup
 from devbuddy.commands.registry import Command
-from devbuddy.errors import ExitCode, UserError
 from devbuddy.events import Notice, TaskEnded
-from devbuddy.session import Session
-from devbuddy.ui import setup
+from devbuddy.llm.adapter import Adapter
+from devbuddy.session import models
+from devbuddy.session.session import Session
+from devbuddy.session.wiring import open_session
 from devbuddy.ui.screen import Screen
 
 
@@ -66,8 +66,8 @@ def _resume(session: Session, screen: Screen, flags: Mapping[str, Any]) -> None:
     if not flags.get("latest") and "resume" not in flags:
         return
     from devbuddy.commands.conversation import resume
-    from devbuddy.store.conversations import saved
-    from devbuddy.ui.picker import pick_conversation
+    from devbuddy.commands.picker import pick_conversation
+    from devbuddy.session.conversations import saved
 
     if "resume" in flags:
         resume(session, screen, pick_conversation(session.root, flags["resume"], screen))

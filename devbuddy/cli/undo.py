@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from devbuddy.errors import ExitCode, UserError
+from devbuddy.base.errors import ExitCode, UserError
 
 
 @click.command("undo")
@@ -16,11 +16,11 @@ from devbuddy.errors import ExitCode, UserError
 @click.option("--force", is_flag=True, help="Overwrite conflicts too. This can be reversed.")
 def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
     """Take back the last task's changes to files."""
+    from devbuddy.commands.undo_dialog import UndoDialogue
     from devbuddy.events import ignore
-    from devbuddy.store.conversations import leave_note
-    from devbuddy.store.undo import Undo
+    from devbuddy.session.conversations import leave_note
     from devbuddy.ui.screen import Screen
-    from devbuddy.ui.undoing import UndoDialogue
+    from devbuddy.undo.undo import Undo
 
     with closing(Undo(_root(), ignore)) as undo:
         dialogue = UndoDialogue(undo, Screen(), "devbuddy undo", "devbuddy undo --redo")
@@ -36,8 +36,8 @@ def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
 
 def _root() -> Path:
     """The project whose history covers this folder, even if a task removed its `.git`."""
-    from devbuddy.paths import project_root
-    from devbuddy.store.watch import store_folder
+    from devbuddy.base.paths import project_root
+    from devbuddy.undo.tracker import store_folder
 
     try:
         here = Path.cwd()

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from devbuddy import paths
+from devbuddy.base import paths
+from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.cli.options import agent_options
-from devbuddy.errors import ExitCode, UserError
 from devbuddy.events import Event, TaskEnded
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
@@ -69,7 +69,7 @@ def _report(
 
 
 def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
-    from devbuddy.cli.wiring import open_session
+    from devbuddy.session.wiring import open_session
     from devbuddy.workflow.control import Control, exit_code
 
     as_json = bool(flags.get("json"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from devbuddy.commands.registry import Command
-    from devbuddy.session import Session
+    from devbuddy.session.session import Session
 
 _TOPICS = ("conversation", "undo", "shell", "consent", "model", "workflow", "window")
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import visible
 from devbuddy.commands.registry import Chat
-from devbuddy.errors import UserError
-from devbuddy.text import visible
 
 
 class ChatCompleter(Completer):
@@ -37,7 +37,7 @@ class ChatCompleter(Completer):
                     yield Completion(choice, -len(argument), visible(choice))
 
     def _paths(self, prefix: str) -> Iterator[Completion]:
-        from devbuddy.attachments import complete_path
+        from devbuddy.session.attachments import complete_path
 
         session = self._chat.session
         for path in complete_path(prefix, session.shell.folder, session.root):

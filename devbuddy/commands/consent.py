@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from devbuddy.base.errors import UserError
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
 
 if TYPE_CHECKING:
     from devbuddy.consent.request import Mode
@@ -70,7 +70,7 @@ def _list(chat: Chat) -> None:
 
 
 def _add(chat: Chat, verdict: Verdict, text: str) -> None:
-    from devbuddy.consent.coverage import needs_exact
+    from devbuddy.consent.matching import needs_exact
     from devbuddy.consent.rules import SCOPES, Rule, prefix_rule
     from devbuddy.tools_bash import surroundings
 

@@ -4,24 +4,24 @@ import os
 import time
 from pathlib import Path
 
-from devbuddy import paths
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import counted, headline, visible
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
 from devbuddy.events import TaskEnded, TaskStarted
-from devbuddy.session import Session
-from devbuddy.text import counted, headline, visible
+from devbuddy.session.session import Session
 from devbuddy.ui.screen import Part, Screen
 
 
 def _history(chat: Chat, argument: str) -> None:
-    from devbuddy.ui import transcript
+    from devbuddy.commands import history
 
     words = argument.split()
     lines: list[Part] = []
-    for turn in transcript.turns(chat.session.conversation.events):
+    for turn in history.turns(chat.session.conversation.events):
         if turn.mentions(words):
             lines += [""] if lines and turn.role == "you" else []
-            lines += transcript.as_lines(turn, words)
+            lines += history.as_lines(turn, words)
     empty = (
         f"Nothing in this conversation has {argument}." if words else "Nothing has been said yet."
     )
@@ -29,9 +29,9 @@ def _history(chat: Chat, argument: str) -> None:
 
 
 def _export(chat: Chat, argument: str) -> None:
-    from devbuddy.ui import transcript
+    from devbuddy.commands import history
 
-    turns = list(transcript.turns(chat.session.conversation.events))
+    turns = list(history.turns(chat.session.conversation.events))
     if not turns:
         raise UserError("There is nothing to export yet. Give a task first.")
     name = argument.strip().strip("'\"") or time.strftime("devbuddy-%Y%m%d-%H%M%S.md")
@@ -42,7 +42,7 @@ def _export(chat: Chat, argument: str) -> None:
     if os.path.exists(file) and not chat.screen.confirm(f"{shown} exists. Replace it?"):
         return
     try:
-        file.write_text(visible(transcript.as_markdown(turns)), encoding="utf-8")
+        file.write_text(visible(history.as_markdown(turns)), encoding="utf-8")
     except OSError as error:
         raise UserError(f"Cannot write {shown}: {error.strerror}. Name another file.") from error
     chat.screen.line(f"Wrote {shown}")
@@ -54,7 +54,7 @@ def _new(chat: Chat, argument: str) -> None:
 
 
 def _resume(chat: Chat, argument: str) -> None:
-    from devbuddy.ui.picker import pick_conversation
+    from devbuddy.commands.picker import pick_conversation
 
     resume(chat.session, chat.screen, pick_conversation(chat.session.root, argument, chat.screen))
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from devbuddy import paths
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import headline
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
-from devbuddy.instructions import read_typed
-from devbuddy.session import Session
+from devbuddy.session.instructions import read_typed
+from devbuddy.session.session import Session
 from devbuddy.tasks import attachments
-from devbuddy.text import headline
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DESCRIPTION = re.compile(r"^\s*description\s*:(.+)", re.IGNORECASE | re.MULTILINE)

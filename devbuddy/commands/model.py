@@ -1,11 +1,11 @@
 """/model and /usage."""
 
-from devbuddy import models
 from devbuddy.commands.registry import Chat, Command
+from devbuddy.session import models
 
 
 def _model(chat: Chat, argument: str) -> None:
-    from devbuddy.ui.setup import prepare
+    from devbuddy.commands.setup import prepare
 
     session = chat.session
     if not argument:

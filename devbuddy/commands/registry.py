@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from devbuddy.session import Session
+    from devbuddy.session.session import Session
     from devbuddy.ui.screen import Screen
 
 

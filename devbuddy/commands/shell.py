@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 
+from devbuddy.agent.transcript import output_budget
+from devbuddy.base.errors import UserError
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.context import output_budget
-from devbuddy.errors import UserError
 from devbuddy.events import Notice, Ran
-from devbuddy.store.undo import SnapshotError, Step
 from devbuddy.ui import passthrough
+from devbuddy.undo.undo import SnapshotError, Step
 
 
 def run_own_command(chat: Chat, command: str) -> None:

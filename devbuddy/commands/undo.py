@@ -2,15 +2,15 @@
 
 from functools import partial
 
+from devbuddy.base.errors import UserError
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
 
 _FORCE = ("--force", "force", "-f")
 _LIST = ("--list", "list")
 
 
 def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
-    from devbuddy.ui.undoing import UndoDialogue
+    from devbuddy.commands.undo_dialog import UndoDialogue
 
     dialogue = UndoDialogue(chat.session.undo, chat.screen, "/undo", "/redo")
     word = argument.strip().lower()
@@ -29,7 +29,7 @@ def _rewind(chat: Chat, argument: str, *, back: bool) -> None:
 
 
 def _diff(chat: Chat, argument: str) -> None:
-    from devbuddy.ui.task_diff import show_diff
+    from devbuddy.commands.task_diff import show_diff
 
     session = chat.session
     show_diff(session.undo, chat.screen, argument.strip().strip("\"'"), session.shell.folder)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from devbuddy.base.errors import UserError
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.errors import UserError
 
 _USAGE = "Write: /workflow NAME [--set NAME=VALUE] [--recheck]"
 

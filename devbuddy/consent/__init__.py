@@ -1,1 +1,1 @@
-"""Deciding what may run: reading a command, modes, rules and secrets."""
+"""Deciding what may run: requests, modes and rules."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devbuddy.consent.masking import PLACEHOLDER, has_placeholder
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
 from devbuddy.events import Acted, Event, Observed, TaskStarted
+from devbuddy.masking.masker import PLACEHOLDER, has_placeholder
 
 if TYPE_CHECKING:
     from devbuddy.consent.judgement import Judgement

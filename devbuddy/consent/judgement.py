@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from devbuddy.consent import coverage
-from devbuddy.consent.call import Call, Effect
-from devbuddy.consent.reading import Reading, read_command
+from devbuddy.bash_analysis.call import Call, Effect
+from devbuddy.bash_analysis.reading import Reading, read_command
+from devbuddy.bash_analysis.scope import UNKNOWN
+from devbuddy.consent import matching
 from devbuddy.consent.request import Deny, Mode, Request
 from devbuddy.consent.rules import Rule
-from devbuddy.consent.scene import UNKNOWN
 
 _TOO_MUCH_FOR_A_WISH = Effect.DELETES | Effect.ROOT | Effect.DRASTIC | Effect.FOREIGN
 
@@ -31,7 +31,7 @@ class Judgement:
         return mode == "all" or not pending
 
     def offer(self, mode: Mode) -> list[Rule]:
-        return [] if self.doubt else coverage.offer(self.request, self.reading, self._pending(mode))
+        return [] if self.doubt else matching.offer(self.request, self.reading, self._pending(mode))
 
     def why_asked(self, mode: Mode, wished: bool) -> str:
         """Only where the label beside the command does not explain the question."""
@@ -46,7 +46,7 @@ class Judgement:
         return ""
 
     def _pending(self, mode: Mode) -> list[Call]:
-        return [call for call in self.uncovered if mode == "ask" or not coverage.is_safe(call)]
+        return [call for call in self.uncovered if mode == "ask" or not matching.is_safe(call)]
 
 
 def _may_delete(call: Call) -> bool:
@@ -58,12 +58,12 @@ def _may_delete(call: Call) -> bool:
 def judge(request: Request, rules: Sequence[Rule]) -> Judgement:
     reading = read_command(request.text, request.where)
     pairs = [(rule, call) for rule in rules if rule.verdict == "deny" for call in reading.calls]
-    denying = next((rule for rule, call in pairs if coverage.denies(rule, call)), None)
-    doubted = next((rule for rule, call in pairs if coverage.may_deny(rule, call)), None)
+    denying = next((rule for rule, call in pairs if matching.denies(rule, call)), None)
+    doubted = next((rule for rule, call in pairs if matching.may_deny(rule, call)), None)
     return Judgement(
         request,
         reading,
-        coverage.uncovered(request, reading, [rule for rule in rules if rule.verdict == "allow"]),
+        matching.uncovered(request, reading, [rule for rule in rules if rule.verdict == "allow"]),
         Deny(f"The user's rule `deny {denying.text}` forbids this.") if denying else None,
         f"Your rule `deny {doubted.text}` may apply: that cannot be ruled out." if doubted else "",
     )

@@ -1,26 +1,14 @@
 """What a tool asks for, and the answers that it can get."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 from devbuddy.events import Proposed
+from devbuddy.project.surroundings import Surroundings
 from devbuddy.tool import Observation
 
 Mode = Literal["ask", "safe", "intent", "all"]
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """The shell state that decides what a command's words mean."""
-
-    folder: Path
-    root: Path
-    environment: Mapping[str, str] = field(default_factory=dict)
-    # Carried functions and aliases, and carried `shopt` options that differ from a clean bash.
-    defined: frozenset[str] = frozenset()
-    options: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from devbuddy import paths
-from devbuddy.errors import UserError
-from devbuddy.files import read_text, write_atomic
-from devbuddy.text import exact, headline
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text, write_atomic
+from devbuddy.base.text import exact, headline
 
 Verdict = Literal["allow", "deny"]
 Scope = Literal["run", "project", "user"]

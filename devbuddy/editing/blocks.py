@@ -4,9 +4,9 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from devbuddy.consent.masking import has_placeholder
-from devbuddy.diffs import lines
-from devbuddy.errors import UserError
+from devbuddy.base.diffs import lines
+from devbuddy.base.errors import UserError
+from devbuddy.masking.masker import has_placeholder
 
 FORM = "<<<<<<< SEARCH\nthe old lines\n=======\nthe new lines\n>>>>>>> REPLACE"
 _OPENING = re.compile(r"\s*(<{5,}) *SEARCH\s*", re.IGNORECASE)

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.errors import UserError
-from devbuddy.files import byte_order_mark, write_atomic
-from devbuddy.text import size
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import byte_order_mark, write_atomic
+from devbuddy.base.text import size
 
 MAX_SIZE = 10_000_000
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
@@ -53,7 +53,7 @@ class Document:
         ends = _LINE_END.findall(self.raw) or ["\r"] * ("\r" in self.raw)
         if len(set(ends)) <= 1:
             return text.replace("\n", ends[0]) if ends else text
-        from devbuddy.diffs import opcodes
+        from devbuddy.base.diffs import opcodes
 
         # The ends are mixed, so each line that stays keeps its own.
         usual = Counter(ends).most_common(1)[0][0]

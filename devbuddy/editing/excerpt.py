@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from devbuddy.diffs import lines
+from devbuddy.base.diffs import lines
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import clip, counted, encodable
 from devbuddy.editing.document import Document
-from devbuddy.errors import UserError
-from devbuddy.text import clip, counted, encodable
 
 _FOOTER_SIZE = 120
 

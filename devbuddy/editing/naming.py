@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from devbuddy.consent.request import Surroundings
-from devbuddy.errors import UserError
-from devbuddy.paths import shorten
+from devbuddy.base.errors import UserError
+from devbuddy.base.paths import shorten
+from devbuddy.project.surroundings import Surroundings
 
 
 def locate(typed: str, folder: Path) -> Path:

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from shlex import quote
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.shell import lifeline, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from devbuddy.base.text import visible
 from devbuddy.shell.jobs import Job, Jobs, Stream
 from devbuddy.shell.logs import Logs
 from devbuddy.shell.output import Capture, Live, Mask
 from devbuddy.shell.process import TICK, Process
 from devbuddy.shell.tty import PrivateTerminal
-from devbuddy.text import visible
 
 Choice = Literal["wait", "background", "stop"]
 OnTimeout = Callable[[float], Choice]

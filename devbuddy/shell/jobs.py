@@ -3,10 +3,10 @@
 import threading
 import time
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import headline
 from devbuddy.shell.output import Capture, readable
 from devbuddy.shell.process import Process
-from devbuddy.text import headline
 
 
 class Stream:

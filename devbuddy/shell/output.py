@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from devbuddy.text import clip, plain, size
+from devbuddy.base.text import clip, plain, size
 
 _HEAD_SIZE = 4 << 20
 _TAIL_SIZE = 1 << 18

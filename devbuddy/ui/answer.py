@@ -5,7 +5,7 @@ Each block is rendered once, so the cost grows only with the answer's length.
 
 import re
 
-from devbuddy.text import visible
+from devbuddy.base.text import visible
 from devbuddy.ui.screen import Screen, columns
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")

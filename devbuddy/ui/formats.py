@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from devbuddy.text import exact, plain, visible
+from devbuddy.base.text import exact, plain, visible
 from devbuddy.ui.style import Style, paint
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from prompt_toolkit.history import History
 
-from devbuddy import files, paths
+from devbuddy.base import files, paths
 
 _KEPT_BYTES = 200_000
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 
+from devbuddy.base.text import plain
 from devbuddy.events import AnswerChunk, Event, Output
-from devbuddy.text import plain
 
 _LONGEST_HELD = 16_000
 

@@ -9,7 +9,7 @@ from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys as Key
 
-from devbuddy.text import plain
+from devbuddy.base.text import plain
 
 PASTE_LIMIT = 100_000
 

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from devbuddy.text import plain, visible
+from devbuddy.base.text import plain, visible
 from devbuddy.ui.formats import coloured, highlighted
 from devbuddy.ui.style import paint
 

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from devbuddy.text import plain
+from devbuddy.base.text import plain
 from devbuddy.ui.formats import coloured
 from devbuddy.ui.screen import Screen, columns
 

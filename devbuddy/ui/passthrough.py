@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from devbuddy.errors import NoUserError
+from devbuddy.base.errors import NoUserError
+from devbuddy.base.text import plain
 from devbuddy.shell.tty import User
-from devbuddy.text import plain
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 

@@ -11,7 +11,7 @@ from prompt_toolkit.history import History
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Window
 from prompt_toolkit.styles import Style
 
-from devbuddy.text import plain, visible
+from devbuddy.base.text import plain, visible
 from devbuddy.ui import keys, terminal
 from devbuddy.ui.line_input import output_to
 from devbuddy.ui.screen import Screen, columns

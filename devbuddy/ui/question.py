@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from devbuddy.base.text import exact
 from devbuddy.consent.gate import Always
 from devbuddy.consent.request import Allow, Deny, Request
 from devbuddy.consent.rules import Rule
-from devbuddy.text import exact
 from devbuddy.ui.screen import Screen
 
 _QUESTIONS = {

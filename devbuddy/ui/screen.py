@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from devbuddy.errors import NoUserError
-from devbuddy.text import visible
+from devbuddy.base.errors import NoUserError
+from devbuddy.base.text import visible
 from devbuddy.ui import formats, terminal
 from devbuddy.ui.spinner import Spinner
 from devbuddy.ui.style import Style as Style

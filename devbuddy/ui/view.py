@@ -4,8 +4,9 @@ import re
 import time
 from pathlib import Path
 
-from devbuddy import events, paths
-from devbuddy.text import counted, size
+from devbuddy import events
+from devbuddy.base import paths
+from devbuddy.base.text import counted, size
 from devbuddy.ui.answer import AnswerStream
 from devbuddy.ui.output_lines import OutputLines
 from devbuddy.ui.screen import Part, Screen, Style

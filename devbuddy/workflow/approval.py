@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from devbuddy import paths
-from devbuddy.consent.request import Allow, Deny, Request, Surroundings
-from devbuddy.errors import ExitCode, NoUserError, UserError
-from devbuddy.session import Session
+from devbuddy.base import paths
+from devbuddy.base.errors import ExitCode, NoUserError, UserError
+from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.project.surroundings import Surroundings
+from devbuddy.session.session import Session
 from devbuddy.workflow.model import State, Workflow, outline
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.model import Slot, Text, outline
 from devbuddy.workflow.places import Place, places, text_of, upwards, with_stand_ins
 

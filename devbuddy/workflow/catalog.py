@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from devbuddy.errors import UserError
-from devbuddy.files import read_text
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text
 from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing.toml import parse_toml
 

@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from devbuddy.context import output_budget
+from devbuddy.agent.transcript import output_budget
+from devbuddy.base.text import counted, headline
 from devbuddy.events import TaskEnded
-from devbuddy.session import Session
-from devbuddy.text import counted, headline
+from devbuddy.session.session import Session
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import wording
 from devbuddy.workflow.events import WorkflowEnded

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from devbuddy.errors import ExitCode, UserError
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.text import encodable
 from devbuddy.events import Notice, TaskEnded
-from devbuddy.session import Session
-from devbuddy.text import encodable
+from devbuddy.session.session import Session
 from devbuddy.tool import Observation
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog, stack, wording

@@ -9,8 +9,8 @@ import stat
 from itertools import islice
 from pathlib import Path
 
-from devbuddy.store import scan
-from devbuddy.store.ignore import IgnoreRules
+from devbuddy.project import scan
+from devbuddy.project.ignore import IgnoreRules
 
 
 def ignored_stamp(root: Path) -> str:

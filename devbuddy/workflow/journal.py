@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from devbuddy import paths
-from devbuddy.errors import UserError
-from devbuddy.files import write_atomic
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import write_atomic
 from devbuddy.workflow.model import Source
 
 VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.model import Problem, Route, Slot, Source, State, Text, Workflow
 from devbuddy.workflow.parsing.sections import Fence, Section, cut
 from devbuddy.workflow.parsing.settings import Settings, read_settings

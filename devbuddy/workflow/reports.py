@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import counted, headline
 from devbuddy.events import Event
-from devbuddy.text import counted, headline
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog
 from devbuddy.workflow.graph import mermaid

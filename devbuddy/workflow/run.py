@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from devbuddy.store.scan import fingerprint
-from devbuddy.text import counted
+from devbuddy.base.text import counted
+from devbuddy.project.scan import fingerprint
 from devbuddy.workflow.ignored import ignored_stamp
 from devbuddy.workflow.journal import Journal, Step, damaged
 from devbuddy.workflow.model import State, Workflow

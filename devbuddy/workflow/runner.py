@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import clip
 from devbuddy.events import Notice, Status, TaskEnded
-from devbuddy.session import Session
+from devbuddy.session.session import Session
 from devbuddy.shell.process import Finished
-from devbuddy.store.undo import SnapshotError
-from devbuddy.text import clip
+from devbuddy.undo.undo import SnapshotError
 from devbuddy.workflow import wording
 from devbuddy.workflow.approval import approve_rendered
 from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devbuddy.consent.masking import has_placeholder
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.masking.masker import has_placeholder
 from devbuddy.shell import process, tags
 from devbuddy.workflow import wording
 from devbuddy.workflow.binding import bind
@@ -16,7 +16,7 @@ from devbuddy.workflow.places import interpreter
 from devbuddy.workflow.run import Run
 
 if TYPE_CHECKING:
-    from devbuddy.session import Session
+    from devbuddy.session.session import Session
 
 KEPT_BYTES = 32_000
 _NOT_FOUND = 127

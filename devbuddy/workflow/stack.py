@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from devbuddy.errors import UserError
-from devbuddy.files import read_text
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text
 from devbuddy.workflow import wording
 from devbuddy.workflow.events import RunsAborted, RunStatus
 from devbuddy.workflow.journal import BusyError, DamagedError, Journal, Runs, read_journal

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from devbuddy.errors import UserError
-from devbuddy.files import write_atomic
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import write_atomic
 from devbuddy.workflow.catalog import OWN_FOLDER
 from devbuddy.workflow.toolchains import Check, Role, detect
 

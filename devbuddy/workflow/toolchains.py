@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from devbuddy.errors import UserError
-from devbuddy.files import read_text
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text
 
 Role = Literal["format", "lint", "types", "test"]
 _ORDER: tuple[Role, ...] = ("format", "lint", "types", "test")

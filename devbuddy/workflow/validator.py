@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from devbuddy.errors import UserError
-from devbuddy.text import headline
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import headline
 from devbuddy.workflow import catalog
 from devbuddy.workflow.binding import misplaced_values
 from devbuddy.workflow.model import Problem, State, Workflow

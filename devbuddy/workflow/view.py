@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from devbuddy.base.text import headline
 from devbuddy.events import Emit, Event, TaskEnded
-from devbuddy.text import headline
 from devbuddy.ui.screen import Part, Screen, columns
 from devbuddy.workflow.events import (
     Exit,
@@ -23,7 +23,7 @@ from devbuddy.workflow.events import (
 )
 
 if TYPE_CHECKING:
-    from devbuddy.session import Session
+    from devbuddy.session.session import Session
 
 TAIL_LINES = 10
 

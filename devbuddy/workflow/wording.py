@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from devbuddy.text import clip
+from devbuddy.base.text import clip
 from devbuddy.workflow import catalog
 from devbuddy.workflow.events import Exit, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step

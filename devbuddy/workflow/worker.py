@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from devbuddy.context import output_budget
+from devbuddy.agent.transcript import output_budget
+from devbuddy.base.text import clip, headline
 from devbuddy.events import Notice, TaskEnded
-from devbuddy.session import Session
-from devbuddy.text import clip, headline
+from devbuddy.llm.adapter import Adapter
+from devbuddy.session.session import Session
 from devbuddy.tool import Observation, Tool
-from devbuddy.ui import setup
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow import wording
 from devbuddy.workflow.journal import Step
@@ -53,7 +53,6 @@ class AgentWorker:
         self._session = session
         self._screen = screen
         self._tools: dict[str, Tool] = {"workflow": WorkflowTool(run_child), "ask": AskTool(screen)}
-        self._prepared = False
 
     def __call__(self, run: Run, request: State) -> Step | TaskEnded:
         # The paths in a script's output start at the root, wherever the user's shell is.
@@ -66,9 +65,8 @@ class AgentWorker:
 
     def _work(self, run: Run, request: State) -> Step | TaskEnded:
         agent = self._session.side_agent(self._tools)
-        if not self._prepared:
-            setup.prepare(agent.model, self._screen)
-            self._prepared = True
+        if isinstance(agent.model, Adapter):
+            agent.model.prepare()
         exits = request.targets
         text = _task(run, request, min(wording.SHOWN_BYTES, output_budget(agent.model)))
         for _ in range(1 + REFUSALS):

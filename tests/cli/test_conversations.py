@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from devbuddy.events import Replied, TaskStarted
-from devbuddy.store.conversations import Conversation, saved
+from devbuddy.session.conversations import Conversation, saved
 from tests.support.gemini_server import KEY
 from tests.support.window import Window, eventually, run
 

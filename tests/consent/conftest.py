@@ -1,28 +1,7 @@
-import os
-import subprocess
-
 import pytest
 
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.request import Allow, Deny, Request, Surroundings
-
-
-@pytest.fixture
-def where(project):
-    """The project's surroundings, with any extra variables."""
-
-    def surroundings(*, defined=(), options=(), folder=project, **variables):
-        environment = {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"], **variables}
-        return Surroundings(folder, project, environment, frozenset(defined), frozenset(options))
-
-    return surroundings
-
-
-@pytest.fixture
-def repository(project):
-    (project / "a.txt").write_text("one\n")
-    subprocess.run("git init -q && git add . && git commit -qm one", shell=True, check=True)
-    return project
+from devbuddy.consent.request import Allow, Deny, Request
 
 
 class Trial:

@@ -2,12 +2,12 @@ import subprocess
 
 import pytest
 
+from devbuddy.bash_analysis.reading import read_command
 from devbuddy.consent.gate import Always
-from devbuddy.consent.masking import PLACEHOLDER
-from devbuddy.consent.reading import read_command
 from devbuddy.consent.request import Allow, Deny
 from devbuddy.consent.rules import Rule, prefix_rule
 from devbuddy.events import Acted, Observed, TaskStarted
+from devbuddy.masking.masker import PLACEHOLDER
 
 MODES = ("ask", "safe", "intent", "all")
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from devbuddy.base.errors import UserError
 from devbuddy.consent.rules import Rule, Rules, prefix_rule
-from devbuddy.errors import UserError
 
 PUSH = Rule("deny", "git push")
 

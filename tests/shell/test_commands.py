@@ -13,11 +13,11 @@ import pytest
 
 from devbuddy.consent.request import Allow
 from devbuddy.events import Output, Proposed
-from devbuddy.protocol import MalformedError
-from devbuddy.store.undo import Undo
+from devbuddy.llm.protocol import MalformedError
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_jobs import JobTool
 from devbuddy.ui import terminal
+from devbuddy.undo.undo import Undo
 from tests.support.window import alive, eventually
 
 

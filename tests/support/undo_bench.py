@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from devbuddy.store.undo import Undo
+from devbuddy.commands.undo_dialog import UndoDialogue
 from devbuddy.ui.screen import Screen
-from devbuddy.ui.undoing import UndoDialogue
+from devbuddy.undo.undo import Undo
 
 not_root = pytest.mark.skipif(os.geteuid() == 0, reason="root gets through any mode")
 

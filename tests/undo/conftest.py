@@ -1,6 +1,6 @@
 import pytest
 
-from devbuddy.store import scan
+from devbuddy.project import scan
 from tests.support.undo_bench import Bench
 
 

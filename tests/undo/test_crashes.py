@@ -12,10 +12,10 @@ from contextlib import closing
 
 import pytest
 
-from devbuddy.store import database
-from devbuddy.store.disk import Disk
-from devbuddy.store.undo import SnapshotError
-from devbuddy.store.watch import store_folder
+from devbuddy.undo import database
+from devbuddy.undo.disk import Disk
+from devbuddy.undo.tracker import store_folder
+from devbuddy.undo.undo import SnapshotError
 from tests.support.undo_bench import Bench
 
 PRELUDE = """

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from devbuddy.store.scan import fingerprint
+from devbuddy.project.scan import fingerprint
 from tests.support.undo_bench import Bench
 
 START = r"""

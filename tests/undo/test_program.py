@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from tests.support.gemini_server import failure
 from tests.support.undo_bench import picture
 from tests.support.window import Window, eventually, run

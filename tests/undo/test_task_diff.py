@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
+from devbuddy.commands.task_diff import show_diff
 from devbuddy.ui.screen import Screen
-from devbuddy.ui.task_diff import show_diff
 
 
 def diff(bench, only=""):

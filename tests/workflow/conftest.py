@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from devbuddy.cli.wiring import open_session
 from devbuddy.fake_llm import ScriptedLLM
+from devbuddy.session.wiring import open_session
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow.control import Control
 from devbuddy.workflow.events import StateEnded

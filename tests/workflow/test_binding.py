@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.binding import bind
 from devbuddy.workflow.model import Slot
 

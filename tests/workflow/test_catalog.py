@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow import catalog, reports
 from devbuddy.workflow.validator import load_valid
 from tests.support.workflows import document, finish, request, script, write

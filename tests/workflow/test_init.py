@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.model import outline
 from devbuddy.workflow.starter import write_polish
 from devbuddy.workflow.validator import load_valid, validate

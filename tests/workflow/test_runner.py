@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow import stack
 from devbuddy.workflow.control import exit_code
 from devbuddy.workflow.journal import Runs

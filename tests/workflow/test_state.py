@@ -1,7 +1,7 @@
 import pytest
 
+from devbuddy.base.errors import UserError
 from devbuddy.consent.rules import Rule
-from devbuddy.errors import UserError
 from devbuddy.workflow import stack
 from devbuddy.workflow.control import exit_code
 from devbuddy.workflow.journal import Runs

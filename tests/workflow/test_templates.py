@@ -1,6 +1,6 @@
 import pytest
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow import wording
 from devbuddy.workflow.journal import Journal, Start
 from devbuddy.workflow.model import outline

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from jinja2 import Undefined
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing import marks
 from devbuddy.workflow.parsing.includes import Includes, project_path

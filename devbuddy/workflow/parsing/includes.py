@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from devbuddy.errors import UserError
-from devbuddy.files import read_text
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text
 from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing import marks
 
@@ -43,7 +43,7 @@ class Includes:
         return self.texts.get(name)
 
     def _read(self, file: Path, path: str) -> str:
-        from devbuddy.consent.secret_files import named_secret
+        from devbuddy.masking.secret_files import named_secret
 
         # Nobody is asked before a workflow's text goes to the model.
         real, root = file.resolve(), Path(self._source.root).resolve()

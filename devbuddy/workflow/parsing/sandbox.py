@@ -19,7 +19,7 @@ from jinja2.meta import find_referenced_templates
 from jinja2.runtime import BlockReference, Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
-from devbuddy.errors import UserError
+from devbuddy.base.errors import UserError
 from devbuddy.workflow.model import Source
 from devbuddy.workflow.parsing import marks
 from devbuddy.workflow.parsing.directives import RUN_NAMES, Pass, Printed, placed

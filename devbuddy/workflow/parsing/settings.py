@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from devbuddy.text import headline
+from devbuddy.base.text import headline
 from devbuddy.workflow.model import Kind, Problem
 from devbuddy.workflow.parsing import marks
 from devbuddy.workflow.parsing.sections import Fence

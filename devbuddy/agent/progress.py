@@ -1,0 +1,65 @@
+"""Noticing when a task goes in circles, or claims more than its last step showed."""
+
+import re
+from collections import Counter
+
+from devbuddy.base.text import headline
+from devbuddy.events import Observed
+
+WARN_AT, STOP_AT = 2, 4
+
+# Only saves a request: an answer that follows a failure is flagged on the screen whatever it says.
+_ADMISSION = re.compile(
+    r"\b(?<!\d )(?<!none )(?<!nothing )(?<!longer )(?:fail(?:ed|s|ing)?|timed out)\b"
+    r"|\b(?:could ?n[o']t|can ?not|can't|unable|does ?n[o']t exist|not found|no such)\b"
+    r"|не удал[оа]сь|не найден|не существует|失败|无法|不存在|找不到",
+    re.IGNORECASE,
+)
+_SUCCESS = re.compile(r"\b(?:succe\w+|pass\w*|fixed|now)\b|успешно|成功", re.IGNORECASE)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._repeats: Counter[int] = Counter()
+        self._last: Observed | None = None
+        self._command: Observed | None = None
+        self._challenged = False
+        self._acted_in_answer = False
+
+    def count(self, step: Observed) -> int:
+        """How often this action has had this result, with nothing new in between."""
+        self._last = step
+        self._command = step if step.tool == "bash" else self._command
+        self._challenged = self._challenged and step.failed
+        key = hash(step)
+        if key not in self._seen:
+            self._seen.add(key)
+            self._repeats.clear()
+        self._repeats[key] += 1
+        return self._repeats[key]
+
+    @property
+    def doubt(self) -> str:
+        """An edit after a failed test does not make it pass, so the last command counts too."""
+        step = next((step for step in (self._last, self._command) if step and step.failed), None)
+        if not step:
+            return ""
+        noun = "command" if step.tool == "bash" else "action"
+        result = headline(step.text.partition("\n")[0])
+        return f"The last {noun} failed ({result})"
+
+    def should_challenge(self, answer: str) -> bool:
+        """Once for a run of failures, unless the answer owns up to them."""
+        owns_up = _ADMISSION.search(answer) and not _SUCCESS.search(answer)
+        if not (self._last and self._last.failed) or self._challenged or owns_up:
+            return False
+        self._challenged = True
+        return True
+
+    def acts_in_answer(self, answer: str) -> bool:
+        """Once for a task, as the user may really have asked for such a line."""
+        if self._acted_in_answer or not answer.rpartition("\n")[2].startswith("ACT: "):
+            return False
+        self._acted_in_answer = True
+        return True

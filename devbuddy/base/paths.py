@@ -1,0 +1,64 @@
+"""Where things are: the user's own folders, and the project."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_ROOT_MARKS = (".git", ".hg", ".jj", ".devbuddy", "donna.toml", ".donna")
+
+
+def config_dir() -> Path:
+    return platformdirs.user_config_path("devbuddy")
+
+
+def data_dir() -> Path:
+    return platformdirs.user_data_path("devbuddy")
+
+
+def cache_dir() -> Path:
+    return platformdirs.user_cache_path("devbuddy")
+
+
+def project_root(folder: Path) -> Path:
+    """The nearest folder upwards that is a repository or has devbuddy files, else `folder`."""
+    folder = folder.resolve()
+    home = Path.home().resolve()
+    for candidate in (folder, *folder.parents):
+        # A repository of dotfiles does not make the whole home one project.
+        if candidate == home:
+            break
+        if any(os.path.lexists(candidate / mark) for mark in _ROOT_MARKS):
+            return candidate
+    return folder
+
+
+def project_data_dir(root: Path) -> Path:
+    """Where a project's conversations, rules, undo data and runs go: never inside it."""
+    import hashlib
+
+    return data_dir() / "projects" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def make_private(folder: Path) -> Path:
+    """Create a folder, and any missing parents, that only this user can enter."""
+    if not folder.parent.exists():
+        make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def shorten(path: Path) -> str:
+    """A path for the screen, with `~` for the home folder."""
+    home = Path.home()
+    if home.parent == home or not path.is_relative_to(home):
+        return str(path)
+    return str("~" / path.relative_to(home))
+
+
+def resolved(path: str | os.PathLike[str]) -> str:
+    """The path with its links followed, as far as they can be read."""
+    try:
+        return os.path.realpath(path)
+    except (OSError, ValueError, RecursionError):
+        return os.path.abspath(path)

@@ -1,0 +1,1 @@
+"""What a bash command does, as far as can be told without running it."""

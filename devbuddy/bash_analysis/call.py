@@ -1,0 +1,152 @@
+"""One program with its arguments, and what has been found out about it."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from pathlib import Path
+
+from devbuddy.base.paths import resolved
+from devbuddy.bash_analysis.flags import Arguments, read_flags
+from devbuddy.bash_analysis.scope import ODD_NAME, UNKNOWN, Scene
+from devbuddy.masking.secret_files import looks_secret, may_hold_secret
+
+# These end an argument that is some file under a known folder, as `find` gives them.
+ANY_BELOW, FILE_BELOW = f"/{UNKNOWN}\x01", f"/{UNKNOWN}\x02"
+_LONGEST_PATH = 4096
+SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+
+
+class Effect(Flag):
+    NONE = 0
+    CHANGES = auto()
+    DELETES = auto()
+    NETWORK = auto()
+    ROOT = auto()
+    UNKNOWN = auto()
+    PROCESSES = auto()
+    # It writes to paths that could not be worked out.
+    UNPLACED = auto()
+    # It may show a likely secret.
+    SECRET = auto()
+    # It may destroy something, though that is not established.
+    DRASTIC = auto()
+    # Its first words say too little of what it does: only a rule for the exact command covers it.
+    EXACT = auto()
+    # It may run shell commands that could not be seen.
+    UNSEEN = auto()
+    # Its name stands for something other than the usual program.
+    FOREIGN = auto()
+
+    OPEN_ENDED = UNKNOWN | EXACT
+    OPAQUE = UNKNOWN | EXACT | UNSEEN
+    BEYOND_READING = CHANGES | DELETES | NETWORK | ROOT | UNKNOWN
+
+
+@dataclass
+class Call:
+    """`words` is empty for a redirect or an assignment that stands alone."""
+
+    words: list[str]
+    scene: Scene
+    # As it was written, if that tells all: not if it is wrapped, or is fed some input.
+    source: str = ""
+    folder: str | None = None
+    # What a heredoc or a here-string feeds it.
+    input: str = ""
+    # The variables that are set in front of it, as they were written.
+    assignments: list[str] = field(default_factory=list)
+    effect: Effect = Effect.NONE
+    written: list[Path] = field(default_factory=list)
+    # The subcommand, if the program is known to have one, and the words that "always" keeps.
+    subcommand: str | None = None
+    rule_length: int = 1
+    # What it runs in its turn: a program with its arguments, or a script.
+    inner: list[tuple[list[str] | str, Scene]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.words[0]) if self.words else ""
+
+    @property
+    def arguments(self) -> list[str]:
+        return self.words[1:]
+
+    def mark(self, effect: Effect, when: object = True) -> None:
+        if when:
+            self.effect |= effect
+
+    def flags(self, listing: str, *, stop: bool = False) -> Arguments:
+        """Read the options. With one that is not listed, anything may happen."""
+        found = read_flags(self.arguments, listing, stop=stop)
+        self.mark(Effect.OPEN_ENDED, not found.listed)
+        return found
+
+    def mentions(self, arguments: Iterable[str]) -> None:
+        """Any argument may be a file's name, and so may the end of an option."""
+        for argument in set(arguments):
+            names = {argument, argument.partition("=")[2], argument.rpartition(":")[2]}
+            if re.match(r"-\w", argument):
+                names.update(argument[start:] for start in range(2, min(len(argument), 8)))
+            self.mark(Effect.SECRET, any(map(self._names_secret_file, names)))
+
+    def _names_secret_file(self, name: str) -> bool:
+        path = self.scene.path(name) if 0 < len(name) < _LONGEST_PATH else None
+        # A bare word such as `password`, or a phrase, is more often a search or a message.
+        if path is None or ((name.isidentifier() or " " in name) and not os.path.lexists(path)):
+            return False
+        return looks_secret(Path(path))
+
+    def shows(self, files: Iterable[str], only: Sequence[str] = (), *, deep: bool = False) -> None:
+        """It prints what is in these files, and with `deep` what is under these folders."""
+        for file in set(files):
+            if self.effect & Effect.SECRET:
+                return
+            folder = _folder_above(file)
+            path = self.scene.path(folder or file)
+            searched = path and (deep or folder) and may_hold_secret(Path(path), only)
+            self.mark(Effect.SECRET, path is None or searched)
+
+    def writes(
+        self, files: Iterable[str], effect: Effect = Effect.CHANGES, *, follow: bool = True
+    ) -> None:
+        """It changes these paths, or with `follow` whatever they link to."""
+        for file in files:
+            self.mark(effect)
+            path = self.scene.path(_folder_above(file) or file)
+            if path is None or (follow and file.endswith(ANY_BELOW)):
+                self.mark(Effect.UNPLACED)
+            if path is not None:
+                self._place(path, follow)
+
+    def outputs_to(self, files: Iterable[str]) -> None:
+        for file in files:
+            # A terminal or a descriptor is no file, but what writing to it does is not known.
+            if re.fullmatch(r"/dev/(?:tty|stdin|fd/\d+)", file):
+                self.mark(Effect.OPEN_ENDED)
+            elif file not in SINKS:
+                self.writes([file])
+
+    def _place(self, path: str, follow: bool) -> None:
+        folder, name = os.path.split(path)
+        if follow or name in ("", ".", ".."):
+            real = Path(resolved(path))
+        else:
+            real = Path(resolved(folder), name)
+        self.written.append(real)
+        self.scene.altered |= bool(ODD_NAME.search(name))
+        # A link that the script itself makes is not there yet to be followed.
+        links = self.scene.relinked
+        self.mark(Effect.UNPLACED, links and not links.isdisjoint(map(str, (real, *real.parents))))
+
+
+Judge = Callable[[Call], None]
+
+
+def each(names: str, judge: Judge) -> dict[str, Judge]:
+    return dict.fromkeys(names.split(), judge)
+
+
+def _folder_above(file: str) -> str:
+    return file[: 1 - len(ANY_BELOW)] if file.endswith((ANY_BELOW, FILE_BELOW)) else ""

@@ -1,0 +1,72 @@
+"""find, whose expression can delete, write and run other programs."""
+
+import re
+from dataclasses import replace
+from itertools import takewhile
+
+from devbuddy.bash_analysis.call import ANY_BELOW, FILE_BELOW, Call, Effect, Judge
+from devbuddy.bash_analysis.scope import UNKNOWN
+
+_ALONE = (
+    r"[()!,]|-(?:a|o|and|or|not|print0?|ls|prune|quit|true|false|empty|depth|xdev|mount|follow"
+    r"|daystart|noleaf|nouser|nogroup|readable|writable|executable)"
+)
+_WITH_VALUE = (
+    r"-(?:i?l?name|i?path|i?wholename|i?regex|regextype|x?type|fstype|m(?:ax|in)depth|size|perm"
+    r"|user|group|uid|gid|links|inum|samefile|[acm](?:time|min)|[ac]?newer|newer[aBcm][aBcmt]"
+    r"|used|printf)"
+)
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_WRITES = {"-fprint": 1, "-fprint0": 1, "-fls": 1, "-fprintf": 2}
+
+
+def _find(call: Call) -> None:
+    options = list(takewhile(lambda word: word in ("-H", "-L", "-P"), call.arguments))
+    rest = call.arguments[len(options) :]
+    roots = list(takewhile(lambda word: not re.match(r"-|[(!]$|\0", word), rest))
+    found = _found(call, roots or ["."])
+    pending = rest[len(roots) :][::-1]
+    while pending:
+        word = pending.pop()
+        if re.fullmatch(_WITH_VALUE, word):
+            del pending[-1:]
+        elif word in _RUNS:
+            _runs(call, word, pending, found)
+        elif word == "-delete":
+            call.writes(found, Effect.DELETES, follow=False)
+        elif word in _WRITES:
+            call.mark(Effect.EXACT)
+            call.outputs_to(pending[-1:])
+            del pending[-_WRITES[word] :]
+        elif not re.fullmatch(_ALONE, word):
+            call.mark(Effect.OPEN_ENDED)
+            call.mark(Effect.UNSEEN, UNKNOWN in word)
+
+
+def _found(call: Call, roots: list[str]) -> list[str]:
+    """What stands for the paths that are found: under the roots, unless links are followed."""
+    words = call.arguments
+    paths = [call.scene.path(root) for root in roots]
+    if None in paths or {"-H", "-L", "-follow"} & set(words):
+        return ["./" + UNKNOWN]
+    first_action = next((at for at, word in enumerate(words) if word in _RUNS), 0)
+    tests = " ".join(words[:first_action])
+    only_files = " -type f " in f" {tests} " and {"-o", "-or", "!", "-not", ","}.isdisjoint(words)
+    return [f"{path}{FILE_BELOW if only_files else ANY_BELOW}" for path in paths]
+
+
+def _runs(call: Call, action: str, pending: list[str], found: list[str]) -> None:
+    command: list[str] = []
+    while pending and pending[-1] != ";" and (pending[-1], command[-1:]) != ("+", ["{}"]):
+        command.append(pending.pop())
+    many = bool(pending) and pending.pop() == "+"
+    call.mark(Effect.EXACT)
+    # An unknown word may be the `;`, and then what follows it is find's again.
+    call.mark(Effect.OPAQUE, not command or any(UNKNOWN in word for word in command))
+    scene = replace(call.scene, folder=None) if action.endswith("dir") else call.scene
+    for path in found:
+        words = [word.replace("{}", "./" + UNKNOWN) if word != "{}" else path for word in command]
+        call.inner.append((words + [path] * 2 * many, scene))
+
+
+JUDGES: dict[str, Judge] = {"find": _find}

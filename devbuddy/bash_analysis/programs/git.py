@@ -1,0 +1,171 @@
+"""git: which subcommands only read, and what the others reach."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from devbuddy.base.paths import resolved
+from devbuddy.bash_analysis.call import Call, Effect, Judge
+from devbuddy.bash_analysis.flags import Arguments, read_flags
+from devbuddy.bash_analysis.programs.git_repository import Repository, find_repository
+from devbuddy.bash_analysis.scope import UNKNOWN
+from devbuddy.masking.secret_files import named_secret
+
+_GLOBAL = "PC:c: no-pager no-optional-locks version git-dir= work-tree="
+_HISTORY = (
+    "#puswbzRiM?U?n:S:G: oneline graph all branches? tags? remotes? decorate? no-decorate stat? "
+    "shortstat numstat name-only name-status summary patch no-patch cached staged check quiet "
+    "exit-code color? no-color word-diff? unified? pretty? format? date= abbrev-commit reverse "
+    "follow merges no-merges first-parent max-count= skip= since= until= after= before= author= "
+    "grep= diff-filter= no-ext-diff no-renames ignore-all-space left-right count"
+)
+_NOT_JUST_READING = r"%.?G|%\(.?signature|\0|^--(?:ou|op|ext|show-sig)|^-O"
+_LISTS = "list sort= format= contains? merged? no-merged? points-at? color? no-color"
+_IMPLY_A_LIST = "l list contains merged no-merged points-at"
+_READERS = {
+    **dict.fromkeys(("log", "show", "diff", "rev-list"), _HISTORY),
+    "status": "sbzu? short branch porcelain? untracked-files? ignored? long",
+    "shortlog": "sne summary numbered email all no-merges since= until=",
+    "blame": "wseL: porcelain line-porcelain date=",
+    "grep": "nilcwvEFIhe:A:B:C: line-number ignore-case count files-with-matches cached",
+    "ls-files": "cdmoisz cached deleted modified others ignored stage exclude-standard",
+    "ls-tree": "rdltz name-only long full-tree",
+    "rev-parse": "q short? abbrev-ref? verify show-toplevel git-dir is-inside-work-tree",
+    "describe": " tags always long abbrev?",
+    "merge-base": " is-ancestor",
+    "check-ignore": "vq",
+    "show-ref": " heads tags",
+}
+# These only read when they are given no operand, or are told to list.
+_LISTERS = {
+    "branch": f"arvl all remotes verbose show-current {_LISTS}",
+    "tag": f"ln? {_LISTS}",
+    "remote": "v verbose",
+    "reflog": "#n: oneline date=",
+}
+_QUERIES = (
+    r"(?:stash|worktree) list|remote get-url \w[\w-]*|clean -(?=[dxX]*n)[dnxX]+"
+    r"|config (?:--(?:global|local) )?(?:--get )?(?:user|core|init|pull|push)\.\w+"
+)
+_STORE, _TREE = Effect.CHANGES, Effect.CHANGES | Effect.UNPLACED
+_DISCARDS, _ONLINE = _TREE | Effect.DRASTIC, Effect.NETWORK | Effect.CHANGES
+_WRITERS = {
+    "add": (_STORE, "Auvn all update verbose"),
+    "commit": (_STORE, "aqsm: all quiet message= signoff allow-empty amend no-edit"),
+    "tag": (_STORE, "am: annotate message="),
+    "branch": (_STORE, "mtu: move track set-upstream-to="),
+    "init": (_STORE, "qb: quiet initial-branch="),
+    "switch": (_TREE, "qc: create= detach"),
+    "checkout": (_TREE, "qb:"),
+    "stash": (_TREE, "uqm: include-untracked message="),
+    "merge": (_TREE, "m: no-ff ff-only no-edit squash"),
+    "rebase": (_TREE, " continue"),
+    "cherry-pick": (_TREE, "nx continue"),
+    "revert": (_TREE, "n no-edit"),
+    "apply": (_TREE, "v"),
+    "mv": (_TREE, "v"),
+    "reset": (_DISCARDS, "q soft mixed hard"),
+    "restore": (_DISCARDS, "SWs: staged worktree source="),
+    "rm": (_TREE | Effect.DELETES, "rfq force cached"),
+    "clean": (_TREE | Effect.DELETES, "dfxXqne: force dry-run"),
+    "fetch": (_ONLINE, "qvt all tags depth="),
+    "pull": (_ONLINE | _TREE, "qv rebase ff-only no-edit"),
+    "push": (_ONLINE, "uqv set-upstream tags"),
+    "clone": (_ONLINE | Effect.UNKNOWN, "qb: depth= branch="),
+}
+
+
+def _git(call: Call) -> None:
+    before = call.flags(_GLOBAL, stop=True)
+    name, *rest = before.operands or [""]
+    call.rule_length = 2
+    call.mark(Effect.EXACT, before.options or not name)
+    # A setting can name a program or define an alias, and so can another repository's.
+    call.mark(Effect.OPAQUE, not before.listed or before.has("c git-dir work-tree"))
+    call.subcommand = name if before.listed else None
+    for folder in before.values("C"):
+        call.scene = replace(call.scene, folder=call.scene.path(folder))
+    try:
+        if call.scene.folder is None:
+            raise ValueError("the folder is not known")
+        repository = find_repository(call.scene.folder)
+        plain = repository is None or repository.is_plain()
+    except (OSError, ValueError, RuntimeError):
+        repository, plain = None, False
+    call.mark(Effect.OPEN_ENDED, not plain)
+    if name:
+        _subcommand(call, name, rest, repository if plain else None)
+
+
+def _subcommand(call: Call, name: str, rest: list[str], repository: Repository | None) -> None:
+    listing = read_flags(rest, _LISTERS.get(name, ""))
+    lists = listing.listed and (not listing.operands or listing.has(_IMPLY_A_LIST))
+    if name in _READERS or name in _LISTERS:
+        # Showing a signature runs gpg, and git may act on an option that stands for a value.
+        call.mark(Effect.OPEN_ENDED, any(re.search(_NOT_JUST_READING, word) for word in rest))
+    if name in _READERS:
+        _reads(call, name, read_flags(rest, _READERS[name]), repository)
+    elif (name in _LISTERS and lists) or re.fullmatch(_QUERIES, " ".join([name, *rest])):
+        pass
+    elif (name, *rest[:1]) == ("stash", "show"):
+        _subcommand(call, "show", rest[1:], repository)
+    elif name in _WRITERS:
+        _writes(call, name, read_flags(rest, _WRITERS[name][1]), repository)
+    else:
+        # It may be an alias, which can stand for any command.
+        call.mark(Effect.OPEN_ENDED if name in ("config", *_LISTERS) else Effect.OPAQUE)
+        call.mark(Effect.DRASTIC, not {"remove", "rm", "expire", "delete"}.isdisjoint(rest))
+        call.written += [repository.git_folder] if repository and name == "config" else []
+
+
+def _reads(call: Call, name: str, found: Arguments, repository: Repository | None) -> None:
+    call.mark(Effect.OPEN_ENDED, not found.listed)
+    names_only = found.has("stat shortstat numstat name-only name-status s no-patch quiet")
+    patches = found.has("p u U patch unified word-diff check")
+    if not (patches or name in ("grep", "blame") or (name in ("show", "diff") and not names_only)):
+        return
+    if repository:
+        call.mark(Effect.SECRET, any(named_secret(f"/{path}") for path in repository.tracked()))
+    # Given a path outside the repository, `git diff` compares any two files or trees.
+    paths = [Path(resolved(call.scene.path(word) or "/")) for word in found.operands]
+    if not (repository and all(path.is_relative_to(repository.top) for path in paths)):
+        call.shows(found.operands, deep=True)
+
+
+def _writes(call: Call, name: str, found: Arguments, repository: Repository | None) -> None:
+    effect = _WRITERS[name][0]
+    if found.has("cached n dry-run") and effect & Effect.DELETES:
+        effect = _STORE | Effect.DRASTIC
+    call.mark(effect & ~Effect.UNPLACED)
+    call.mark(Effect.OPEN_ENDED, not found.listed)
+    call.mark(Effect.UNSEEN, name == "rebase" and not found.listed)
+    call.mark(Effect.DRASTIC, _discards(call, name, found))
+    # An address, unlike a remote's name, can reach any host or name a helper program.
+    address = re.search(r"[:/]|^\.", " ".join(found.operands[:1]))
+    call.mark(Effect.EXACT, effect & Effect.NETWORK and address)
+    if repository is None or name in ("init", "clone"):
+        call.mark(Effect.UNPLACED, name != "init" or found.operands)
+        call.writes([".git"] if name == "init" else [])
+        return
+    call.mark(Effect.UNKNOWN, repository.hooks() and name != "add")
+    call.written += {repository.git_folder, Path(resolved(repository.shared_folder))}
+    call.written += [repository.top] if effect & Effect.UNPLACED else []
+
+
+def _discards(call: Call, name: str, found: Arguments) -> bool:
+    """Whether it may throw away changes, a branch or somebody else's commits."""
+    if found.has("d D f delete force force-with-lease discard-changes prune mirror abort"):
+        return True
+    if name == "checkout":
+        paths = (call.scene.path(word) for word in found.operands)
+        patterns = re.search(r"[*?[:]", " ".join(found.operands))
+        named = "--" in call.arguments or len(found.operands) > 1 or bool(patterns)
+        return named or any(path is None or os.path.lexists(path) for path in paths)
+    if name == "stash":
+        return not {"drop", "clear"}.isdisjoint(found.operands)
+    forced = any(word.startswith(("+", ":", UNKNOWN)) for word in found.operands)
+    return forced and name in ("push", "fetch", "pull")
+
+
+JUDGES: dict[str, Judge] = {"git": _git}

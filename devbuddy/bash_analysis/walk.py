@@ -1,0 +1,194 @@
+"""Following a script from command to command, and judging each."""
+
+import os
+import re
+import time
+from dataclasses import replace
+
+from devbuddy.base.paths import resolved
+from devbuddy.bash_analysis import trust
+from devbuddy.bash_analysis.call import Call, Effect
+from devbuddy.bash_analysis.programs import (
+    editors,
+    find,
+    git,
+    others,
+    readers,
+    shell_state,
+    wrappers,
+    writers,
+)
+from devbuddy.bash_analysis.scope import UNKNOWN, Scene
+from devbuddy.bash_analysis.syntax import Redirect, Step, parse
+from devbuddy.bash_analysis.words import Word
+from devbuddy.masking.secret_names import names_secret
+from devbuddy.project.surroundings import Surroundings
+
+_JUDGES = {
+    name: judge
+    for module in (editors, find, git, others, readers, shell_state, wrappers, writers)
+    for name, judge in module.JUDGES.items()
+}
+_MOVES = ("cd", "pushd", "popd")
+_DEEPEST = 12
+_MOST_ARGUMENTS = 5000
+_SECONDS = 1.0
+
+
+def calls_in(command: str, where: Surroundings) -> list[Call]:
+    """Every program and redirect in a command. What could not be read is an opaque call."""
+    environment = where.environment or dict(os.environ)
+    # `cd ..` goes by the path that the shell came by, links and all.
+    logical = environment.get("PWD", "")
+    same = logical.startswith("/") and resolved(logical) == resolved(where.folder)
+    walk = _Walk()
+    walk.script(command, Scene(where, environment, logical if same else str(where.folder)), 0)
+    return walk.calls
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._deadline = time.thread_time() + _SECONDS
+
+    def script(self, source: str, scene: Scene, depth: int, *, substituted: bool = False) -> None:
+        if self._gives_up(scene, depth):
+            return
+        script = parse(source, substituted=substituted)
+        if not script.understood:
+            self._add([], scene).mark(Effect.OPAQUE)
+        if script.loops and re.search(r"\b(?:cd|pushd|popd)\b", source):
+            scene.folder = None
+        # After a `cd` that may fail, the folder is known only as long as the `&&` go on.
+        only_if_all_went_well = False
+        first = len(self.calls)
+        for step, following in zip(script.steps, [*script.steps[1:], None], strict=False):
+            if self._gives_up(scene, depth):
+                return
+            if only_if_all_went_well and step.before not in ("&&", "|", "|&"):
+                scene.folder, only_if_all_went_well = None, False
+            call = self._step(step, scene, depth)
+            if call.name in _MOVES:
+                only_if_all_went_well |= not _move(call, step, following, scene)
+            if step.after == "&" and step.before != ";":
+                only_if_all_went_well = any(call.name in _MOVES for call in self.calls)
+        if any(step.after == "&" for step in script.steps):
+            # What a job writes after the command has returned is in no snapshot.
+            for call in self.calls[first:]:
+                call.mark(Effect.PROCESSES, call.effect & Effect.BEYOND_READING)
+
+    def _gives_up(self, scene: Scene, depth: int) -> bool:
+        if depth <= _DEEPEST and time.thread_time() < self._deadline:
+            return False
+        self._add([], scene).mark(Effect.OPAQUE)
+        return True
+
+    def _add(self, words: list[str], scene: Scene, source: str = "") -> Call:
+        self.calls.append(Call(words, scene, source, scene.folder))
+        return self.calls[-1]
+
+    def _step(self, step: Step, scene: Scene, depth: int) -> Call:
+        written = [*step.assignments, *step.words]
+        for word in (*written, *(redirect.target for redirect in step.redirects)):
+            self._inside(word, scene, depth)
+        for redirect in step.redirects:
+            self._redirect(redirect, scene)
+        if step.subshell:
+            self.script(step.subshell, replace(scene), depth + 1, substituted=True)
+        words = [argument for word in step.words for argument in scene.expand(word)]
+        if not written:
+            return Call([], scene)
+        fed = step.before in ("|", "|&") or any(r.operator[0] == "<" for r in step.redirects)
+        call = self._add(words, scene, "" if fed else " ".join(word.source for word in written))
+        call.input = "".join(r.target.source for r in step.redirects if r.operator[:2] == "<<")
+        call.assignments = [word.source for word in step.assignments]
+        for assignment in call.assignments:
+            _assign(call, assignment)
+        if words:
+            self._program(call, depth, wrapped=False)
+        # In a loop, what is set here also holds for the commands before it.
+        call.mark(Effect.UNSEEN, step.enclosed and scene.altered)
+        return call
+
+    def _inside(self, word: Word, scene: Scene, depth: int) -> None:
+        for piece in word.pieces:
+            if piece.kind in ("script", "pipe"):
+                self.script(piece.text, replace(scene), depth + 1, substituted=True)
+            elif piece.kind in ("variable", "altered") and names_secret(piece.text):
+                self._add([], scene).mark(Effect.SECRET)
+
+    def _redirect(self, redirect: Redirect, scene: Scene) -> None:
+        if redirect.operator.startswith("<<"):
+            return
+        call = Call([], scene)
+        for target in scene.expand(redirect.target):
+            if redirect.operator.endswith("&") and re.fullmatch("[0-9]+-?|-", target):
+                call.mark(Effect.UNKNOWN, target not in ("1", "2", "-"))
+            elif target.startswith(("/dev/tcp/", "/dev/udp/")):
+                call.mark(Effect.NETWORK)
+            elif redirect.operator.startswith("<"):
+                call.mark(Effect.UNKNOWN, re.match(r"(?:/[a-z/]{0,8})?\0", target))
+                call.mentions([target])
+                call.shows([target])
+            else:
+                call.outputs_to([target])
+        if call.effect:
+            self.calls.append(call)
+
+    def _program(self, call: Call, depth: int, *, wrapped: bool) -> None:
+        scene, program = call.scene, call.words[0]
+        if re.search(r"[\0=]", program) or len(call.words) > _MOST_ARGUMENTS:
+            shell_state.hidden(call)
+            return
+        usual = trust.is_usual(program, scene, wrapped=wrapped)
+        call.mark(Effect.OPEN_ENDED, scene.altered or trust.is_steered(call.name, scene))
+        # `scripts/test` is no more than a namesake of `test`.
+        known = call.name in _JUDGES and (usual or "/" not in program)
+        (_JUDGES[call.name] if known else others.judge)(call)
+        call.mentions(call.arguments)
+        if not known or call.effect & Effect.UNSEEN:
+            call.mark(Effect.DRASTIC, others.sounds_drastic(call))
+        if program in scene.where.defined:
+            _disown(call)
+            shell_state.hidden(call)
+        elif known and not usual:
+            _disown(call)
+        if wrapped and call.name in _MOVES:
+            scene.folder = None
+        for inner, inner_scene in call.inner:
+            if isinstance(inner, str):
+                self.script(inner, inner_scene, depth + 1)
+            elif inner and not self._gives_up(scene, depth):
+                self._program(self._add(inner, inner_scene), depth + 1, wrapped=True)
+
+
+def _assign(call: Call, assignment: str) -> None:
+    if not call.words:
+        shell_state.assign(call, assignment.partition("=")[0])
+    elif not shell_state.is_harmless_setting(assignment, call.name):
+        call.mark(Effect.OPEN_ENDED)
+
+
+def _disown(call: Call) -> None:
+    """What is known of the usual program is not established for this one."""
+    call.mark(Effect.DRASTIC, call.effect & (Effect.DELETES | Effect.ROOT))
+    call.effect = call.effect & ~Effect.BEYOND_READING | Effect.UNKNOWN | Effect.FOREIGN
+
+
+def _move(call: Call, step: Step, following: Step | None, scene: Scene) -> bool:
+    """Follow a `cd`, and say whether the shell is sure to be there for the rest of the script."""
+    target = call.arguments[0] if call.arguments else scene.environment.get("HOME", UNKNOWN)
+    searched = scene.where.options or "CDPATH" in scene.environment or scene.altered
+    plain = call.words[0] == "cd" and len(call.arguments) < 2 and not target.startswith("-")
+    in_line = step.before in (";", "&&", "&") and step.after not in ("|", "|&", "&")
+    known = plain and in_line and not (step.enclosed or step.assignments or searched)
+    path = scene.path(target) if known else None
+    scene.folder = path and os.path.normpath(path)
+    if scene.folder is None:
+        return True
+    exits = following and [word.source for word in following.words[:1]] == ["exit"]
+    there = all(os.access(f"{way}/.", os.X_OK) for way in (path, scene.folder))
+    if scene.relinked or (step.after == "||" and not exits):
+        scene.folder = None
+    made = resolved(scene.folder or "") in scene.made_folders
+    return step.after == "||" or (step.before != "&&" and not step.redirects and (there or made))

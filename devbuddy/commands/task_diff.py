@@ -1,0 +1,41 @@
+"""`/diff`: what the last task changed, at a length that can be read."""
+
+import os
+from pathlib import Path
+
+from devbuddy.base.errors import UserError
+from devbuddy.project.entries import ancestors
+from devbuddy.ui.screen import Screen
+from devbuddy.undo.differences import differences
+from devbuddy.undo.rewind import Rewind
+from devbuddy.undo.summary import shown, summarise
+from devbuddy.undo.undo import Undo
+
+_LINES_A_FILE = 200
+_LINES_IN_ALL = 1000
+
+
+def show_diff(undo: Undo, screen: Screen, only: str, folder: Path) -> None:
+    """`only` picks a file or a folder, named from `folder` or from the project's root."""
+    rewind = Rewind(undo.watch)
+    task = next((task for task in rewind.tasks() if not task.undone), None)
+    if task is None:
+        screen.line(f"Undo is off: {undo.watch.off}." if undo.watch.off else "No changes to show.")
+        return
+    changes = rewind.changes(task)
+    wanted = {os.path.relpath(folder / only, undo.root), os.path.normpath(only)} if only else {"."}
+    if not (changes := [c for c in changes if wanted & {c.path, *ancestors(c.path)}]):
+        raise UserError(f"The last task did not change {only}. /diff alone shows what it did.")
+    screen.line(("bold", f'Changes of "{task.title}"'))
+    printed = 0
+    for path, text in differences(changes, rewind.content):
+        if printed > _LINES_IN_ALL:
+            rest = summarise(changes[[change.path for change in changes].index(path) :])
+            screen.line(("dim", f"Also {rest}. /diff PATH shows any of them."))
+            return
+        rows = text.removesuffix("\n").split("\n")
+        some = rows if path in wanted else rows[:_LINES_A_FILE]
+        screen.diff("\n".join(some))
+        if cut := len(rows) - len(some):
+            screen.line(("dim", f"{cut:,} more lines: /diff {shown(path)}"))
+        printed += len(some)

@@ -1,0 +1,80 @@
+"""What the loop needs of a model, the ways in which a model fails, and the one retry policy."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.events import Emit, Retrying, Used, ignore
+
+T = TypeVar("T")
+
+RETRY_DELAYS = (1.0, 2.0, 4.0, 8.0)
+LONGEST_WAIT = 120.0
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "model"]
+    text: str
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An opaque token that the model wants back with this reply."""
+
+    value: str
+
+
+Chunk = str | Used | Signature
+
+
+class Model(Protocol):
+    name: str
+    context_tokens: int
+
+    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+        """Yield a reply's text, and its usage once. Raise ModelError unless the reply is whole."""
+
+
+class ModelError(UserError):
+    """Trying again would not help."""
+
+    exit_code = ExitCode.FAILED
+
+
+class TransientError(ModelError):
+    """Worth another try, after `delay` seconds if the server named a time."""
+
+    def __init__(self, reason: str, delay: float | None = None) -> None:
+        super().__init__(reason)
+        self.delay = delay
+
+
+class CutOffError(ModelError):
+    """The reply hit the output limit, so it may hold half a command."""
+
+
+class TooLongError(ModelError):
+    """The transcript does not fit the model's context."""
+
+
+def with_retries(request: Callable[[], T], emit: Emit = ignore) -> T:
+    """Make a request, and again after a transient failure, a bounded number of times."""
+    attempts = len(RETRY_DELAYS) + 1
+    attempt = 1
+    while True:
+        try:
+            return request()
+        except TransientError as error:
+            if attempt == attempts:
+                advice = "Check the connection, or try again later."
+                raise ModelError(f"{error}, after {attempts} tries. {advice}") from error
+            delay = RETRY_DELAYS[attempt - 1] if error.delay is None else max(error.delay, 0)
+            if delay > LONGEST_WAIT:
+                raise ModelError(f"{error}. Try again in {delay / 60:.0f} minutes.") from error
+            attempt += 1
+            emit(Retrying(str(error), delay, attempt, attempts))
+        time.sleep(delay)

@@ -1,0 +1,40 @@
+"""Stopping a small model early: each needless line costs seconds."""
+
+from collections.abc import Iterable, Iterator
+
+from devbuddy.events import Used
+from devbuddy.llm import CutOffError, protocol
+
+_ECHO_SIZE, _ECHOES = 120, 4
+_QUOTING = ("<<", "'", '"')
+
+
+def without_rambling(chunks: Iterable[str | Used]) -> Iterator[str | Used]:
+    """End a reply once the rest cannot change its action, and refuse one that goes in circles."""
+    text = ""
+    for chunk in chunks:
+        yield chunk
+        if isinstance(chunk, str):
+            text += chunk
+            if action_is_settled(text):
+                return
+            if len(text) > _ECHO_SIZE and text.count(text[-_ECHO_SIZE:]) >= _ECHOES:
+                raise CutOffError("The model kept repeating itself. Reword the task.")
+
+
+def action_is_settled(reply: str) -> bool:
+    # A leading fence may turn out to wrap the reply, or to hold a quotation.
+    if reply.lstrip().startswith(("```", "~~~")):
+        return False
+    try:
+        act = protocol.parse(reply)
+    except protocol.MalformedError:
+        return False
+    if not isinstance(act, protocol.Act) or act.kept not in reply:
+        return False
+    after = reply.partition(act.kept)[2].strip()
+    if not after or after[0] in "`~":
+        return False
+    # What looks like a block's end may be a fence inside a file's text: only the rest can tell.
+    fenced = "```" in act.kept or "~~~" in act.kept
+    return not fenced or (act.tool == "bash" and not any(mark in act.argument for mark in _QUOTING))

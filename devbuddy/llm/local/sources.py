@@ -1,0 +1,205 @@
+"""Where a local model comes from, and the steps from there to one GGUF file."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import size
+from devbuddy.events import Emit, Progress
+from devbuddy.llm import with_retries
+from devbuddy.llm.local.checkpoint import DESCRIPTIONS, Checkpoint
+
+if TYPE_CHECKING:
+    from devbuddy.llm.local.hub import RemoteFile
+
+DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
+_DEFAULT_BYTES = 6_167_501_701
+# The converter's format: a change to it goes with a new name.
+_CONVERTED = "model-v1.gguf"
+_CONVERTED_SHARE = 0.55
+_REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_PREFERRED = ("q4_k_m", "q4_0", "q4", "q5", "q8_0")
+
+
+class Source:
+    """A .gguf file, a folder of safetensors, or a repository that holds either."""
+
+    def __init__(self, text: str, emit: Emit) -> None:
+        self._text, self._emit = text, emit
+        self._path = Path(os.path.expanduser(text)).absolute()
+        self._is_repo = text == DEFAULT_REPO or bool(
+            _REPO.fullmatch(text) and not text.endswith(".gguf") and not os.path.exists(self._path)
+        )
+        self._reported = 0.0
+
+    @property
+    def file(self) -> Path:
+        """Where the model is once it is ready."""
+        if self._is_repo:
+            return _models_dir() / self._text.replace("/", "--") / _CONVERTED
+        if not os.path.isdir(self._path):
+            return self._verified(self._path)
+        if weights := Checkpoint(self._path).weights:
+            stamps = [(file.resolve(), file.stat().st_mtime_ns) for file in weights]
+            digest = hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]
+            return _models_dir() / digest / _CONVERTED
+        if name := _best_gguf([file.name for file in self._path.glob("*.gguf")]):
+            return self._verified(self._path / name)
+        raise UserError(f"{self._text} holds no .gguf or .safetensors model. Check the path.")
+
+    def download_size(self) -> int:
+        if self.file.exists() or not self._is_repo:
+            return 0
+        if self._text == DEFAULT_REPO:
+            return max(_DEFAULT_BYTES - sum(f.stat().st_size for f in self._downloads.glob("*")), 1)
+        return self._missing_bytes()
+
+    def prepare(self) -> None:
+        if self.file.exists():
+            return
+        wanted = self._wanted if self._is_repo else []
+        try:
+            with self._only_writer():
+                if self.file.exists():
+                    return
+                if wanted:
+                    self._fetch(wanted)
+                else:
+                    self._convert(self._path)
+        except OSError as error:
+            raise UserError(
+                f"Cannot save the model in {paths.shorten(_models_dir())}: {error.strerror}. "
+                "Mend that and try again: the download goes on from where it stopped."
+            ) from error
+        finally:
+            self._emit(Progress(""))
+
+    @property
+    def _downloads(self) -> Path:
+        return self.file.with_name("download")
+
+    @cached_property
+    def _wanted(self) -> "list[RemoteFile]":
+        from devbuddy.llm.local import hub
+
+        listed = with_retries(partial(hub.list_files, self._text), self._emit)
+        if best := _best_gguf([file.name for file in listed]):
+            return [file for file in listed if file.name == best]
+        if weights := [file for file in listed if fnmatch(file.name, "model*.safetensors")]:
+            return [file for file in listed if file.name in DESCRIPTIONS] + weights
+        raise UserError(f"{self._text} holds no .gguf or .safetensors model. Choose another.")
+
+    def _missing_bytes(self) -> int:
+        return sum(file.missing_bytes(self._downloads) for file in self._wanted)
+
+    def _fetch(self, wanted: "list[RemoteFile]") -> None:
+        from devbuddy.llm.local import hub
+
+        folder = paths.make_private(self._downloads)
+        total = sum(file.size for file in wanted)
+        converted = not wanted[0].name.endswith(".gguf")
+        self._need_room(self._missing_bytes() + converted * total * _CONVERTED_SHARE)
+
+        def report() -> None:
+            if self._report_is_due():
+                self._emit(Progress("Downloading the model", total - self._missing_bytes(), total))
+
+        for file in wanted:
+            if file.name.endswith(".safetensors"):
+                with self._refusing_odd_models():
+                    Checkpoint(folder).verify()
+            with_retries(partial(hub.download, file, folder, report), self._emit)
+        if converted:
+            self._convert(folder)
+        else:
+            self._verified(folder / wanted[0].name).replace(self.file)
+        shutil.rmtree(folder)
+
+    def _convert(self, folder: Path) -> None:
+        from devbuddy.llm.local.convert import convert
+
+        def report(done: int, total: int) -> None:
+            if self._report_is_due():
+                self._emit(Progress("Converting the model", done, total))
+
+        model, draft = Checkpoint(folder), self.file.with_suffix(".part")
+        self._need_room(sum(file.stat().st_size for file in model.weights) * _CONVERTED_SHARE)
+        try:
+            with self._refusing_odd_models():
+                model.verify()
+                convert(model, draft, report)
+            with draft.open("rb") as written:
+                os.fsync(written)
+            draft.replace(self.file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _report_is_due(self) -> bool:
+        if due := time.monotonic() - self._reported > 0.25:
+            self._reported = time.monotonic()
+        return due
+
+    def _need_room(self, needed: float) -> None:
+        if (free := shutil.disk_usage(self.file.parent).free) < needed:
+            raise UserError(
+                f"The model needs {size(needed)} in {paths.shorten(_models_dir())}, where "
+                f"{size(free)} is free. Make room, or point XDG_CACHE_HOME at a larger disk."
+            )
+
+    def _verified(self, file: Path) -> Path:
+        try:
+            if file.is_file():
+                with file.open("rb") as stream:
+                    if stream.read(4) == b"GGUF":
+                        return file
+            problem = "is not a GGUF file" if file.exists() else "does not exist"
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror})"
+        raise UserError(
+            f"{paths.shorten(file)} {problem}. After local: put a .gguf file, "
+            "a folder of safetensors, or a Hugging Face repository as OWNER/NAME."
+        )
+
+    @contextmanager
+    def _only_writer(self) -> Iterator[None]:
+        with (paths.make_private(self.file.parent) / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._emit(Progress("Another devbuddy is getting this model"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            # A conversion that was killed starts again, and its draft must not take up the room.
+            self.file.with_suffix(".part").unlink(missing_ok=True)
+            yield
+
+    @contextmanager
+    def _refusing_odd_models(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            cause = error if type(error) is ValueError else f"its files are damaged ({error})"
+            raise UserError(
+                f"Cannot convert {self._text}: {cause}. Use a GGUF build of that model."
+            ) from error
+
+
+def _models_dir() -> Path:
+    return paths.cache_dir() / "models"
+
+
+def _best_gguf(names: list[str]) -> str:
+    """About 4 bits a weight, in one file, and not an image encoder."""
+    whole = [n for n in sorted(names) if n.endswith(".gguf") and not re.search("-of-|mmproj", n)]
+    ranked = (name for kind in (*_PREFERRED, "") for name in whole if kind in name.lower())
+    return next(ranked, "")

@@ -1,0 +1,95 @@
+"""The HTTP client that remote models share, and what its failures mean."""
+
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from urllib.parse import urlsplit
+
+import httpx2
+
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import headline
+from devbuddy.llm import ModelError, TransientError
+
+# A model may think for a long while before its first byte.
+TIMEOUT = httpx2.Timeout(connect=10, read=120, write=60, pool=10)
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def checked_key(key: str, origin: str) -> str:
+    """A bad header value would appear in the transport's exception, so it never gets there."""
+    key = key.strip().strip("'\"")
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise UserError(f"{origin} holds a character that no key has. Copy the key again.")
+    return key
+
+
+def host(base_url: str) -> str:
+    """The part of an address that is fit to show: no user name or password."""
+    try:
+        parts = urlsplit(base_url)
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and base_url.isprintable()
+        ):
+            return parts.netloc.rpartition("@")[2]
+    except ValueError:
+        pass
+    raise UserError("The model's base URL is not valid. It must look like https://HOST/PATH.")
+
+
+@cache
+def ssl_context() -> ssl.SSLContext:
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        path = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+        advice = "Fix or unset SSL_CERT_FILE and SSL_CERT_DIR."
+        raise UserError(f"Cannot load the certificates in {path}. {advice}") from error
+
+
+def http_client(base_url: str, timeout: httpx2.Timeout | None = None) -> httpx2.Client:
+    """Redirects are not followed, as they would carry the key to another host."""
+    host(base_url)
+
+    def limit_waiting(request: httpx2.Request) -> None:
+        # The Gemini SDK's own timeout would also be sent to the server, as its deadline.
+        request.extensions["timeout"] = (timeout or TIMEOUT).as_dict()
+
+    try:
+        return httpx2.Client(
+            verify=ssl_context(),
+            trust_env=urlsplit(base_url).hostname not in _LOOPBACK,
+            event_hooks={"request": [limit_waiting]},
+        )
+    except ImportError as error:
+        advice = "Run `pip install socksio`, or unset ALL_PROXY and HTTPS_PROXY."
+        raise UserError(f"A SOCKS proxy is set, and needs a package. {advice}") from error
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise UserError("The proxy's address is not valid. Fix or unset HTTPS_PROXY.") from error
+
+
+@contextmanager
+def transport_errors(base_url: str) -> Iterator[None]:
+    """Turn the transport's exceptions into a model's."""
+    try:
+        yield
+    except httpx2.TimeoutException as error:
+        raise TransientError(f"{host(base_url)} did not answer in time") from error
+    except (httpx2.ConnectError, httpx2.ProxyError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            advice = "Behind a proxy, point SSL_CERT_FILE at its certificate."
+            raise ModelError(f"{host(base_url)} has an untrusted certificate. {advice}") from error
+        raise TransientError(f"Cannot connect to {host(base_url)}") from error
+    except httpx2.HTTPError as error:
+        raise TransientError(f"The connection to {host(base_url)} broke") from error
+
+
+def quote_server(message: str, key: str) -> str:
+    """A server's words on one line, without the key, which some servers repeat."""
+    return headline(message.replace(key, "[key]") if key else message, 200).rstrip(".")

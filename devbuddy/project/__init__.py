@@ -1,0 +1,1 @@
+"""A project's files: which there are, which are ignored, and where commands run."""

@@ -1,0 +1,182 @@
+"""Looking at a project's files: which are covered, what they hold, and whether that changed."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+
+from devbuddy.base import paths
+from devbuddy.project.entries import ABSENT, Entry, Kind, child, split
+from devbuddy.project.ignore import IgnoreRules
+
+MAX_FILE_SIZE = 50_000_000
+MAX_TOTAL_SIZE = 1_000_000_000
+MAX_PATHS = 200_000
+
+_REPOSITORIES = frozenset({".git", ".hg", ".jj", ".svn"})
+_DEPENDENCIES = frozenset({"node_modules", "bower_components", ".venv", ".tox", ".nox"})
+_CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"})
+# Virtual environments and tools' output folders have any name, but say what they are.
+_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
+_LEFT_BY_CHECKS = (".coverage", ".eslintcache", ".dmypy.json", ".DS_Store")
+
+# The kernel sets ctime on every change and no program can set it back.
+stamped = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+UNSETTLED = 0
+
+# Takes a file's bytes, and returns their digest.
+Keep = Callable[[bytes], bytes]
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def stamp(status: os.stat_result) -> int:
+    """A number that differs after any later change. Take it before reading what it stands for."""
+    # A second change within one tick of the file system's clock would leave the times alone.
+    tick = 20_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
+    return UNSETTLED if abs(time.time_ns() - status.st_ctime_ns) < tick else hash(stamped(status))
+
+
+def uncovered(kind: Kind, status: os.stat_result) -> Entry:
+    """An entry with no copy. It stays equal when the thing is only renamed."""
+    identity = b"%d %d" % (status.st_ino, status.st_mtime_ns)
+    return Entry(kind, status.st_mode, status.st_size, identity)
+
+
+def unfit(status: os.stat_result) -> Kind | None:
+    """Why no copy can be kept of a thing of this type and size, if so."""
+    if stat.S_IFMT(status.st_mode) in (stat.S_IFSOCK, stat.S_IFCHR, stat.S_IFBLK):
+        return "special"
+    return "large" if stat.S_ISREG(status.st_mode) and status.st_size > MAX_FILE_SIZE else None
+
+
+def same(one: Entry, other: Entry) -> bool:
+    """Equal, apart from what goes on inside an uncovered folder."""
+    if one.is_folder and other.is_folder and not (one.covered or other.covered):
+        return one.data.split()[0] == other.data.split()[0]
+    return one == other
+
+
+def too_wide(root: Path) -> bool:
+    """Whether this is the home folder or one above it, rather than a project."""
+    return Path.home().resolve().is_relative_to(root)
+
+
+class Scanner:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        own = (paths.data_dir(), paths.cache_dir(), paths.project_data_dir(root))
+        self._own = {os.path.relpath(os.path.realpath(folder), root) for folder in own}
+
+    def full(self, path: str) -> str:
+        return str(self.root) if path == "." else self._prefix + path
+
+    def status(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(self.full(path))
+        except OSError:
+            return None
+
+    def skipped(self, path: str, is_folder: bool) -> Kind | None:
+        """Why a path is left out with all that it holds, if it is."""
+        name = split(path)[1]
+        if name.lower() in _REPOSITORIES:
+            return "repository"
+        if not is_folder or path == ".":
+            return None
+        if path in self._own:
+            return "own"
+        if name in _CACHES:
+            return "cache"
+        full = self.full(path)
+        if name in _DEPENDENCIES or any(os.access(f"{full}/{mark}", os.F_OK) for mark in _MARKS):
+            return "dependencies"
+        return None if os.access(full, os.R_OK | os.X_OK) else "unreadable"
+
+    def walk(
+        self, start: str = ".", leave_out: Callable[[str, bool], bool] | None = None
+    ) -> Iterator[tuple[str, Kind | None]]:
+        """Every path under `start`, shallowest first, with the reason if it is skipped."""
+        folders = [start]
+        for folder in folders:
+            for name, is_folder in self._listing(folder):
+                path = child(folder, name)
+                if leave_out is None or not leave_out(path, is_folder):
+                    reason = self.skipped(path, is_folder)
+                    yield path, reason
+                    if is_folder and not reason:
+                        folders.append(path)
+
+    def _listing(self, folder: str) -> list[tuple[str, bool]]:
+        with suppress(OSError), os.scandir(self.full(folder)) as found:
+            some = islice(found, MAX_PATHS + 1)
+            return sorted((item.name, item.is_dir(follow_symlinks=False)) for item in some)
+        return []
+
+    def read(self, path: str, status: os.stat_result, keep: Keep = digest) -> Entry:
+        """What is at a path that is not skipped."""
+        mode = status.st_mode
+        if stat.S_ISDIR(mode):
+            return Entry("folder", mode)
+        if stat.S_ISFIFO(mode):
+            return Entry("pipe", mode)
+        if kind := unfit(status):
+            return uncovered(kind, status)
+        try:
+            if stat.S_ISLNK(mode):
+                return Entry("link", data=os.readlink(os.fsencode(self.full(path))))
+            # The flags matter if a link or a pipe took the file's place a moment ago.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            with open(os.open(self.full(path), flags), "rb", buffering=0) as file:
+                data = file.read() or b""
+        except FileNotFoundError:
+            return ABSENT
+        except OSError:
+            return uncovered("unreadable", status)
+        return Entry("file", mode, len(data), keep(data))
+
+
+def fingerprint(root: Path) -> str:
+    """A text that changes when the project's content does, but not when a check merely ran."""
+    scanner, wide, known = _remembered(root)
+    rules = IgnoreRules(root)
+
+    def leave_out(path: str, is_folder: bool) -> bool:
+        name = split(path)[1]
+        if name in _LEFT_BY_CHECKS or name.startswith(".coverage.") or name.endswith(".pyc"):
+            return True
+        # Every running program writes to the hidden files of a home folder.
+        if wide and (path.startswith(".") or os.path.ismount(scanner.full(path))):
+            return True
+        return rules.ignores(path, is_folder)
+
+    total = hashlib.sha256()
+    room = MAX_TOTAL_SIZE // (10 if wide else 1)
+    for path, reason in islice(scanner.walk(".", leave_out), MAX_PATHS):
+        if reason or not (status := scanner.status(path)):
+            continue
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            continue
+        room -= status.st_size if status.st_size <= MAX_FILE_SIZE else 0
+        now = stamp(status)
+        if room < 0:
+            known[path] = UNSETTLED, uncovered("surplus", status)
+        elif now == UNSETTLED or known.get(path, (UNSETTLED,))[0] != now:
+            known[path] = now, scanner.read(path, status)
+        total.update(ascii((path, *known[path][1])).encode())
+    return total.hexdigest()
+
+
+@lru_cache(maxsize=1)
+def _remembered(root: Path) -> tuple[Scanner, bool, dict[str, tuple[int, Entry]]]:
+    """The dictionary holds what earlier fingerprints read, so only changed files are read again."""
+    return Scanner(root), too_wide(root), {}

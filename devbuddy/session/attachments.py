@@ -1,0 +1,137 @@
+"""`@path` in a message: attaching what it names, and completing it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import clip, counted, size
+from devbuddy.editing.document import NotTextError, load
+from devbuddy.editing.excerpt import excerpt, seen
+from devbuddy.editing.naming import locate, name_of, resolve
+from devbuddy.events import Emit, Notice
+from devbuddy.project.ignore import IgnoreRules
+from devbuddy.project.scan import Scanner
+from devbuddy.project.surroundings import Surroundings
+
+LIMIT = 32_000
+_MOST_FILES = 20
+_MOST_NAMES = 200
+_MOST_LISTED = 20_000
+
+# In an e-mail address, a URL or `pkg@1.2`, the sign follows other text.
+_MENTION = re.compile(
+    r"""(?<![A-Za-z0-9_.+\-/:@\\`%=])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |\S)+))"""
+)
+_PUNCTUATION = re.compile(r"""[.,;:!?)\]}>"'`…。，、；：！？）]|(?<=[ -~])[^ -~]""")
+_LINES = re.compile(r":(\d{1,9})(?:-(\d{1,9}))?\b")
+_FENCED = re.compile(r"^ *(`{3,}).*?^ *\1", re.MULTILINE | re.DOTALL)
+_DECORATED = re.compile(r"^[ \t]*@.*(?=\n(?:[ \t]*@.*\n){0,9}\s*(?:async )?(?:def|class) )", re.M)
+
+
+def attach(message: str, where: Surroundings, emit: Emit, *, limit: int = LIMIT) -> str:
+    """The files and folders that a message mentions, as text of about `limit` bytes at most."""
+    mentions = list(dict.fromkeys(_mentions(message, where.folder, emit)))
+    if len(mentions) > _MOST_FILES:
+        emit(Notice(f"Only the first {_MOST_FILES} files are attached.", "warning"))
+        del mentions[_MOST_FILES:]
+    parts = []
+    for place, (path, first, last) in enumerate(mentions):
+        name = name_of(path, where)
+        try:
+            text, extent = _content(
+                path, name, where, limit // (len(mentions) - place), first, last
+            )
+        except (UserError, OSError) as error:
+            problem = _problem(name, error)
+            emit(Notice(f"Not attached: {problem}", "warning"))
+            parts.append(f"Not attached: {problem}")
+            continue
+        emit(Notice(f"Attached {name} ({extent})"))
+        limit -= len(text.encode(errors="replace"))
+        fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+        text = text.removesuffix("\n")
+        parts.append(f"Attached {name}:\n{fence}\n{text}\n{fence}")
+    return "\n\n".join(parts)
+
+
+def complete_path(prefix: str, folder: Path, root: Path) -> list[str]:
+    """What may replace `prefix`, the text after an `@`. Folders end in `/`."""
+    typed = prefix.strip("\"'").replace("\\ ", " ")
+    start = typed.rpartition("/")[2]
+    way = typed[: len(typed) - len(start)]
+    with suppress(OSError, ValueError):
+        names = listing(resolve(folder / os.path.expanduser(way)), root, start)
+        return [_typable(way + name) for name in islice(names, _MOST_NAMES)]
+    return []
+
+
+def _mentions(message: str, folder: Path, emit: Emit) -> Iterator[tuple[Path, int, int]]:
+    """Each path that exists, with its first and last line. Any other `@word` is just text."""
+    if "@" not in message:
+        return
+    for found in _MENTION.finditer(_DECORATED.sub("", _FENCED.sub("", message))):
+        word = (found[1] or found[2] or found[3])[:4096]
+        cuts = [mark.start() for mark in _PUNCTUATION.finditer(word)] if found[3] else []
+        for end in [len(word), *reversed(cuts[:50])]:
+            if _may_end(word, end) and (path := _existing(word[:end], folder)):
+                span = _LINES.match(word, end)
+                first = max(int(span[1]), 1) if span else 1
+                yield path, first, max(int(span[2] or first), first) if span else 0
+                break
+        else:
+            if not found[3] or re.fullmatch(r"[.~]*/\S+|[\w.-]+/\S*\.\w+\W?", word):
+                emit(Notice(f"Not attached: there is no {word}", "warning"))
+
+
+def _may_end(word: str, end: int) -> bool:
+    # `@app.route` must not attach a folder named `app`, nor a sentence's `@.` this folder.
+    return bool(word[:end].strip(".")) and not re.match(r"\.\w", word[end:])
+
+
+def _existing(word: str, folder: Path) -> Path | None:
+    with suppress(UserError):
+        if os.path.exists(path := locate(word, folder)):
+            return resolve(path)
+    return None
+
+
+def _content(
+    path: Path, name: str, where: Surroundings, limit: int, first: int, last: int
+) -> tuple[str, str]:
+    """The text to attach, and a few words on how much that is."""
+    if path.is_dir():
+        names = list(listing(path, where.root))
+        return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
+    document = load(path)
+    text = excerpt(document, name, limit, first, last)
+    seen[path] = hash(document.data)
+    part = re.search(r"\n\[(lines \d+-\d+ of \d+)[^\n]*\]\Z", text)
+    return text, part[1] if part else size(len(document.data))
+
+
+def _problem(name: str, error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{name}: {error.strerror}."
+    return f"{name} {error}" if isinstance(error, NotTextError) else str(error)
+
+
+def listing(folder: Path, root: Path, start: str = "") -> Iterator[str]:
+    """The names that begin with `start`, in any case, less what is hidden or ignored."""
+    root = resolve(root)
+    base = root if folder.is_relative_to(root) else folder
+    scanner, rules = Scanner(base), IgnoreRules(base)
+    with os.scandir(folder) as found:
+        items = [i for i in islice(found, _MOST_LISTED) if i.name.lower().startswith(start.lower())]
+    for item in sorted(items, key=lambda item: item.name):
+        path, is_folder = os.path.relpath(item.path, base), os.path.isdir(item)
+        hidden = item.name.startswith(".") and not start
+        if not (hidden or scanner.skipped(path, is_folder) or rules.ignores(path, is_folder)):
+            yield item.name + "/" * is_folder
+
+
+def _typable(path: str) -> str:
+    return path.replace(" ", "\\ ")

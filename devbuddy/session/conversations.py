@@ -1,0 +1,217 @@
+"""Conversations on disk: a header line, then one JSON event a line, only ever appended to."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from devbuddy import events
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import counted
+from devbuddy.events import Emit, Event, Noted, Notice, TaskStarted
+
+FORMAT = 1
+
+# What they carry is in another event too.
+_FLEETING = (events.AnswerChunk, events.Output, events.Progress)
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    changed: float
+
+    @property
+    def id(self) -> str:
+        return self.path.stem
+
+    def first_task(self) -> str:
+        try:
+            with self.path.open("rb") as file:
+                _check_header(file.readline(), self.path)
+                for line in file:
+                    if b'"task_started"' in line[:40] and isinstance(
+                        e := _event(line), TaskStarted
+                    ):
+                        return e.text
+        except (OSError, ValueError, UserError):
+            return "(cannot be opened)"
+        return "(no task)"
+
+
+def saved(root: Path) -> list[Saved]:
+    """A project's conversations, the latest first."""
+    found = []
+    for path in _folder(root).glob("*.jsonl"):
+        with suppress(OSError):
+            # A crash at the very start leaves less than the header line, and nothing to resume.
+            with path.open("rb") as file:
+                begun = file.readline().endswith(b"\n")
+            if begun:
+                status = path.stat()
+                found.append(Saved(path, status.st_mtime))
+    return sorted(found, key=lambda item: item.changed, reverse=True)
+
+
+class Conversation:
+    """A reader of events that keeps them, masked: in memory, and on disk if `save`."""
+
+    def __init__(self, root: Path, mask: Callable[[str], str], emit: Emit, save: bool) -> None:
+        self.events: list[Event] = []
+        self.path: Path | None = None
+        self._root = root
+        self._mask = mask
+        self._emit = emit
+        self._save = save
+        self._descriptor: int | None = None
+        self._written = 0
+        self._begun = False
+        self._failing = False
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, _FLEETING):
+            return
+        self.events.append(event.masked(self._mask))
+        # A window in which nothing was asked leaves no file.
+        self._begun = self._begun or (isinstance(event, TaskStarted | Noted) and not event.aside)
+        if not (self._save and self._begun):
+            return
+        try:
+            self._write()
+            self._failing = False
+        except OSError as error:
+            if not self._failing:
+                self._failing = True
+                advice = "What was saved is safe, and the rest follows once that is mended."
+                self._emit(
+                    Notice(f"Cannot save the conversation: {error.strerror}. {advice}", "warning")
+                )
+
+    def resume(self, path: Path) -> None:
+        loaded, damaged = _load(path)
+        self.close()
+        self.events = loaded
+        if self._save and not self._reopen(path):
+            self._emit(Notice("That conversation is open elsewhere, so this goes on in a copy."))
+        if damaged:
+            lines = counted(damaged, "damaged line")
+            self._emit(Notice(f"Skipped {lines} in the saved conversation.", "warning"))
+
+    def close(self) -> None:
+        """End this conversation. The next event begins another."""
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self.events, self.path, self._descriptor = [], None, None
+        self._written, self._begun = 0, False
+
+    def _reopen(self, path: Path) -> bool:
+        try:
+            self._descriptor = _locked(path, os.O_RDWR)
+        except OSError:
+            return False
+        self.path, self._written = path, len(self.events)
+        return True
+
+    def _write(self) -> None:
+        if self._descriptor is None:
+            name = f"{time.strftime('%y%m%d')}-{os.urandom(3).hex()}.jsonl"
+            path = paths.make_private(_folder(self._root)) / name
+            self._descriptor, self.path = _locked(path, os.O_RDWR | os.O_CREAT | os.O_EXCL), path
+        end = os.fstat(self._descriptor).st_size
+        records = [event.as_json() for event in self.events[self._written :]]
+        if not end:
+            records.insert(0, {"type": "conversation", "version": FORMAT, "root": str(self._root)})
+        text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        # A line that a crash tore must not swallow the next one.
+        torn = end and os.pread(self._descriptor, 1, end - 1) != b"\n"
+        data = memoryview(("\n" + text if torn else text).encode(errors="backslashreplace"))
+        try:
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError:
+            os.ftruncate(self._descriptor, end)
+            raise
+        self._written = len(self.events)
+
+
+def leave_note(root: Path, text: str) -> None:
+    """Tell the model something when the latest conversation goes on, unless that is open now."""
+    conversation = Conversation(root, str, events.ignore, save=True)
+    with suppress(UserError), closing(conversation):
+        for latest in saved(root)[:1]:
+            conversation.resume(latest.path)
+            if conversation.path:
+                conversation.observe(Noted(text))
+
+
+def _folder(root: Path) -> Path:
+    return paths.project_data_dir(root) / "conversations"
+
+
+def _locked(path: Path, flags: int) -> int:
+    descriptor = os.open(path, flags | os.O_APPEND, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _load(path: Path) -> tuple[list[Event], int]:
+    loaded, damaged = [], 0
+    try:
+        with path.open("rb") as file:
+            _check_header(file.readline(), path)
+            for line in filter(bytes.strip, file):
+                try:
+                    if event := _event(line):
+                        loaded.append(event)
+                except ValueError:
+                    damaged += 1
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    return loaded, damaged
+
+
+def _check_header(line: bytes, path: Path) -> None:
+    try:
+        version = int(json.loads(line)["version"])
+    except (ValueError, TypeError, KeyError) as error:
+        advice = "Choose another with --resume."
+        raise UserError(f"{path} is not a saved conversation. {advice}") from error
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has format {version}, from a newer devbuddy, and is left alone. "
+            "Upgrade devbuddy to open it."
+        )
+
+
+_TYPES = {
+    kind.type_name(): kind for kind in Event.__subclasses__() if kind.__module__ == events.__name__
+}
+
+
+def _event(line: bytes) -> Event | None:
+    """None for a kind that a conversation does not replay, such as a workflow's."""
+    try:
+        record = json.loads(line)
+        kind = _TYPES.get(record.pop("type"))
+        if kind is None:
+            return None
+        fields = kind.__dataclass_fields__
+        known = {name: value for name, value in record.items() if name in fields}
+        if not all(_fits(value, fields[name].type) for name, value in known.items()):
+            raise ValueError("a field has the wrong type")
+        return kind(**known)
+    except (TypeError, KeyError, AttributeError) as error:
+        raise ValueError("not an event") from error
+
+
+def _fits(value: object, kind: object) -> bool:
+    return kind not in (str, int) or type(value) is kind

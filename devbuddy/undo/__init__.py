@@ -1,0 +1,1 @@
+"""Recording what commands change, and taking it back."""

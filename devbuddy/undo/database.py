@@ -1,0 +1,196 @@
+"""The undo store's file: private, versioned, and used by one process at a time."""
+
+import errno
+import fcntl
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from devbuddy.base.paths import make_private, shorten
+from devbuddy.project.scan import digest
+from devbuddy.undo.failures import DamagedError, DiskFullError, NewerFormatError, SnapshotError
+
+VERSION = 1
+FILE_NAME = "store.db"
+LOCK_SECONDS = 60.0
+_LEAST_FREE_SPACE = 256_000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE blobs (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+CREATE TABLE tree (path BLOB PRIMARY KEY, kind, mode, size, data, stamp) WITHOUT ROWID;
+CREATE TABLE steps (id TEXT NOT NULL, task TEXT NOT NULL, title TEXT NOT NULL);
+CREATE TABLE tasks (id TEXT PRIMARY KEY, title, time, undone, unfinished, turn) WITHOUT ROWID;
+CREATE TABLE changes (
+    owner TEXT, path BLOB,
+    old_kind, old_mode, old_size, old_data, new_kind, new_mode, new_size, new_data,
+    doubt, undone, edited, PRIMARY KEY (owner, path)
+) WITHOUT ROWID;
+CREATE TABLE pruned (time, size);
+INSERT INTO pruned VALUES (0, 0);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class BrokenRowsError(Exception):
+    """Damage that SQLite cannot see."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+class Database:
+    def __init__(self, folder: Path, waiting: Callable[[], None]) -> None:
+        """`waiting` is called again and again while somebody else has the store."""
+        self.folder = folder
+        self._file = folder / FILE_NAME
+        self._waiting = waiting
+        self._turn = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._epoch = 0
+
+    @property
+    def sql(self) -> sqlite3.Connection:
+        assert self._connection is not None, "only inside `with locked()`"
+        return self._connection
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """Differs once another process has written, or a transaction of ours was dropped."""
+        return self._epoch, self.sql.execute("PRAGMA data_version").fetchone()[0]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One transaction. Every failure of the store comes out as a SnapshotError."""
+        while not self._turn.acquire(timeout=0.05):
+            self._waiting()
+        try:
+            with self._explained(), self._exclusive(), self._transaction():
+                yield
+        finally:
+            self._turn.release()
+
+    def keep(self, data: bytes) -> bytes:
+        key = digest(data)
+        if not self.sql.execute("SELECT 1 FROM blobs WHERE digest = ?", [key]).fetchone():
+            self.sql.execute("INSERT INTO blobs VALUES (?, ?)", [key, data])
+        return key
+
+    def content(self, key: bytes) -> bytes:
+        row = self.sql.execute("SELECT data FROM blobs WHERE digest = ?", [key]).fetchone()
+        if row is None or digest(row[0]) != key:
+            raise OSError(errno.EIO, "the saved copy is damaged")
+        return bytes(row[0])
+
+    def need_room(self) -> None:
+        """Fail now on a full disk, even if this transaction would fit in pages that we have."""
+        with suppress(OSError):
+            disk = os.statvfs(self.folder)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_SPACE:
+                raise DiskFullError
+
+    def close(self) -> None:
+        # A thread that is still at work is not waited for: SQLite drops what it left half done.
+        if self._turn.acquire(timeout=0.1):
+            self._disconnect()
+            self._turn.release()
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        if not self.folder.is_dir():
+            make_private(self.folder)
+        lock = os.open(self.folder, os.O_RDONLY)
+        try:
+            if os.fstat(lock).st_mode & 0o077:
+                os.fchmod(lock, 0o700)
+            deadline = time.monotonic() + LOCK_SECONDS
+            while not try_lock(lock):
+                if time.monotonic() > deadline:
+                    raise SnapshotError("another devbuddy keeps the undo store busy", "End it")
+                self._waiting()
+                time.sleep(0.01)
+            yield
+        finally:
+            os.close(lock)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            self._connect()
+            yield
+            self.sql.commit()
+        except BaseException as error:
+            self._disconnect()
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise DamagedError(self._set_aside()) from error
+            raise
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+            if full or is_disk_full(error):
+                raise DiskFullError from error
+            # With no room to open its log, SQLite reports only an I/O error.
+            self.need_room()
+            problem = f"the undo store failed ({getattr(error, 'strerror', None) or error})"
+            raise SnapshotError(problem, f"Check {shorten(self.folder)} and its disk") from error
+
+    def _connect(self) -> None:
+        # The user may have deleted the store while we had it open.
+        with suppress(FileNotFoundError):
+            if self._connection is not None and self._file.stat().st_ino == self._inode:
+                return
+        self._disconnect()
+        with suppress(FileExistsError):
+            os.close(os.open(self._file, os.O_CREAT | os.O_EXCL, 0o600))
+        self._inode = self._file.stat().st_ino
+        self._connection = sql = sqlite3.connect(self._file, check_same_thread=False)
+        version = sql.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise NewerFormatError
+        if version == 0:
+            sql.executescript(
+                "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
+                f"PRAGMA journal_mode = WAL; {_SCHEMA}"
+            )
+        sql.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000")
+        os.utime(self.folder)
+
+    def _disconnect(self) -> None:
+        self._epoch += 1
+        if self._connection is not None:
+            with suppress(sqlite3.Error):
+                self._connection.close()
+            self._connection = None
+
+    def _set_aside(self) -> Path:
+        for ending in ("-wal", "-shm"):
+            Path(f"{self._file}{ending}").unlink(missing_ok=True)
+        return self._file.replace(self.folder / "damaged.db")
+
+
+def try_lock(descriptor: int) -> bool:
+    """Take a lock that ends with its holder, however that ends."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def version_of(file: Path) -> int:
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as sql:
+        return int(sql.execute("PRAGMA user_version").fetchone()[0])

@@ -1,0 +1,116 @@
+"""The tasks that changed files, and their changes. Use it only while the database is locked."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from devbuddy.project.entries import Change, Entry, top_down
+from devbuddy.undo.database import Database
+
+_NEXT_TURN = "(SELECT coalesce(max(turn), 0) + 1 FROM tasks)"
+
+
+class Task(NamedTuple):
+    id: str
+    title: str
+    time: float
+    undone: bool
+    # An undo or a redo began and did not end.
+    unfinished: bool
+
+
+class History:
+    """Changes belong to a running step at first, and to its task when the step ends."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def tasks(self) -> list[Task]:
+        """Whichever was last done, undone or redone comes first."""
+        query = "SELECT id, title, time, undone, unfinished FROM tasks ORDER BY turn DESC"
+        return [Task(*row) for row in self._database.sql.execute(query)]
+
+    def changes(self, owner: str) -> list[Change]:
+        rows = self._database.sql.execute("SELECT * FROM changes WHERE owner = ?", [owner])
+        return sorted(map(_change, rows), key=lambda change: top_down(change.path))
+
+    def save(self, owner: str, changes: Iterable[Change]) -> None:
+        self._database.sql.executemany(
+            "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                (owner, os.fsencode(c.path), *c.before, *c.after, c.doubt, c.undone, c.edited)
+                for c in changes
+            ),
+        )
+
+    def record(self, owner: str, change: Change) -> None:
+        """Add a change, joining it to the owner's earlier change of the same path."""
+        if earlier := self._find(owner, change.path):
+            change = earlier._replace(after=change.after, doubt=earlier.doubt or change.doubt)
+        if change.before == change.after:
+            self._forget(owner, change.path)
+        else:
+            self.save(owner, [change])
+
+    def fold(self, step: str, task: str, title: str) -> list[Change]:
+        """Hand a step's changes over to its task, and return them."""
+        sql = self._database.sql
+        changes = self.changes(step)
+        if not changes:
+            return []
+        sql.execute("DELETE FROM changes WHERE owner = ?", [step])
+        if sql.execute("UPDATE tasks SET id = ? WHERE id = ? AND undone", [step, task]).rowcount:
+            # Another process undid the task's first steps, so those stay a task of their own.
+            sql.execute("UPDATE changes SET owner = ? WHERE owner = ?", [step, task])
+        for change in changes:
+            earlier = self._find(task, change.path)
+            if earlier and _edited_between(earlier, change):
+                # Going back in one leap would drop that edit, so it takes two undos.
+                self._forget(task, change.path)
+                self.save(step, [earlier])
+                change = change._replace(edited=True)
+            self.record(task, change)
+        self._list(step, f"{title} (before your edit)", replace=False)
+        self._list(task, title, replace=True)
+        return changes
+
+    def is_standing(self, task: str) -> bool:
+        """Whether a task has changed files, and has not been undone."""
+        query = "SELECT 1 FROM tasks WHERE id = ? AND NOT undone"
+        return self._database.sql.execute(query, [task]).fetchone() is not None
+
+    def mark(self, task: str, *, undone: bool, unfinished: bool) -> None:
+        self._database.sql.execute(
+            f"UPDATE tasks SET undone = ?, unfinished = ?, turn = {_NEXT_TURN} WHERE id = ?",
+            [undone, unfinished, task],
+        )
+
+    def _list(self, task: str, title: str, *, replace: bool) -> None:
+        """Put a task on top, unless its changes come to nothing."""
+        sql = self._database.sql
+        if replace:
+            sql.execute("DELETE FROM tasks WHERE id = ?", [task])
+        if sql.execute("SELECT 1 FROM changes WHERE owner = ?", [task]).fetchone():
+            sql.execute(
+                f"INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, 0, 0, {_NEXT_TURN})",
+                [task, title, time.time()],
+            )
+
+    def _find(self, owner: str, path: str) -> Change | None:
+        query = "SELECT * FROM changes WHERE owner = ? AND path = ?"
+        row = self._database.sql.execute(query, [owner, os.fsencode(path)]).fetchone()
+        return _change(row) if row else None
+
+    def _forget(self, owner: str, path: str) -> None:
+        query = "DELETE FROM changes WHERE owner = ? AND path = ?"
+        self._database.sql.execute(query, [owner, os.fsencode(path)])
+
+
+def _change(row: tuple[Any, ...]) -> Change:
+    before, after = Entry(*row[2:6]), Entry(*row[6:10])
+    return Change(os.fsdecode(row[1]), before, after, row[10], bool(row[11]), bool(row[12]))
+
+
+def _edited_between(earlier: Change, later: Change) -> bool:
+    return earlier.after != later.before and earlier.after.covered and later.before.covered

@@ -1,0 +1,71 @@
+"""Changes in one short line."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from devbuddy.base.text import counted, exact
+from devbuddy.project.entries import ABSENT, Change, ancestors, top_down
+
+_NAMES = 4
+_NAME_WIDTH = 60
+
+
+def shown(path: str, is_folder: bool = False) -> str:
+    """A path on one line, with whatever is odd in it spelled out."""
+    return exact(path).replace("\n", "\\n").replace("\t", "\\t") + "/" * is_folder
+
+
+def summarise(changes: Iterable[Change]) -> str:
+    """Such as `created a.txt · deleted logs/ (12 files)`, or "" if there are none."""
+    groups: dict[str, list[Change]] = {"created": [], "changed": [], "deleted": []}
+    lost = []
+    for change in changes:
+        gone = "deleted" if change.after == ABSENT else "changed"
+        groups["created" if change.before == ABSENT else gone].append(change)
+        if not (change.after if change.before == ABSENT else change.before).covered:
+            lost.append(_name(change))
+    parts = [f"{verb} {_names(group, verb)}" for verb, group in groups.items() if group]
+    if lost and len(lost) == sum(map(len, groups.values())):
+        return " · ".join(parts) + " (no copy kept)"
+    if lost:
+        parts.append(f"no copy kept of {some_of(lost, 2)}")
+    return " · ".join(parts)
+
+
+def worth_naming(changes: Iterable[Change]) -> list[Change]:
+    """In order, less the folders that come or go with their files."""
+    ordered = sorted(changes, key=lambda change: top_down(change.path))
+    parents = {folder for change in ordered for folder in ancestors(change.path)}
+    return [c for c in ordered if c.path not in parents or ABSENT not in (c.before, c.after)]
+
+
+def _names(changes: list[Change], verb: str) -> str:
+    if verb == "changed":
+        return some_of([_name(change) for change in changes], _NAMES)
+    parents = {folder for change in changes for folder in ancestors(change.path)}
+    leaves = [change for change in changes if change.path not in parents]
+    if len(leaves) <= _NAMES:
+        return some_of([_name(change) for change in leaves], _NAMES)
+    # A folder that came or went as a whole stands for all that is in it.
+    paths = {change.path for change in changes}
+    tops = {c.path: next((f for f in ancestors(c.path) if f in paths), c.path) for c in leaves}
+    files = Counter(tops[c.path] for c in leaves if not (c.before.is_folder or c.after.is_folder))
+    whole = set(tops.values())
+    names = [
+        _name(c) + (f" ({counted(files[c.path], 'file')})" if c.path in parents else "")
+        for c in changes
+        if c.path in whole
+    ]
+    return some_of(names, _NAMES)
+
+
+def _name(change: Change) -> str:
+    entry = change.before if change.after.kind == "absent" else change.after
+    name = shown(change.path, entry.is_folder)
+    return name if len(name) <= _NAME_WIDTH else "…" + name[1 - _NAME_WIDTH :]
+
+
+def some_of(names: list[str], most: int) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

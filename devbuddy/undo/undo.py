@@ -1,0 +1,124 @@
+"""Undo as a session sees it. Nothing is loaded or opened until something may change a file."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Protocol
+
+from devbuddy.base.text import encodable, headline
+from devbuddy.events import Emit
+from devbuddy.undo.failures import SnapshotError
+
+if TYPE_CHECKING:
+    from devbuddy.undo.history import Task
+    from devbuddy.undo.tracker import Watch
+
+__all__ = ["COVERED", "SnapshotError", "Step", "Undo"]
+
+COVERED = "can be undone"
+
+
+class Step:
+    """Once the step has ended, `summary` names what it changed, in one line."""
+
+    summary = ""
+
+
+class Job(Protocol):
+    @property
+    def running(self) -> bool: ...
+
+
+class Undo:
+    def __init__(self, root: Path, emit: Emit, *, titles: bool = True) -> None:
+        """With `titles` off, none of the user's words are stored."""
+        self.root = root
+        # The shell's growing list. What a task's jobs write is recorded until the task ends.
+        self.jobs: Sequence[Job] = ()
+        self.job_outlived_task = False
+        self._earlier_jobs = 0
+        self._since = time.time()
+        self._own: set[str] = set()
+        self._titles = titles
+        self._emit = emit
+        self._task: tuple[str, str] | None = None
+        self._watch: Watch | None = None
+        self._opening = Lock()
+        self._closed = False
+
+    @property
+    def watch(self) -> Watch:
+        with self._opening:
+            if self._watch is None:
+                from devbuddy.undo.tracker import Watch
+
+                self._watch = Watch(self.root.resolve(), self._emit, lambda: self._closed)
+            return self._watch
+
+    def warm_up(self) -> None:
+        """Take the first snapshot. This is for a thread: it says nothing, and `close` ends it."""
+        with suppress(SnapshotError):
+            self.watch.warm_up()
+
+    @contextmanager
+    def task(self, title: str, key: str = "") -> Iterator[str]:
+        """All steps inside are undone as one, with inner tasks and those of the key it yields."""
+        if self._task:
+            yield self._task[0]
+            return
+        title = encodable(headline(title)) if self._titles else "a task"
+        self._task = key or _new_id(), title
+        self._earlier_jobs = len(self.jobs)
+        try:
+            yield self._task[0]
+        finally:
+            self.job_outlived_task |= self._has_jobs()
+            self._task = None
+            if self._watch is not None:
+                self._watch.end_task()
+
+    def is_foreign(self, task: Task) -> bool:
+        """Whether another devbuddy ran it while this one was open."""
+        from devbuddy.undo.recorder import INTERVAL
+
+        return task.time > self._since and task.id.removesuffix(INTERVAL) not in self._own
+
+    def reach(self, written: Sequence[Path], complete: bool, beyond_files: bool) -> str:
+        """What the question says about undo. `complete` means that nothing else is written."""
+        if complete and not written:
+            return "cannot be undone" if beyond_files else ""
+        try:
+            warning = self.watch.warning(written)
+        except SnapshotError as error:
+            return str(error)
+        if beyond_files and not warning.startswith("cannot"):
+            return "cannot be fully undone"
+        return warning or (COVERED if complete else "undo covers project files only")
+
+    @contextmanager
+    def step(self) -> Iterator[Step]:
+        """Record what changes inside. Raises SnapshotError at once if that cannot be done."""
+        from devbuddy.undo.recorder import Running
+
+        step = Step()
+        running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
+        self._own |= {running.id, running.task}
+        with self.watch.step(running, lambda text: setattr(step, "summary", text), self._has_jobs):
+            yield step
+
+    def close(self) -> None:
+        self._closed = True
+        if self._watch is not None:
+            self._watch.database.close()
+
+    def _has_jobs(self) -> bool:
+        return self._task is not None and any(j.running for j in self.jobs[self._earlier_jobs :])
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()

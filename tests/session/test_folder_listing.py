@@ -1,0 +1,50 @@
+import pytest
+
+from devbuddy.project.surroundings import Surroundings
+from devbuddy.session.folder_listing import glance
+from tests.support.window import run
+
+
+def put(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def look(project, task, folder=None):
+    return glance(task, Surroundings(folder or project, project))
+
+
+def test_paths_are_listed_as_a_command_needs_them(project):
+    put(project, dict.fromkeys(["a b.txt", "src/ui/x.py", "отчёт", "$(x)"], ""))
+    (project / "empty").mkdir()
+    assert look(project, "t") == "Files here: '$(x)' 'a b.txt' empty/ src/ui/x.py отчёт"
+
+
+def test_what_is_hidden_or_ignored_is_left_out(project):
+    put(project, {".gitignore": "*.o\n", ".env": "", "a.c": "", "a.o": "", "node_modules/x": ""})
+    assert look(project, "t") == "Files here: a.c"
+
+
+def test_a_large_tree_is_cut_short_but_keeps_the_named_file(project):
+    put(project, {f"folder{n}/file.txt": "" for n in range(100)} | {"folder1/z.csv": ""})
+    seen = look(project, "Sum z.csv")
+    assert len(seen) < 500
+    assert " folder1/z.csv " in seen
+    assert seen.endswith(" ...")
+
+
+def test_nothing_outside_the_project_is_listed(project, home):
+    put(home, {"other/private": ""})
+    (project / "link").symlink_to(home / "other")
+    assert look(project, "t") == "Files here: link/"
+    assert look(project, "t", project / "link") == ""
+
+
+@pytest.mark.parametrize(("tokens", "shown"), [("8000", True), ("100000", False)])
+def test_only_a_small_model_is_shown_the_names(project, gemini, monkeypatch, tokens, shown):
+    put(project, {"etc/site.ini": "content"})
+    monkeypatch.setenv("DEVBUDDY_CONTEXT_TOKENS", tokens)
+    gemini.say("DONE: ok")
+    assert run("-p", "Check it").returncode == 0
+    assert gemini.told() == "Check it" + "\n\nFiles here: etc/site.ini" * shown
