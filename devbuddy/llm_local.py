@@ -12,7 +12,7 @@ from devbuddy.base.text import size
 from devbuddy.events import Emit, Used, ignore
 from devbuddy.llm import Chunk, Message, completions, prompts
 from devbuddy.llm.adapter import Adapter
-from devbuddy.llm.local.early_stop import without_rambling
+from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, Source
 from devbuddy.tool import Tool
 
@@ -120,7 +120,7 @@ def _reply(events: Iterable[dict[str, Any]]) -> Iterator[Chunk]:
             yield event
 
     chunk: Chunk = ""
-    for chunk in without_rambling(completions.reply(counting())):
+    for chunk in stopped_early(completions.reply(counting())):
         yield chunk
     if count and not isinstance(chunk, Used):
         cached = count["cache_n"]

@@ -14,10 +14,10 @@ from typing import Protocol
 if not __package__:  # imported as `loop`, with the package's own folder on the path
     sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-from devbuddy.agent.progress import STOP_AT, WARN_AT, Watch
-from devbuddy.agent.requester import Dialogue
+from devbuddy.agent.progress import STOP_AT, WARN_AT, ProgressChecks
+from devbuddy.agent.requester import Requester
 from devbuddy.agent.transcript import input_budget, output_budget
-from devbuddy.agent.usage import Meter
+from devbuddy.agent.usage import Usage
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import clip, counted, encodable, size
 from devbuddy.events import (
@@ -43,7 +43,7 @@ MAX_REPAIRS = 2
 class Agent:
     """`mask` hides secrets in all that the model is told; `folder` says where commands run.
 
-    `look` gives what a small model is shown along with a task.
+    `task_context` gives what a small model is shown along with a task.
     """
 
     def __init__(
@@ -56,23 +56,23 @@ class Agent:
         instructions: str = "",
         folder: Callable[[], Path] = Path.cwd,
         mask: Callable[[str], str] = str,
-        meter: Meter | None = None,
-        look: Callable[[str], str] = lambda task: "",
+        usage: Usage | None = None,
+        task_context: Callable[[str], str] = lambda task: "",
     ) -> None:
         self.tools = tools
         self.max_steps = max_steps
-        self.go_on: Callable[[str], bool] = lambda reason: False
+        self.on_step_limit: Callable[[str], bool] = lambda reason: False
         self._instructions = instructions
         self._folder = folder
         self._mask = mask
-        self._look = look
-        self._watch = Watch()
-        self.dialogue = Dialogue(model, self._setup, emit, meter or Meter())
-        self._record = self.dialogue.record
+        self._task_context = task_context
+        self._progress = ProgressChecks()
+        self.requester = Requester(model, self._setup, emit, usage or Usage())
+        self._record = self.requester.record
 
     @property
     def model(self) -> Model:
-        return self.dialogue.model
+        return self.requester.model
 
     @property
     def _small(self) -> bool:
@@ -80,11 +80,11 @@ class Agent:
 
     def run(self, task: str, attached: str = "") -> TaskEnded:
         """Do a task, remembering the earlier ones."""
-        if self.dialogue.transcript.unanswered:
+        if self.requester.transcript.unanswered:
             self.note(prompts.UNFINISHED)
-        self._watch = Watch()
+        self._progress = ProgressChecks()
         if self._small:
-            attached = "\n\n".join(filter(None, [self._look(task), attached]))
+            attached = "\n\n".join(filter(None, [self._task_context(task), attached]))
         attached, room = self._safe(attached), input_budget(self.model)
         self._record(TaskStarted(self._safe(task), clip(attached, room), str(self._folder())))
         if len(attached.encode()) > room:
@@ -95,7 +95,7 @@ class Agent:
         """Go on with the current task, after a failed request or Ctrl+C."""
         try:
             end = self._work()
-            while end.status == "limit" and self.go_on(end.reason):
+            while end.status == "limit" and self.on_step_limit(end.reason):
                 end = self._work()
         except KeyboardInterrupt:
             end = TaskEnded("interrupted", reason="Interrupted.")
@@ -108,26 +108,26 @@ class Agent:
         """Tell the model something, along with whatever it is sent next."""
         self._record(Noted(self._fit(text)))
 
-    def mend(self) -> None:
+    def close_open_calls(self) -> None:
         """After a crash in mid-action, a replayed transcript lacks the action's result."""
-        entries = self.dialogue.transcript.entries
+        entries = self.requester.transcript.entries
         if entries and isinstance(entries[-1], Replied):
             with suppress(MalformedError):
                 if isinstance(act := protocol.parse(entries[-1].text), Act):
                     self._record(Observed(act.tool, act.argument, prompts.INTERRUPTED))
 
-    def aside(self, extra_tools: Mapping[str, Tool]) -> "Agent":
+    def fork(self, extra_tools: Mapping[str, Tool]) -> "Agent":
         """A fresh agent like this one, whose tasks stay out of this one's memory."""
         return Agent(
             self.model,
             {**self.tools, **extra_tools},
-            emit=lambda event: self.dialogue.emit(replace(event, aside=True)),
+            emit=lambda event: self.requester.emit(replace(event, aside=True)),
             max_steps=self.max_steps,
             instructions=self._instructions,
             folder=self._folder,
             mask=self._mask,
-            meter=self.dialogue.meter,
-            look=self._look,
+            usage=self.requester.usage,
+            task_context=self._task_context,
         )
 
     def _work(self) -> TaskEnded:
@@ -145,7 +145,7 @@ class Agent:
         text = ""
         for _ in range(1 + MAX_REPAIRS):
             try:
-                reply = self.dialogue.next_reply()
+                reply = self.requester.next_reply()
             except CutOffError:
                 problem = "the reply was cut off; make it shorter"
             else:
@@ -200,7 +200,7 @@ class Agent:
         return result if isinstance(result, Observation) else Observation(str(result))
 
     def _check_progress(self, seen: Observed) -> TaskEnded | None:
-        repeats = self._watch.count(seen)
+        repeats = self._progress.count(seen)
         if repeats >= STOP_AT:
             reason = "Stopped: the model keeps repeating an action, with the same result."
             return TaskEnded("stuck", reason=f"{reason} Give it a hint.")
@@ -211,12 +211,12 @@ class Agent:
 
     def _finish(self, done: Done, steps_left: int) -> TaskEnded | None:
         # Small models say what they will do next, and do it, inside what they call an answer.
-        if steps_left and self._small and self._watch.acts_in_answer(done.answer):
+        if steps_left and self._small and self._progress.acts_in_answer(done.answer):
             self._record(Notice("That answer ends in an action, so the model is asked again."))
             self.note(prompts.DONE_THEN_ACT)
             return None
-        doubt = self._watch.doubt
-        if steps_left and self._watch.should_challenge(done.answer):
+        doubt = self._progress.doubt
+        if steps_left and self._progress.should_challenge(done.answer):
             self._record(Notice(f"{doubt}, so the model is asked to think again.", "warning"))
             self.note(prompts.DOUBT)
             return None

@@ -18,7 +18,7 @@ from devbuddy.shell.bash import FolderGoneError, Shell
 from devbuddy.shell.command import OnTimeout, Result
 from devbuddy.tool import Observation
 from devbuddy.ui import passthrough
-from devbuddy.ui.asking import in_sight
+from devbuddy.ui.asking import ask_on_terminal
 from devbuddy.ui.screen import Screen
 from devbuddy.ui.view import View
 from devbuddy.undo.undo import COVERED, SnapshotError, Step, Undo
@@ -55,7 +55,9 @@ class BashTool:
         self._root = root or paths.project_root(self.shell.folder)
         self._screen = screen or Screen.for_progress()
         self._emit = emit or View(self._screen)
-        self._approve = approve or Gate("ask", self._root, in_sight(self._screen, shown=True))
+        self._approve = approve or Gate(
+            "ask", self._root, ask_on_terminal(self._screen, shown=True)
+        )
         self._undo = undo
         self._timeout = timeout
         self._on_timeout = on_timeout

@@ -39,7 +39,7 @@ class ChatWindow:
         self._chat = Chat(session, screen, all_commands(session), self._submit)
         for command in commands:
             self.register(command)
-        session.agent.go_on = lambda reason: screen.confirm(f"{reason} Go on?")
+        session.agent.on_step_limit = lambda reason: screen.confirm(f"{reason} Go on?")
 
     def register(self, command: Command) -> None:
         self._chat.commands[command.name.lstrip("/").lower()] = command
@@ -113,13 +113,13 @@ class ChatWindow:
             self._screen.line(("dim", f"Instructions: {names}"))
 
     def _status(self) -> list[str]:
-        meter = self._session.agent.dialogue.meter
-        tokens = f"{meter.tokens / 1000:.1f}k" if meter.tokens >= 1000 else str(meter.tokens)
+        usage = self._session.agent.requester.usage
+        tokens = f"{usage.tokens / 1000:.1f}k" if usage.tokens >= 1000 else str(usage.tokens)
         return [
             self._session.agent.model.name,
             self._session.gate.mode,
             paths.shorten(self._session.shell.folder),
-            counted(meter.requests, "request"),
+            counted(usage.requests, "request"),
             f"{tokens} tokens",
         ]
 

@@ -15,7 +15,7 @@ from devbuddy.consent.request import Allow, Deny, Request
 from devbuddy.events import Emit, Event, Malformed, Noted, Observed, Replied, TaskEnded
 from devbuddy.llm import Model, ModelError
 from devbuddy.loop import Agent
-from devbuddy.session.folder_listing import glance
+from devbuddy.session.folder_listing import folder_listing
 from devbuddy.shell.bash import Shell
 from devbuddy.tool import Tool
 from devbuddy.tools_bash import BashTool, surroundings
@@ -40,22 +40,22 @@ def attempt(model: Model, task: Task) -> Result:
                 emit=events.append,
                 max_steps=MAX_STEPS,
                 folder=lambda: root,
-                look=lambda text: glance(text, surroundings(shell, root)),
+                task_context=lambda text: folder_listing(text, surroundings(shell, root)),
             )
             end = agent.run(task.text)
         _stop_unless_it_was_a_fair_try(end)
         solved = end.status == "done" and sandbox.passes(task, end.answer)
     results = [event for event in events if isinstance(event, Observed)]
-    meter = agent.dialogue.meter
+    usage = agent.requester.usage
     return Result(
         task.name,
         solved,
         claimed=end.status == "done",
         flagged=end.status == "done" and bool(end.reason),
         after_failure=bool(results and results[-1].failed),
-        requests=meter.requests,
-        tokens_in=meter.input,
-        tokens_out=meter.output + meter.thinking,
+        requests=usage.requests,
+        tokens_in=usage.input,
+        tokens_out=usage.output + usage.thinking,
         repairs=sum(isinstance(event, Malformed) for event in events),
         transcript=[e.text for e in events if isinstance(e, Replied | Observed | Noted)],
     )

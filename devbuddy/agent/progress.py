@@ -18,7 +18,7 @@ _ADMISSION = re.compile(
 _SUCCESS = re.compile(r"\b(?:succe\w+|pass\w*|fixed|now)\b|успешно|成功", re.IGNORECASE)
 
 
-class Watch:
+class ProgressChecks:
     def __init__(self) -> None:
         self._seen: set[int] = set()
         self._repeats: Counter[int] = Counter()

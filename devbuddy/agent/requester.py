@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from devbuddy.agent.transcript import BYTES_PER_TOKEN, Transcript, transcript_budget
-from devbuddy.agent.usage import Meter
+from devbuddy.agent.usage import Usage
 from devbuddy.base.text import clip, encodable
 from devbuddy.events import AnswerChunk, Compacted, Emit, Event, Replied, Requested, Said, Used
 from devbuddy.llm import (
@@ -27,20 +27,20 @@ Setup = tuple[str, list[Message]]
 
 
 @dataclass
-class Dialogue:
+class Requester:
     """`setup` gives the system instruction and the example turns for a model."""
 
     model: Model
     setup: Callable[[Model], Setup]
     emit: Emit
-    meter: Meter
+    usage: Usage
     transcript: Transcript = field(default_factory=Transcript)
     _prefix: tuple[Model, Setup] | None = None
     _budget: int = 0
 
     def record(self, event: Event) -> None:
         self.transcript.apply(event)
-        self.meter.observe(event)
+        self.usage.observe(event)
         if isinstance(event, Compacted):
             self._prefix = None
         self.emit(event)
@@ -108,7 +108,7 @@ class Dialogue:
     def _stream(
         self, system: str, messages: Sequence[Message], on_text: Callable[[str], None]
     ) -> Replied:
-        self.meter.check()
+        self.usage.check()
         self.record(Requested(self.model.name))
         pieces: list[str] = []
         length, signature, used = 0, "", None

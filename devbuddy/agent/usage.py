@@ -11,7 +11,7 @@ class BudgetError(UserError):
 
 
 @dataclass
-class Meter:
+class Usage:
     limit: int = 0
     requests: int = 0
     input: int = 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from devbuddy.base.paths import resolved
 from devbuddy.bash_analysis.flags import Arguments, read_flags
-from devbuddy.bash_analysis.scope import ODD_NAME, UNKNOWN, Scene
+from devbuddy.bash_analysis.scope import ODD_NAME, UNKNOWN, Scope
 from devbuddy.masking.secret_files import looks_secret, may_hold_secret
 
 # These end an argument that is some file under a known folder, as `find` gives them.
@@ -49,7 +49,7 @@ class Call:
     """`words` is empty for a redirect or an assignment that stands alone."""
 
     words: list[str]
-    scene: Scene
+    scope: Scope
     # As it was written, if that tells all: not if it is wrapped, or is fed some input.
     source: str = ""
     folder: str | None = None
@@ -63,7 +63,7 @@ class Call:
     subcommand: str | None = None
     rule_length: int = 1
     # What it runs in its turn: a program with its arguments, or a script.
-    inner: list[tuple[list[str] | str, Scene]] = field(default_factory=list)
+    inner: list[tuple[list[str] | str, Scope]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -92,7 +92,7 @@ class Call:
             self.mark(Effect.SECRET, any(map(self._names_secret_file, names)))
 
     def _names_secret_file(self, name: str) -> bool:
-        path = self.scene.path(name) if 0 < len(name) < _LONGEST_PATH else None
+        path = self.scope.path(name) if 0 < len(name) < _LONGEST_PATH else None
         # A bare word such as `password`, or a phrase, is more often a search or a message.
         if path is None or ((name.isidentifier() or " " in name) and not os.path.lexists(path)):
             return False
@@ -104,7 +104,7 @@ class Call:
             if self.effect & Effect.SECRET:
                 return
             folder = _folder_above(file)
-            path = self.scene.path(folder or file)
+            path = self.scope.path(folder or file)
             searched = path and (deep or folder) and may_hold_secret(Path(path), only)
             self.mark(Effect.SECRET, path is None or searched)
 
@@ -114,7 +114,7 @@ class Call:
         """It changes these paths, or with `follow` whatever they link to."""
         for file in files:
             self.mark(effect)
-            path = self.scene.path(_folder_above(file) or file)
+            path = self.scope.path(_folder_above(file) or file)
             if path is None or (follow and file.endswith(ANY_BELOW)):
                 self.mark(Effect.UNPLACED)
             if path is not None:
@@ -135,9 +135,9 @@ class Call:
         else:
             real = Path(resolved(folder), name)
         self.written.append(real)
-        self.scene.altered |= bool(ODD_NAME.search(name))
+        self.scope.altered |= bool(ODD_NAME.search(name))
         # A link that the script itself makes is not there yet to be followed.
-        links = self.scene.relinked
+        links = self.scope.relinked
         self.mark(Effect.UNPLACED, links and not links.isdisjoint(map(str, (real, *real.parents))))
 
 

@@ -29,7 +29,7 @@ _MOST_WORDS = 2000
 
 
 @dataclass
-class Scene:
+class Scope:
     where: Surroundings
     environment: Mapping[str, str]
     # None once it is not known which folder the shell is in.

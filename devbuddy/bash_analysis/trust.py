@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from devbuddy.base.paths import resolved
-from devbuddy.bash_analysis.scope import Scene
+from devbuddy.bash_analysis.scope import Scope
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 _BUILTINS = {"cd", "echo", "printf", "test", "[", "true", "false", ":", "pwd", "read", "for", "set"}
@@ -24,45 +24,45 @@ _HOMES = "HOME|XDG_CONFIG_HOME"
 _SET_UP = r"LD_LIBRARY_PATH|GIT_(?:SS[HL]\w*|HTTP_\w+|ASKPASS|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))"
 
 
-def locate(program: str, scene: Scene) -> str | None:
+def locate(program: str, scope: Scope) -> str | None:
     """The file that bash would run, "" if there is none, or None if that is not known."""
     if "/" in program:
-        return scene.path(program)
-    if "PATH" not in scene.environment:
+        return scope.path(program)
+    if "PATH" not in scope.environment:
         return None
-    for folder in scene.environment["PATH"].split(":"):
-        path = None if folder.startswith("~") else scene.path(os.path.join(folder, program))
+    for folder in scope.environment["PATH"].split(":"):
+        path = None if folder.startswith("~") else scope.path(os.path.join(folder, program))
         if path is None or (os.access(path, os.X_OK) and not os.path.isdir(path)):
             return path
     return ""
 
 
-def is_usual(program: str, scene: Scene, *, wrapped: bool) -> bool:
+def is_usual(program: str, scope: Scope, *, wrapped: bool) -> bool:
     """Whether the program is the system's, or one that the user's own PATH gave at the start."""
     if program in _BUILTINS and not wrapped:
         return True
-    path = locate(program, scene)
+    path = locate(program, scope)
     if not path:
-        return path == "" and "command_not_found_handle" not in scene.where.defined
+        return path == "" and "command_not_found_handle" not in scope.where.defined
     folder, real = os.path.dirname(path), resolved(path)
     if folder in _SYSTEM_FOLDERS and os.path.dirname(real) in _SYSTEM_FOLDERS:
         return True
     at_start = (*_SYSTEM_FOLDERS, *os.environ.get("PATH", "").split(":"))
     known = os.path.normpath(folder) in map(os.path.normpath, at_start)
-    return known and _outside(folder, scene) and _outside(real, scene)
+    return known and _outside(folder, scope) and _outside(real, scope)
 
 
-def is_steered(name: str, scene: Scene) -> bool:
+def is_steered(name: str, scope: Scope) -> bool:
     """Whether a variable in the environment may make the program do something else."""
     risky = f"{_FOR_ALL}|{_FOR_ONE[name]}|{_HOMES}" if name in _FOR_ONE else _FOR_ALL
-    for variable in filter(re.compile(risky).fullmatch, scene.environment):
-        as_at_start = scene.environment[variable] == os.environ.get(variable)
+    for variable in filter(re.compile(risky).fullmatch, scope.environment):
+        as_at_start = scope.environment[variable] == os.environ.get(variable)
         if not (as_at_start and re.fullmatch(f"{_HOMES}|{_SET_UP}", variable)):
             return True
-    libraries = scene.environment.get("LD_LIBRARY_PATH", "")
-    return bool(libraries) and not all(_outside(path, scene) for path in libraries.split(":"))
+    libraries = scope.environment.get("LD_LIBRARY_PATH", "")
+    return bool(libraries) and not all(_outside(path, scope) for path in libraries.split(":"))
 
 
-def _outside(path: str, scene: Scene) -> bool:
-    root = resolved(scene.where.root)
+def _outside(path: str, scope: Scope) -> bool:
+    root = resolved(scope.where.root)
     return path.startswith("/") and not Path(resolved(path)).is_relative_to(root)

@@ -18,7 +18,7 @@ from devbuddy.bash_analysis.programs import (
     wrappers,
     writers,
 )
-from devbuddy.bash_analysis.scope import UNKNOWN, Scene
+from devbuddy.bash_analysis.scope import UNKNOWN, Scope
 from devbuddy.bash_analysis.syntax import Redirect, Step, parse
 from devbuddy.bash_analysis.words import Word
 from devbuddy.masking.secret_names import names_secret
@@ -42,7 +42,7 @@ def calls_in(command: str, where: Surroundings) -> list[Call]:
     logical = environment.get("PWD", "")
     same = logical.startswith("/") and resolved(logical) == resolved(where.folder)
     walk = _Walk()
-    walk.script(command, Scene(where, environment, logical if same else str(where.folder)), 0)
+    walk.script(command, Scope(where, environment, logical if same else str(where.folder)), 0)
     return walk.calls
 
 
@@ -51,25 +51,25 @@ class _Walk:
         self.calls: list[Call] = []
         self._deadline = time.thread_time() + _SECONDS
 
-    def script(self, source: str, scene: Scene, depth: int, *, substituted: bool = False) -> None:
-        if self._gives_up(scene, depth):
+    def script(self, source: str, scope: Scope, depth: int, *, substituted: bool = False) -> None:
+        if self._gives_up(scope, depth):
             return
         script = parse(source, substituted=substituted)
         if not script.understood:
-            self._add([], scene).mark(Effect.OPAQUE)
+            self._add([], scope).mark(Effect.OPAQUE)
         if script.loops and re.search(r"\b(?:cd|pushd|popd)\b", source):
-            scene.folder = None
+            scope.folder = None
         # After a `cd` that may fail, the folder is known only as long as the `&&` go on.
         only_if_all_went_well = False
         first = len(self.calls)
         for step, following in zip(script.steps, [*script.steps[1:], None], strict=False):
-            if self._gives_up(scene, depth):
+            if self._gives_up(scope, depth):
                 return
             if only_if_all_went_well and step.before not in ("&&", "|", "|&"):
-                scene.folder, only_if_all_went_well = None, False
-            call = self._step(step, scene, depth)
+                scope.folder, only_if_all_went_well = None, False
+            call = self._step(step, scope, depth)
             if call.name in _MOVES:
-                only_if_all_went_well |= not _move(call, step, following, scene)
+                only_if_all_went_well |= not _move(call, step, following, scope)
             if step.after == "&" and step.before != ";":
                 only_if_all_went_well = any(call.name in _MOVES for call in self.calls)
         if any(step.after == "&" for step in script.steps):
@@ -77,29 +77,29 @@ class _Walk:
             for call in self.calls[first:]:
                 call.mark(Effect.PROCESSES, call.effect & Effect.BEYOND_READING)
 
-    def _gives_up(self, scene: Scene, depth: int) -> bool:
+    def _gives_up(self, scope: Scope, depth: int) -> bool:
         if depth <= _DEEPEST and time.thread_time() < self._deadline:
             return False
-        self._add([], scene).mark(Effect.OPAQUE)
+        self._add([], scope).mark(Effect.OPAQUE)
         return True
 
-    def _add(self, words: list[str], scene: Scene, source: str = "") -> Call:
-        self.calls.append(Call(words, scene, source, scene.folder))
+    def _add(self, words: list[str], scope: Scope, source: str = "") -> Call:
+        self.calls.append(Call(words, scope, source, scope.folder))
         return self.calls[-1]
 
-    def _step(self, step: Step, scene: Scene, depth: int) -> Call:
+    def _step(self, step: Step, scope: Scope, depth: int) -> Call:
         written = [*step.assignments, *step.words]
         for word in (*written, *(redirect.target for redirect in step.redirects)):
-            self._inside(word, scene, depth)
+            self._inside(word, scope, depth)
         for redirect in step.redirects:
-            self._redirect(redirect, scene)
+            self._redirect(redirect, scope)
         if step.subshell:
-            self.script(step.subshell, replace(scene), depth + 1, substituted=True)
-        words = [argument for word in step.words for argument in scene.expand(word)]
+            self.script(step.subshell, replace(scope), depth + 1, substituted=True)
+        words = [argument for word in step.words for argument in scope.expand(word)]
         if not written:
-            return Call([], scene)
+            return Call([], scope)
         fed = step.before in ("|", "|&") or any(r.operator[0] == "<" for r in step.redirects)
-        call = self._add(words, scene, "" if fed else " ".join(word.source for word in written))
+        call = self._add(words, scope, "" if fed else " ".join(word.source for word in written))
         call.input = "".join(r.target.source for r in step.redirects if r.operator[:2] == "<<")
         call.assignments = [word.source for word in step.assignments]
         for assignment in call.assignments:
@@ -107,21 +107,21 @@ class _Walk:
         if words:
             self._program(call, depth, wrapped=False)
         # In a loop, what is set here also holds for the commands before it.
-        call.mark(Effect.UNSEEN, step.enclosed and scene.altered)
+        call.mark(Effect.UNSEEN, step.enclosed and scope.altered)
         return call
 
-    def _inside(self, word: Word, scene: Scene, depth: int) -> None:
+    def _inside(self, word: Word, scope: Scope, depth: int) -> None:
         for piece in word.pieces:
             if piece.kind in ("script", "pipe"):
-                self.script(piece.text, replace(scene), depth + 1, substituted=True)
+                self.script(piece.text, replace(scope), depth + 1, substituted=True)
             elif piece.kind in ("variable", "altered") and names_secret(piece.text):
-                self._add([], scene).mark(Effect.SECRET)
+                self._add([], scope).mark(Effect.SECRET)
 
-    def _redirect(self, redirect: Redirect, scene: Scene) -> None:
+    def _redirect(self, redirect: Redirect, scope: Scope) -> None:
         if redirect.operator.startswith("<<"):
             return
-        call = Call([], scene)
-        for target in scene.expand(redirect.target):
+        call = Call([], scope)
+        for target in scope.expand(redirect.target):
             if redirect.operator.endswith("&") and re.fullmatch("[0-9]+-?|-", target):
                 call.mark(Effect.UNKNOWN, target not in ("1", "2", "-"))
             elif target.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -136,30 +136,30 @@ class _Walk:
             self.calls.append(call)
 
     def _program(self, call: Call, depth: int, *, wrapped: bool) -> None:
-        scene, program = call.scene, call.words[0]
+        scope, program = call.scope, call.words[0]
         if re.search(r"[\0=]", program) or len(call.words) > _MOST_ARGUMENTS:
             shell_state.hidden(call)
             return
-        usual = trust.is_usual(program, scene, wrapped=wrapped)
-        call.mark(Effect.OPEN_ENDED, scene.altered or trust.is_steered(call.name, scene))
+        usual = trust.is_usual(program, scope, wrapped=wrapped)
+        call.mark(Effect.OPEN_ENDED, scope.altered or trust.is_steered(call.name, scope))
         # `scripts/test` is no more than a namesake of `test`.
         known = call.name in _JUDGES and (usual or "/" not in program)
         (_JUDGES[call.name] if known else others.judge)(call)
         call.mentions(call.arguments)
         if not known or call.effect & Effect.UNSEEN:
             call.mark(Effect.DRASTIC, others.sounds_drastic(call))
-        if program in scene.where.defined:
+        if program in scope.where.defined:
             _disown(call)
             shell_state.hidden(call)
         elif known and not usual:
             _disown(call)
         if wrapped and call.name in _MOVES:
-            scene.folder = None
-        for inner, inner_scene in call.inner:
+            scope.folder = None
+        for inner, inner_scope in call.inner:
             if isinstance(inner, str):
-                self.script(inner, inner_scene, depth + 1)
-            elif inner and not self._gives_up(scene, depth):
-                self._program(self._add(inner, inner_scene), depth + 1, wrapped=True)
+                self.script(inner, inner_scope, depth + 1)
+            elif inner and not self._gives_up(scope, depth):
+                self._program(self._add(inner, inner_scope), depth + 1, wrapped=True)
 
 
 def _assign(call: Call, assignment: str) -> None:
@@ -175,20 +175,20 @@ def _disown(call: Call) -> None:
     call.effect = call.effect & ~Effect.BEYOND_READING | Effect.UNKNOWN | Effect.FOREIGN
 
 
-def _move(call: Call, step: Step, following: Step | None, scene: Scene) -> bool:
+def _move(call: Call, step: Step, following: Step | None, scope: Scope) -> bool:
     """Follow a `cd`, and say whether the shell is sure to be there for the rest of the script."""
-    target = call.arguments[0] if call.arguments else scene.environment.get("HOME", UNKNOWN)
-    searched = scene.where.options or "CDPATH" in scene.environment or scene.altered
+    target = call.arguments[0] if call.arguments else scope.environment.get("HOME", UNKNOWN)
+    searched = scope.where.options or "CDPATH" in scope.environment or scope.altered
     plain = call.words[0] == "cd" and len(call.arguments) < 2 and not target.startswith("-")
     in_line = step.before in (";", "&&", "&") and step.after not in ("|", "|&", "&")
     known = plain and in_line and not (step.enclosed or step.assignments or searched)
-    path = scene.path(target) if known else None
-    scene.folder = path and os.path.normpath(path)
-    if scene.folder is None:
+    path = scope.path(target) if known else None
+    scope.folder = path and os.path.normpath(path)
+    if scope.folder is None:
         return True
     exits = following and [word.source for word in following.words[:1]] == ["exit"]
-    there = all(os.access(f"{way}/.", os.X_OK) for way in (path, scene.folder))
-    if scene.relinked or (step.after == "||" and not exits):
-        scene.folder = None
-    made = resolved(scene.folder or "") in scene.made_folders
+    there = all(os.access(f"{way}/.", os.X_OK) for way in (path, scope.folder))
+    if scope.relinked or (step.after == "||" and not exits):
+        scope.folder = None
+    made = resolved(scope.folder or "") in scope.made_folders
     return step.after == "||" or (step.before != "&&" and not step.redirects and (there or made))

@@ -33,7 +33,7 @@ def open_window(
     screen = Screen()
     with open_session(flags, screen, window=True) as session:
         if isinstance(session.agent.model, models.NoModel):
-            session.agent.dialogue.model = setup.choose_model(
+            session.agent.requester.model = setup.choose_model(
                 screen, session.settings, session.emit
             )
             session.masker.learn(models.gemini_key()[0])

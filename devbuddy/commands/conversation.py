@@ -77,14 +77,14 @@ def _retry(chat: Chat, argument: str) -> None:
     task = next((mark for mark in reversed(marks) if isinstance(mark, TaskStarted)), None)
     if not task or (isinstance(marks[-1], TaskEnded) and marks[-1].status == "done"):
         raise UserError("There is no unfinished task to retry. Press Up to send one again.")
-    if session.settings.check or not session.agent.dialogue.transcript.unanswered:
+    if session.settings.check or not session.agent.requester.transcript.unanswered:
         chat.submit(task.text)
     else:
         session.proceed(task.text)
 
 
 def _compact(chat: Chat, argument: str) -> None:
-    plan = chat.session.agent.dialogue.compact(chat.session.masker.mask(argument))
+    plan = chat.session.agent.requester.compact(chat.session.masker.mask(argument))
     if plan is None:
         raise UserError("There is nothing to compact yet.")
     chat.screen.markdown(plan.summary)

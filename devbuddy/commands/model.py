@@ -20,7 +20,7 @@ def _model(chat: Chat, argument: str) -> None:
     # A local model holds gigabytes.
     if close := getattr(session.agent.model, "close", None):
         close()
-    session.agent.dialogue.model = model
+    session.agent.requester.model = model
     chat.screen.line("The model is now ", ("bold", model.name), ". The conversation goes on.")
 
 
@@ -29,15 +29,15 @@ def _names(chat: Chat) -> list[str]:
 
 
 def _usage(chat: Chat, argument: str) -> None:
-    meter = chat.session.agent.dialogue.meter
+    usage = chat.session.agent.requester.usage
     rows = {
-        "requests": meter.requests,
-        "tokens in": meter.input,
-        "  of them cached": meter.cached,
-        "tokens out": meter.output,
-        "thinking": meter.thinking,
-        "total": meter.tokens,
-    } | ({"limit": meter.limit} if meter.limit else {})
+        "requests": usage.requests,
+        "tokens in": usage.input,
+        "  of them cached": usage.cached,
+        "tokens out": usage.output,
+        "thinking": usage.thinking,
+        "total": usage.tokens,
+    } | ({"limit": usage.limit} if usage.limit else {})
     for name, number in rows.items():
         chat.screen.line(("dim", name.ljust(16)), f"{number:>12,}")
 

@@ -17,10 +17,12 @@ _LINES_IN_ALL = 1000
 
 def show_diff(undo: Undo, screen: Screen, only: str, folder: Path) -> None:
     """`only` picks a file or a folder, named from `folder` or from the project's root."""
-    rewind = Rewind(undo.watch)
+    rewind = Rewind(undo.tracker)
     task = next((task for task in rewind.tasks() if not task.undone), None)
     if task is None:
-        screen.line(f"Undo is off: {undo.watch.off}." if undo.watch.off else "No changes to show.")
+        screen.line(
+            f"Undo is off: {undo.tracker.off}." if undo.tracker.off else "No changes to show."
+        )
         return
     changes = rewind.changes(task)
     wanted = {os.path.relpath(folder / only, undo.root), os.path.normpath(only)} if only else {"."}

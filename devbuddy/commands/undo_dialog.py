@@ -35,7 +35,7 @@ class UndoDialogue:
 
     def run(self, *, back: bool, force: bool, confirm: bool, may_ask: bool) -> Outcome:
         """`confirm` shows the plan and asks first. `may_ask` offers to override conflicts."""
-        rewind = Rewind(self.undo.watch)
+        rewind = Rewind(self.undo.tracker)
         verb = "undo" if back else "redo"
         move = rewind.propose(back=back, force=force)
         if move is None:
@@ -61,7 +61,7 @@ class UndoDialogue:
         return Outcome(not (plan.conflicts or plan.obstacles), _note(move, plan))
 
     def list_tasks(self) -> None:
-        rewind = Rewind(self.undo.watch)
+        rewind = Rewind(self.undo.tracker)
         tasks = rewind.tasks()
         if not tasks:
             self._nothing_to("undo")
@@ -75,7 +75,7 @@ class UndoDialogue:
                 self.screen.line(("dim", summarise(rewind.changes(task))), indent=4)
 
     def _nothing_to(self, verb: str) -> None:
-        off = self.undo.watch.off
+        off = self.undo.tracker.off
         self.screen.line(f"Undo is off: {off}." if off else f"Nothing to {verb}.")
 
     def _command(self, back: bool, option: str = "") -> str:

@@ -37,16 +37,16 @@ class Gate:
         self.mode = mode
         self.rules = Rules(root)
         self._ask = ask
-        self._wished = False
+        self._unasked = False
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Acted | Observed | TaskStarted):
-            self._wished = isinstance(event, Acted) and event.unasked
+            self._unasked = isinstance(event, Acted) and event.unasked
 
     def __call__(self, request: Request) -> Allow | Deny:
-        wished, self._wished = self._wished, False
+        unasked, self._unasked = self._unasked, False
         if request.kind == "command":
-            return self._command(request, wished)
+            return self._command(request, unasked)
         doubt = ""
         if request.kind == "script":
             found = self._judge(request)
@@ -59,7 +59,7 @@ class Gate:
         """What the deny rules say of a command or a script. It never asks."""
         return self._judge(request).denial
 
-    def _command(self, request: Request, wished: bool) -> Allow | Deny:
+    def _command(self, request: Request, unasked: bool) -> Allow | Deny:
         if self.mode == "all" and not self.rules.listed() and not has_placeholder(request.text):
             return Allow()
         found = self._judge(request)
@@ -67,9 +67,9 @@ class Gate:
             return found.denial
         if has_placeholder(request.text) and not found.reading.read_only:
             return Deny(_WRITES_PLACEHOLDER)
-        if found.runs_unasked(self.mode, wished):
+        if found.runs_unasked(self.mode, unasked):
             return Allow()
-        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, wished))
+        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, unasked))
         if isinstance(answer, Allow) and answer.edited is not None:
             return self.forbids(replace(request, text=answer.edited)) or answer
         return answer

@@ -22,24 +22,24 @@ class Judgement:
     # Says which deny rule could not be ruled out, if any.
     doubt: str
 
-    def runs_unasked(self, mode: Mode, wished: bool) -> bool:
+    def runs_unasked(self, mode: Mode, unasked: bool) -> bool:
         if self.doubt:
             return False
         pending = self._pending(mode)
-        if mode == "intent" and wished:
+        if mode == "intent" and unasked:
             return not any(map(_may_delete, pending))
         return mode == "all" or not pending
 
     def offer(self, mode: Mode) -> list[Rule]:
         return [] if self.doubt else matching.offer(self.request, self.reading, self._pending(mode))
 
-    def why_asked(self, mode: Mode, wished: bool) -> str:
+    def why_asked(self, mode: Mode, unasked: bool) -> str:
         """Only where the label beside the command does not explain the question."""
         if self.doubt:
             return self.doubt
         if self.reading.effect & Effect.FOREIGN:
             return "A name here is a function, an alias, or not the usual program."
-        if mode == "intent" and wished:
+        if mode == "intent" and unasked:
             return "This still asks: it may delete something or need root."
         if self.reading.effect & Effect.SECRET and self.reading.read_only and mode != "ask":
             return "It may show a secret file or variable."

@@ -65,7 +65,7 @@ def _fits_a_prefix(call: Call) -> bool:
     """Whether its first words say enough: no surprise in the rest, and all within the project."""
     if is_safe(call) or call.effect & _NEEDS_EXACT or call.folder is None:
         return not call.effect & (_NEEDS_EXACT | Effect.BEYOND_READING)
-    root = resolved(call.scene.where.root)
+    root = resolved(call.scope.where.root)
     # git is meant to write into its own folder, wherever that is.
     reached = [Path(resolved(call.folder)), *(call.written if call.name != "git" else [])]
     if call.effect & Effect.UNKNOWN and call.name != "git":
@@ -79,7 +79,7 @@ def _paths_given(call: Call) -> list[Path]:
     if not {"-g", "--global", "--user"}.isdisjoint(call.arguments):
         return [Path("/")]
     names = {re.sub(r"^-\w(?=[/~.])|^[\w-]+=", "", argument) for argument in call.arguments}
-    paths = (call.scene.path(re.sub("^~", "/~", name)) for name in names.difference(SINKS))
+    paths = (call.scope.path(re.sub("^~", "/~", name)) for name in names.difference(SINKS))
     return [Path(resolved(path)) for path in paths if path]
 
 
@@ -120,7 +120,7 @@ def _speaks_of(rule: Rule, texts: list[str]) -> bool:
 def _is_program(rule: Rule, call: Call) -> bool:
     if not call.words or UNKNOWN in call.name:
         return False
-    linked = resolved(trust.locate(call.words[0], call.scene) or "/")
+    linked = resolved(trust.locate(call.words[0], call.scope) or "/")
     # macOS finds `rm` for `RM`.
     names = (call.name.lower(), os.path.basename(linked).lower())
     return os.path.basename(rule.words[0]).lower() in names
@@ -131,7 +131,7 @@ def _has_operands(operands: list[str], call: Call) -> bool:
         return False
 
     def place(word: str) -> str:
-        return os.path.normpath(call.scene.path(word) or word)
+        return os.path.normpath(call.scope.path(word) or word)
 
     wanted = [place(os.path.expanduser(word)) for word in operands]
     return _in_order(wanted, [place(word) for word in call.arguments])

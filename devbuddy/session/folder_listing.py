@@ -18,7 +18,7 @@ _MOST_FOLDERS = 20
 _MOST_PATHS = 500
 
 
-def glance(task: str, where: Surroundings) -> str:
+def folder_listing(task: str, where: Surroundings) -> str:
     """The paths that `task` names, and the nearest others. Never those outside the project."""
     folder, root = resolve(where.folder), resolve(where.root)
     if not folder.is_relative_to(root):

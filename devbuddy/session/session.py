@@ -61,21 +61,21 @@ class Session:
 
     def side_agent(self, extra_tools: Mapping[str, Tool]) -> Agent:
         """An agent with the same model, tools and consent, and no memory of the conversation."""
-        return self.agent.aside(extra_tools)
+        return self.agent.fork(extra_tools)
 
     def start_over(self) -> None:
         self.conversation.close()
-        self.agent.dialogue.forget()
+        self.agent.requester.forget()
 
     def resume(self, path: Path) -> None:
         """Carry on a saved conversation, in the folder where its shell was."""
         self.conversation.resume(path)
         self._undo_key = ""
-        self.agent.dialogue.forget()
+        self.agent.requester.forget()
         events = [event for event in self.conversation.events if not event.aside]
         for event in events:
-            self.agent.dialogue.transcript.apply(event)
-        self.agent.mend()
+            self.agent.requester.transcript.apply(event)
+        self.agent.close_open_calls()
         placed = (event for event in reversed(events) if isinstance(event, Ran | TaskStarted))
         if last := next(placed, None):
             if os.path.isdir(last.folder):

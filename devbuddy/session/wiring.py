@@ -9,7 +9,7 @@ from typing import Any
 
 from devbuddy import config
 from devbuddy.agent.transcript import output_budget
-from devbuddy.agent.usage import Meter
+from devbuddy.agent.usage import Usage
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.consent.gate import Gate
@@ -52,16 +52,16 @@ def open_session(
         stack.callback(undo.close)
         shell = Shell(folder, on_password=masker.learn)
         stack.callback(shell.close)
-        gate = Gate(settings.approve, root, asking.in_sight(screen, shown=not as_json))
+        gate = Gate(settings.approve, root, asking.ask_on_terminal(screen, shown=not as_json))
         readers += [conversation.observe, gate.observe, _display(screen, masker, as_json, window)]
 
         text, instruction_files = instructions.load(root, folder, emit)
         tools: dict[str, Tool] = {}
 
-        def look(task: str) -> str:
-            from devbuddy.session.folder_listing import glance
+        def task_context(task: str) -> str:
+            from devbuddy.session.folder_listing import folder_listing
 
-            return glance(task, surroundings(shell, root))
+            return folder_listing(task, surroundings(shell, root))
 
         agent = Agent(
             models.open_model(settings.model, settings, emit),
@@ -71,8 +71,8 @@ def open_session(
             instructions=text,
             folder=lambda: shell.folder,
             mask=masker.mask,
-            meter=Meter(settings.max_tokens),
-            look=look,
+            usage=Usage(settings.max_tokens),
+            task_context=task_context,
         )
 
         def limit() -> int:

@@ -90,7 +90,7 @@ class Process:
             for end in self._child_ends:
                 os.close(end)
         self.pid = child.pid
-        tags.brand(child.pid, self.tag)
+        tags.tag_process(child.pid, self.tag)
 
         def wait() -> None:
             lifeline.mark(self.tag, child.pid, running=True)

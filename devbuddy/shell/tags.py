@@ -25,7 +25,7 @@ def new_tag() -> str:
     return "1" + os.urandom(7).hex()
 
 
-def brand(pid: int, tag: str) -> None:
+def tag_process(pid: int, tag: str) -> None:
     """Put the tag where it outlasts the environment, which nginx and Redis write over."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError, OverflowError):

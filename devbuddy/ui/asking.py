@@ -10,7 +10,7 @@ from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 
 
-def in_sight(screen: Screen, *, shown: bool) -> Ask:
+def ask_on_terminal(screen: Screen, *, shown: bool) -> Ask:
     """Ask for consent, and never about something that went to a file instead of the terminal."""
 
     def ask(request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny | Always:

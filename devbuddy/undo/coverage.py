@@ -12,7 +12,7 @@ from devbuddy.undo.summary import shown, some_of
 from devbuddy.undo.tree import Tree
 
 
-class Reach:
+class Coverage:
     def __init__(self, scanner: scan.Scanner, tree: Tree) -> None:
         self._scanner = scanner
         self._tree = tree

@@ -19,7 +19,7 @@ class Span(NamedTuple):
     stopped: int
 
 
-class Pulse:
+class Heartbeat:
     """A file that is locked, and touched many times a second, until `stop`."""
 
     def __init__(self, file: Path) -> None:
@@ -48,9 +48,9 @@ class Pulse:
 def span_of(file: Path) -> Span | None:
     """None if the pulse goes on."""
     try:
-        with file.open("r+b") as pulse:
-            if not try_lock(pulse.fileno()):
+        with file.open("r+b") as heartbeat:
+            if not try_lock(heartbeat.fileno()):
                 return None
-            return Span(int.from_bytes(pulse.read()), file.stat().st_mtime_ns + _GRACE_NS)
+            return Span(int.from_bytes(heartbeat.read()), file.stat().st_mtime_ns + _GRACE_NS)
     except FileNotFoundError:
         return Span(0, 0)

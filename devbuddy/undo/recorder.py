@@ -14,7 +14,7 @@ from devbuddy.project import scan
 from devbuddy.project.entries import ABSENT, Change, Entry, ancestors
 from devbuddy.undo.database import BrokenRowsError, Database
 from devbuddy.undo.head import HEAD, read_head
-from devbuddy.undo.heartbeat import Pulse, Span, span_of
+from devbuddy.undo.heartbeat import Heartbeat, Span, span_of
 from devbuddy.undo.history import History
 from devbuddy.undo.tree import Seen, Tree
 
@@ -52,20 +52,20 @@ class Recorder:
             return False
         return any(islice(self._scanner.walk(), scan.MAX_PATHS, None))
 
-    def begin(self, step: Running) -> Pulse:
+    def begin(self, step: Running) -> Heartbeat:
         self._database.need_room()
         self.snapshot()
         if self._head[0] != step.task:
             self._head = step.task, read_head(self._scanner.root)
         return self.open(step)
 
-    def open(self, step: Running) -> Pulse:
+    def open(self, step: Running) -> Heartbeat:
         """Book to a step all that changes after the last snapshot."""
         self._database.sql.execute("INSERT INTO steps VALUES (?, ?, ?)", step[:3])
         self._database.sql.commit()
-        pulse = Pulse(self._pulse_file(step.id))
-        self._began = pulse.began
-        return pulse
+        heartbeat = Heartbeat(self._pulse_file(step.id))
+        self._began = heartbeat.began
+        return heartbeat
 
     def end(self, step: Running, vanished: str) -> list[Change] | None:
         """What the step changed, or None if the store has lost it.

@@ -13,7 +13,7 @@ from devbuddy.undo.database import FILE_NAME, is_disk_full
 from devbuddy.undo.disk import DRAFT, Disk
 from devbuddy.undo.history import History, Task
 from devbuddy.undo.plan import Plan, Planner
-from devbuddy.undo.tracker import Watch
+from devbuddy.undo.tracker import Tracker
 
 
 @dataclass
@@ -26,17 +26,17 @@ class Move:
 
 
 class Rewind:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
-        self._database = watch.database
-        self._history = History(watch.database)
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._database = tracker.database
+        self._history = History(tracker.database)
 
     def tasks(self) -> list[Task]:
         """The latest first, and with any that a killed process left open."""
         if not (self._database.folder / FILE_NAME).exists():
             return []
-        with self._watch.progress(), self._database.locked():
-            self._watch.recorder.recover()
+        with self._tracker.progress(), self._database.locked():
+            self._tracker.recorder.recover()
             return self._history.tasks()
 
     def changes(self, task: Task) -> list[Change]:
@@ -78,14 +78,14 @@ class Rewind:
 
     def _need_project(self, task: Task) -> None:
         """Where the project was moved away, a few restored files would pass for it."""
-        root = self._watch.scanner.root
+        root = self._tracker.scanner.root
         if not root.is_dir() and all(change.path != "." for change in self.changes(task)):
             raise UserError(f"{shorten(root)} is gone. Move it back, or make the folder again.")
 
     def _plan(self, task: Task, back: bool, force: bool, keep: Keep) -> Plan:
         changes = self._history.changes(task.id)
         due = [c.facing(back) for c in changes if c.undone != back or task.unfinished]
-        disk = Disk(self._watch.scanner, keep)
+        disk = Disk(self._tracker.scanner, keep)
         return Planner(disk, due, force=force, resumed=task.unfinished).plan()
 
     def _write_down(self, task: Task, back: bool, plan: Plan) -> None:
@@ -101,7 +101,7 @@ class Rewind:
 
     def _apply(self, plan: Plan, resumed: bool) -> dict[str, str]:
         """Make the changes, and return the problem with each that failed."""
-        disk = Disk(self._watch.scanner, digest)
+        disk = Disk(self._tracker.scanner, digest)
         if resumed:
             for folder in {
                 split(path)[0] for path in (*plan.changes, *(c.path for c in plan.settled))

@@ -11,10 +11,10 @@ from devbuddy.base.paths import project_data_dir, shorten
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.project import scan
-from devbuddy.undo.coverage import Reach
+from devbuddy.undo.coverage import Coverage
 from devbuddy.undo.database import Database
 from devbuddy.undo.failures import DamagedError, NewerFormatError, SnapshotError
-from devbuddy.undo.heartbeat import Pulse
+from devbuddy.undo.heartbeat import Heartbeat
 from devbuddy.undo.prune import prune
 from devbuddy.undo.recorder import INTERVAL, Recorder, Running
 from devbuddy.undo.summary import shown, summarise
@@ -26,7 +26,7 @@ def store_folder(root: Path) -> Path:
     return project_data_dir(root) / "undo"
 
 
-class Watch:
+class Tracker:
     def __init__(self, root: Path, emit: Emit, closed: Callable[[], bool]) -> None:
         self.scanner = scan.Scanner(root)
         self.database = Database(store_folder(root), self._tick)
@@ -43,7 +43,7 @@ class Watch:
         # Each warning, and whether it has been given.
         self._warnings: dict[str, bool] = {}
         self._slow_after: dict[int, float] = {}
-        self._interval: Pulse | None = None
+        self._interval: Heartbeat | None = None
 
     def warm_up(self) -> None:
         """Take the first snapshot, unless it has been taken."""
@@ -60,7 +60,7 @@ class Watch:
         if self.off:
             return "cannot be undone: undo is off here"
         self.database.need_room()
-        warning = Reach(self.scanner, self.recorder.tree).warning(written)
+        warning = Coverage(self.scanner, self.recorder.tree).warning(written)
         self._exposed = [path for path in written if warning and os.path.lexists(path)]
         return warning
 
@@ -132,10 +132,10 @@ class Watch:
 
     def _end_interval(self) -> bool:
         """Whether there was one. With its pulse stopped, the next snapshot closes it."""
-        pulse, self._interval = self._interval, None
-        if pulse:
-            pulse.stop()
-        return pulse is not None
+        heartbeat, self._interval = self._interval, None
+        if heartbeat:
+            heartbeat.stop()
+        return heartbeat is not None
 
     def _end(
         self, step: Running, tell: Callable[[str], None], has_jobs: Callable[[], bool]

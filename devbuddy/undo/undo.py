@@ -16,7 +16,7 @@ from devbuddy.undo.failures import SnapshotError
 
 if TYPE_CHECKING:
     from devbuddy.undo.history import Task
-    from devbuddy.undo.tracker import Watch
+    from devbuddy.undo.tracker import Tracker
 
 __all__ = ["COVERED", "SnapshotError", "Step", "Undo"]
 
@@ -47,23 +47,23 @@ class Undo:
         self._titles = titles
         self._emit = emit
         self._task: tuple[str, str] | None = None
-        self._watch: Watch | None = None
+        self._tracker: Tracker | None = None
         self._opening = Lock()
         self._closed = False
 
     @property
-    def watch(self) -> Watch:
+    def tracker(self) -> Tracker:
         with self._opening:
-            if self._watch is None:
-                from devbuddy.undo.tracker import Watch
+            if self._tracker is None:
+                from devbuddy.undo.tracker import Tracker
 
-                self._watch = Watch(self.root.resolve(), self._emit, lambda: self._closed)
-            return self._watch
+                self._tracker = Tracker(self.root.resolve(), self._emit, lambda: self._closed)
+            return self._tracker
 
     def warm_up(self) -> None:
         """Take the first snapshot. This is for a thread: it says nothing, and `close` ends it."""
         with suppress(SnapshotError):
-            self.watch.warm_up()
+            self.tracker.warm_up()
 
     @contextmanager
     def task(self, title: str, key: str = "") -> Iterator[str]:
@@ -79,8 +79,8 @@ class Undo:
         finally:
             self.job_outlived_task |= self._has_jobs()
             self._task = None
-            if self._watch is not None:
-                self._watch.end_task()
+            if self._tracker is not None:
+                self._tracker.end_task()
 
     def is_foreign(self, task: Task) -> bool:
         """Whether another devbuddy ran it while this one was open."""
@@ -93,7 +93,7 @@ class Undo:
         if complete and not written:
             return "cannot be undone" if beyond_files else ""
         try:
-            warning = self.watch.warning(written)
+            warning = self.tracker.warning(written)
         except SnapshotError as error:
             return str(error)
         if beyond_files and not warning.startswith("cannot"):
@@ -108,13 +108,15 @@ class Undo:
         step = Step()
         running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
         self._own |= {running.id, running.task}
-        with self.watch.step(running, lambda text: setattr(step, "summary", text), self._has_jobs):
+        with self.tracker.step(
+            running, lambda text: setattr(step, "summary", text), self._has_jobs
+        ):
             yield step
 
     def close(self) -> None:
         self._closed = True
-        if self._watch is not None:
-            self._watch.database.close()
+        if self._tracker is not None:
+            self._tracker.database.close()
 
     def _has_jobs(self) -> bool:
         return self._task is not None and any(j.running for j in self.jobs[self._earlier_jobs :])

@@ -1,7 +1,7 @@
 import pytest
 
 from devbuddy.agent.transcript import Transcript
-from devbuddy.agent.usage import Meter
+from devbuddy.agent.usage import Usage
 from devbuddy.events import Compacted, Malformed
 from devbuddy.fake_llm import FakeLLM, ScriptedLLM
 from devbuddy.llm import TooLongError, prompts
@@ -84,7 +84,7 @@ def test_an_action_in_an_answer_never_runs_and_a_small_model_is_asked_again(
 def test_the_step_limit_can_be_extended():
     llm = ScriptedLLM([f"ACT: echo {n}" for n in range(9)])
     agent, answers = Agent(llm, {"echo": str}, max_steps=2), [True, False]
-    agent.go_on = lambda reason: answers.pop(0)
+    agent.on_step_limit = lambda reason: answers.pop(0)
     assert (agent.run("t").status, len(llm.prompts)) == ("limit", 4)
 
 
@@ -95,14 +95,14 @@ def test_the_transcript_is_valid_after_an_interrupt():
     agent = Agent(ScriptedLLM(["ACT: wait", "DONE: ok"]), {"wait": interrupted})
     assert agent.run("first").status == "interrupted"
     agent.run("second")
-    messages = agent.dialogue.transcript.messages
+    messages = agent.requester.transcript.messages
     assert [message.role for message in messages] == ["user", "model", "user", "model"]
     assert prompts.UNFINISHED in messages[2].text
 
 
 def test_no_request_is_made_past_the_token_limit():
     llm = FakeLLM("ACT: echo x")
-    end = Agent(llm, {"echo": str}, meter=Meter(limit=10)).run("t")
+    end = Agent(llm, {"echo": str}, usage=Usage(limit=10)).run("t")
     assert (end.exit_code, len(llm.prompts)) == (3, 1)
 
 
@@ -151,7 +151,7 @@ def test_a_long_task_shrinks_rarely_keeps_its_task_and_replays(room, context_tok
     replayed = Transcript()
     for event in events:
         replayed.apply(event)
-    assert replayed.messages == agent.dialogue.transcript.messages
+    assert replayed.messages == agent.requester.transcript.messages
 
 
 def test_a_task_that_can_never_fit_is_a_clear_error():

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devbuddy.llm import CutOffError, protocol
-from devbuddy.llm.local.early_stop import without_rambling
+from devbuddy.llm.local.early_stop import stopped_early
 
 
 def heard(reply):
-    return "".join(without_rambling(reply))
+    return "".join(stopped_early(reply))
 
 
 @pytest.mark.parametrize("action", ["ACT: bash ls", "Look.\nACT: bash\n```bash\ncd a\nls\n```"])

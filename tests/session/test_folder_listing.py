@@ -1,7 +1,7 @@
 import pytest
 
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.session.folder_listing import glance
+from devbuddy.session.folder_listing import folder_listing
 from tests.support.window import run
 
 
@@ -12,7 +12,7 @@ def put(folder, files):
 
 
 def look(project, task, folder=None):
-    return glance(task, Surroundings(folder or project, project))
+    return folder_listing(task, Surroundings(folder or project, project))
 
 
 def test_paths_are_listed_as_a_command_needs_them(project):

@@ -84,13 +84,13 @@ def test_text_is_shown_as_written(gemini, project):
 
 
 def test_an_answer_streams_and_ends_up_rendered_once(gemini):
-    go_on = threading.Event()
+    on_step_limit = threading.Event()
     lines = "".join(f"- item {n}\n" for n in range(30))
-    gemini.say(Stream(["DONE: **First** words", go_on, f" end.\n\n{lines}\nLast."]))
+    gemini.say(Stream(["DONE: **First** words", on_step_limit, f" end.\n\n{lines}\nLast."]))
     with Window(rows=60) as window:
         window.send("talk")
         window.wait_for("words")
-        go_on.set()
+        on_step_limit.set()
         window.wait_for_prompt()
         assert window.text.count("First words end.") == window.text.count("• item 29") == 1
         assert "**" not in window.text

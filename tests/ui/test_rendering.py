@@ -109,9 +109,9 @@ def test_a_resize_while_an_answer_streams_leaves_no_rows_behind(gemini, project,
     def shown():
         return tmux("capture-pane", "-p", "-J", "-S", "-")
 
-    go_on = threading.Event()
+    on_step_limit = threading.Event()
     words = [f"w{number:03}" for number in range(80)]
-    gemini.say(Stream([f"DONE: Settled.\n\n{' '.join(words)}", go_on, " more", " end."]))
+    gemini.say(Stream([f"DONE: Settled.\n\n{' '.join(words)}", on_step_limit, " more", " end."]))
     tmux("new-session", "-d", "-x", "80", "-y", "30", shlex.join(PROGRAM))
     try:
         eventually(lambda: "0 requests" in shown())
@@ -121,7 +121,7 @@ def test_a_resize_while_an_answer_streams_leaves_no_rows_behind(gemini, project,
         terminal = tmux("display", "-p", "#{pane_tty}").strip()
         with open(os.open(terminal, os.O_RDONLY | os.O_NOCTTY)) as file:
             eventually(lambda: os.get_terminal_size(file.fileno()).columns == int(columns))
-        go_on.set()
+        on_step_limit.set()
         eventually(lambda: shown().partition("end.")[2].count("ask"))
         answer = shown().partition("> talk")[2].partition("─")[0]
         assert answer.split() == ["Settled.", *words, "more", "end."]

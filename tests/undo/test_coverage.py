@@ -183,7 +183,7 @@ def test_old_tasks_and_their_copies_are_pruned(bench, monkeypatch, bound, value)
     for _ in range(12):
         pictures.append(bench.picture())
         bench.task("head -c 100000 /dev/urandom > a")
-    assert len(Rewind(bench.undo.watch).tasks()) == 2
+    assert len(Rewind(bench.undo.tracker).tasks()) == 2
     bench.restart()
     assert (store_folder(bench.root) / "store.db").stat().st_size < 500_000
     bench.back()

@@ -39,7 +39,7 @@ def test_the_fingerprint_follows_content_only(bench, script, changes):
 
 def test_another_process_gets_the_same_fingerprint(bench):
     bench.user(START)
-    code = "import pathlib, devbuddy.store.scan as s; print(s.fingerprint(pathlib.Path.cwd()))"
+    code = "import pathlib, devbuddy.project.scan as s; print(s.fingerprint(pathlib.Path.cwd()))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == fingerprint(bench.root)
 

@@ -20,7 +20,7 @@ class Bench:
     def __init__(self, stack, replies, flags):
         self.screen = NoTerminal(io.StringIO())
         self.session = stack.enter_context(open_session(flags, self.screen))
-        self.model = self.session.agent.dialogue.model = ScriptedLLM(replies)
+        self.model = self.session.agent.requester.model = ScriptedLLM(replies)
         self.control = Control(self.session, self.screen)
         self.events = []
         self.session.readers.append(self.events.append)

@@ -65,15 +65,15 @@ fsm_mode = "final"
 
 def test_reads_every_form_that_donna_accepts():
     workflow = parse(DONNA)
-    lint, mend = workflow.states["lint.1"], workflow.states["mend"]
+    lint, close_open_calls = workflow.states["lint.1"], workflow.states["mend"]
     assert validate(workflow) == []
     assert (workflow.head.id, workflow.head.title) == ("top", "Keep it tidy")
     assert workflow.head.targets == ["lint.1"]
     assert (lint.timeout, lint.save_stdout_to) == (5, "log")
     assert [lint.after(code) for code in (0, 5, 1)] == ["done", "done", "mend"]
     assert lint.script == ("#!/bin/sh\n## not a heading\nlint ${#files[@]}",)
-    assert mend.targets == ["lint.1"]
-    assert Slot("goto", "lint.1") in mend.body
+    assert close_open_calls.targets == ["lint.1"]
+    assert Slot("goto", "lint.1") in close_open_calls.body
 
 
 def test_body_keeps_the_authors_text_and_loses_marked_fences():

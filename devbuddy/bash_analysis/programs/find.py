@@ -46,7 +46,7 @@ def _find(call: Call) -> None:
 def _found(call: Call, roots: list[str]) -> list[str]:
     """What stands for the paths that are found: under the roots, unless links are followed."""
     words = call.arguments
-    paths = [call.scene.path(root) for root in roots]
+    paths = [call.scope.path(root) for root in roots]
     if None in paths or {"-H", "-L", "-follow"} & set(words):
         return ["./" + UNKNOWN]
     first_action = next((at for at, word in enumerate(words) if word in _RUNS), 0)
@@ -63,10 +63,10 @@ def _runs(call: Call, action: str, pending: list[str], found: list[str]) -> None
     call.mark(Effect.EXACT)
     # An unknown word may be the `;`, and then what follows it is find's again.
     call.mark(Effect.OPAQUE, not command or any(UNKNOWN in word for word in command))
-    scene = replace(call.scene, folder=None) if action.endswith("dir") else call.scene
+    scope = replace(call.scope, folder=None) if action.endswith("dir") else call.scope
     for path in found:
         words = [word.replace("{}", "./" + UNKNOWN) if word != "{}" else path for word in command]
-        call.inner.append((words + [path] * 2 * many, scene))
+        call.inner.append((words + [path] * 2 * many, scope))
 
 
 JUDGES: dict[str, Judge] = {"find": _find}

@@ -85,11 +85,11 @@ def _git(call: Call) -> None:
     call.mark(Effect.OPAQUE, not before.listed or before.has("c git-dir work-tree"))
     call.subcommand = name if before.listed else None
     for folder in before.values("C"):
-        call.scene = replace(call.scene, folder=call.scene.path(folder))
+        call.scope = replace(call.scope, folder=call.scope.path(folder))
     try:
-        if call.scene.folder is None:
+        if call.scope.folder is None:
             raise ValueError("the folder is not known")
-        repository = find_repository(call.scene.folder)
+        repository = find_repository(call.scope.folder)
         plain = repository is None or repository.is_plain()
     except (OSError, ValueError, RuntimeError):
         repository, plain = None, False
@@ -128,7 +128,7 @@ def _reads(call: Call, name: str, found: Arguments, repository: Repository | Non
     if repository:
         call.mark(Effect.SECRET, any(named_secret(f"/{path}") for path in repository.tracked()))
     # Given a path outside the repository, `git diff` compares any two files or trees.
-    paths = [Path(resolved(call.scene.path(word) or "/")) for word in found.operands]
+    paths = [Path(resolved(call.scope.path(word) or "/")) for word in found.operands]
     if not (repository and all(path.is_relative_to(repository.top) for path in paths)):
         call.shows(found.operands, deep=True)
 
@@ -158,7 +158,7 @@ def _discards(call: Call, name: str, found: Arguments) -> bool:
     if found.has("d D f delete force force-with-lease discard-changes prune mirror abort"):
         return True
     if name == "checkout":
-        paths = (call.scene.path(word) for word in found.operands)
+        paths = (call.scope.path(word) for word in found.operands)
         patterns = re.search(r"[*?[:]", " ".join(found.operands))
         named = "--" in call.arguments or len(found.operands) > 1 or bool(patterns)
         return named or any(path is None or os.path.lexists(path) for path in paths)

@@ -79,7 +79,7 @@ def _grep(call: Call) -> None:
 
 def _grep_script(call: Call) -> None:
     """egrep and fgrep are scripts that look for grep on the PATH."""
-    call.inner.append((["grep", *call.arguments], call.scene))
+    call.inner.append((["grep", *call.arguments], call.scope))
 
 
 def _ripgrep(call: Call) -> None:

@@ -16,10 +16,10 @@ _HARMLESS_SETTING = r"(?:LANG|LC_[A-Z]+|TZ|NO_COLOR|COLUMNS)=[\w.@+-]*(?:/\w+)?"
 
 def assign(call: Call, name: str) -> None:
     """No program sees a lower-case variable that is not exported, and bash gives it no meaning."""
-    if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in call.scene.environment:
+    if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in call.scope.environment:
         _alters(call)
     call.mark(Effect.EXACT)
-    call.mark(Effect.OPAQUE, f"{name}=" in call.scene.where.defined)
+    call.mark(Effect.OPAQUE, f"{name}=" in call.scope.where.defined)
 
 
 def is_harmless_setting(assignment: str, program: str) -> bool:
@@ -29,14 +29,14 @@ def is_harmless_setting(assignment: str, program: str) -> bool:
 
 def _alters(call: Call) -> None:
     call.mark(Effect.OPEN_ENDED)
-    call.scene.altered = True
+    call.scope.altered = True
 
 
 def hidden(call: Call) -> None:
     """It may run anything in this very shell, so nothing is known after it."""
     _alters(call)
     call.mark(Effect.UNSEEN)
-    call.scene.folder = None
+    call.scope.folder = None
 
 
 def _source(call: Call) -> None:

@@ -22,7 +22,7 @@ def _command_in(call: Call, listing: str, skip: int = 0) -> list[str]:
 
 def _wraps(listing: str, call: Call, *, skip: int = 0, effect: Effect = Effect.NONE) -> None:
     call.mark(effect)
-    call.inner.append((_command_in(call, listing, skip), call.scene))
+    call.inner.append((_command_in(call, listing, skip), call.scope))
 
 
 def _env(call: Call) -> None:
@@ -44,7 +44,7 @@ def _run_with_variables(call: Call, words: list[str]) -> None:
     count = len(list(takewhile(lambda word: "=" in word, words)))
     call.mark(Effect.UNKNOWN, count)
     call.mark(Effect.SECRET, count == len(words))  # With no command, it prints the environment.
-    call.inner.append((words[count:], replace(call.scene, altered=True) if count else call.scene))
+    call.inner.append((words[count:], replace(call.scope, altered=True) if count else call.scope))
 
 
 def _command(call: Call) -> None:
@@ -59,7 +59,7 @@ def _xargs(call: Call) -> None:
         call.mark(Effect.OPAQUE, UNKNOWN in slot)
         command = [word.replace(slot or "{}", UNKNOWN) for word in command]
     # A later -n or -L cancels an -I, so the input may be appended in any case.
-    call.inner.append((command + ANYTHING, call.scene))
+    call.inner.append((command + ANYTHING, call.scope))
 
 
 def _shell(call: Call) -> None:
@@ -83,13 +83,13 @@ def _joins(listing: str, call: Call) -> None:
     call.mark(Effect.OPEN_ENDED)
     _runs_script(call, _command_in(call, listing))
     if call.name == "eval":
-        call.scene.altered, call.scene.folder = True, None
+        call.scope.altered, call.scope.folder = True, None
 
 
 def _runs_script(call: Call, words: list[str]) -> None:
     script = " ".join(words)
     call.mark(Effect.UNSEEN, UNKNOWN in script)
-    call.inner.append((re.sub("\0[\x01\x02]?", "$1", script), replace(call.scene)))
+    call.inner.append((re.sub("\0[\x01\x02]?", "$1", script), replace(call.scope)))
 
 
 def _hides(call: Call) -> None:

@@ -30,7 +30,7 @@ def _tee(call: Call) -> None:
 
 def _mkdir(call: Call) -> None:
     _changes("pvm: parents verbose mode=", call)
-    call.scene.made_folders.update(map(str, call.written))
+    call.scope.made_folders.update(map(str, call.written))
 
 
 def _transfer(call: Call) -> None:
@@ -39,7 +39,7 @@ def _transfer(call: Call) -> None:
     if not targets:
         sources, targets = (sources[:-1], sources[-1:]) if len(sources) > 1 else (sources, ["."])
     target = targets[-1]
-    path = call.scene.path(target)
+    path = call.scope.path(target)
     if path and os.path.isdir(path):
         names = [os.path.basename(source.rstrip("/")) for source in sources]
         targets = [os.path.join(target, name) for name in names]
@@ -50,7 +50,7 @@ def _transfer(call: Call) -> None:
     call.shows(sources, deep=True)
     call.writes(targets, follow=call.name == "cp")
     if call.name == "ln":
-        call.scene.relinked.update(map(str, call.written))
+        call.scope.relinked.update(map(str, call.written))
     if call.name == "mv":
         call.mark(Effect.DRASTIC, target == "/dev/null")
         call.writes(sources, follow=False)

@@ -9,7 +9,7 @@ _ECHO_SIZE, _ECHOES = 120, 4
 _QUOTING = ("<<", "'", '"')
 
 
-def without_rambling(chunks: Iterable[str | Used]) -> Iterator[str | Used]:
+def stopped_early(chunks: Iterable[str | Used]) -> Iterator[str | Used]:
     """End a reply once the rest cannot change its action, and refuse one that goes in circles."""
     text = ""
     for chunk in chunks:
