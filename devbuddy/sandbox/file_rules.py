@@ -1,0 +1,250 @@
+"""Whether a layer can show what a command does to a path.
+
+The mounts are what confines the command. These rules notice where that would change its result,
+and keep secret files closed. Each gets resolved paths, where "" is a file that has no name.
+"""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+from devbuddy.sandbox import noise
+from devbuddy.sandbox.folder_move import make_movable
+from devbuddy.sandbox.inside import Inside, process_fields
+from devbuddy.sandbox.layer import Layer
+from devbuddy.sandbox.limits import LimitError, Need
+from devbuddy.sandbox.listener import Answer
+from devbuddy.sandbox.mounts import is_foreign, is_within
+
+_OF_PROCESS = re.compile(r"/proc/(\d+)/(?:task/\d+/)?(.*)")
+_CONNECTIONS = re.compile(r"net/(?:(?:tcp|udp|raw)6?|unix|dev|route|arp|wireless)")
+_LARGE = 10_000_000
+# These would describe the trial's own network and mounts as if they were the machine's.
+_MISLED = {
+    **dict.fromkeys(("ip", "ss", "ifconfig", "route", "arp", "tc", "iw", "ethtool"), Need.NETWORK),
+    **dict.fromkeys(("nft", "iptables", "ip6tables", "ipcs", "ipcrm", "lsns"), Need.ROOT),
+    **dict.fromkeys(("df", "findmnt", "mountpoint", "lsblk"), Need.MOUNT),
+    **dict.fromkeys(("lsof", "fuser", "chattr"), Need.UNSEEN),
+}
+
+
+class FileRules:
+    """`privileged` says that the trial runs as the real root, and can write anyone's files."""
+
+    def __init__(
+        self, layer: Layer, inside: Inside, is_secret: Callable[[str], bool], privileged: bool
+    ) -> None:
+        self._layer = layer
+        self._inside = inside
+        self._is_secret = is_secret
+        self._privileged = privileged
+        self._covers = layer.covers
+        self._own_folders: set[str] = set()
+        # Targets of renames that failed only because two overlays are two mounts.
+        self._refused_moves: set[str] = set()
+        self.met: dict[str, int] = {}
+        self.timed: set[str] = set()
+
+    def open(
+        self, pid: int, path: str, named: str, found: os.stat_result | None, flags: int
+    ) -> Answer:
+        """`named` differs from `path` if it is a link. `found` is what the trial has there."""
+        writes = flags & (os.O_ACCMODE | os.O_TRUNC)
+        if path.startswith("/dev/") and not self._layer.overlay_of(path):
+            return self._open_device(pid, path, found, flags)
+        if of_process := _OF_PROCESS.fullmatch(path):
+            return self._open_of_process(int(of_process[1]), of_process[2], bool(writes))
+        if writes:
+            self._refused_moves.discard(path)
+        if found is None:
+            return self.create(path) if flags & os.O_CREAT else None
+        if stat.S_ISDIR(found.st_mode) or not (real := self._meet(path)):
+            return None
+        if not stat.S_ISREG(real.st_mode) and not stat.S_ISLNK(real.st_mode):
+            raise LimitError(Need.DEVICE, path)
+        if flags & os.O_ACCMODE != os.O_WRONLY:
+            self._keep_closed(path, named)
+        return self.alter(path) if writes else None
+
+    def create(self, path: str) -> Answer:
+        self._refused_moves.discard(path)
+        if not path or self._inside.status(path):
+            return None
+        return self._write(path, os.path.dirname(path))
+
+    def remove(self, path: str) -> Answer:
+        if path and not self._inside.status(path):
+            return None if self._layer.overlay_of(path) else self._why_absent(path)
+        if any(path == overlay.root for overlay in self._layer.overlays):
+            raise LimitError(Need.MOUNT, path)
+        return self._write(path, os.path.dirname(path))
+
+    def alter(self, path: str, *, sets_time: bool = False) -> Answer:
+        if not path or path.startswith("/dev/pts/") or not self._inside.status(path):
+            return None
+        if sets_time:
+            self.timed.add(path)
+        if (answer := self._write(path, path)) is None:
+            self._check_copy(path)
+        return answer
+
+    def give_away(self, path: str, user: int, group: int) -> None:
+        if not self._privileged and (
+            user not in (-1, os.geteuid()) or group not in (-1, os.getegid())
+        ):
+            raise LimitError(Need.OWNER, path)
+
+    def move(self, source: str, target: str, *, link: bool) -> Answer:
+        if not source:
+            return self.create(target)
+        if not (found := self._inside.status(source)):
+            return None if self._layer.overlay_of(source) else self._why_absent(source)
+        if not link and (answer := self.remove(source)) is not None:
+            return answer
+        self._refused_moves.discard(target)
+        if (answer := self._write(target, os.path.dirname(target))) is not None:
+            return answer
+        if self._layer.overlay_of(source) != self._layer.overlay_of(target):
+            # `mv` and most others then copy, which comes to the same.
+            there, holding = self._inside.status(target), self._layer.mounts.holding
+            if holding(source) == holding(target) and not (there and stat.S_ISDIR(there.st_mode)):
+                self._refused_moves.add(target)
+        elif not stat.S_ISDIR(found.st_mode):
+            self._check_move(source)
+        elif not link and os.path.isdir(source):
+            make_movable(self._inside, source, self._check_move)
+        return None
+
+    def ask_if_writable(self, path: str) -> Answer:
+        """Tell the truth about what is only read-only in here, so that the write is tried."""
+        if not path or self._layer.overlay_of(path) or not self._inside.status(path):
+            return None
+        return 0 if os.access(path, os.W_OK) else None
+
+    def run(self, path: str, named: str) -> Answer:
+        found = self._inside.status(path) if path else None
+        if found and stat.S_ISREG(found.st_mode):
+            if found.st_mode & (stat.S_ISUID | stat.S_ISGID):
+                raise LimitError(Need.ROOT, os.path.basename(path))
+            name = os.path.basename(named)
+            if name in _MISLED and not self._layer.overlay_of(path):
+                raise LimitError(_MISLED[name], name)
+        return None
+
+    def lock(self, path: str) -> Answer:
+        """A lock in the layer does not meet one on the real file."""
+        if self._layer.overlay_of(path) and (real := self._meet(path)):
+            file = f" {os.major(real.st_dev):02x}:{os.minor(real.st_dev):02x}:{real.st_ino} "
+            if file in Path("/proc/locks").read_text():
+                raise LimitError(Need.LOCK, path)
+        return None
+
+    def finish(self) -> None:
+        """What can be judged only once the command has ended."""
+        for path in self._refused_moves:
+            raise LimitError(Need.MOUNT, path)
+        for name in self._shared_memory():
+            raise LimitError(Need.OUTSIDE, f"/dev/shm/{name}")
+
+    def _shared_memory(self) -> list[str]:
+        if any(is_within(overlay.root, "/dev/shm") for overlay in self._layer.overlays):
+            return []
+        return os.listdir(self._inside.reach("/dev/shm"))
+
+    def _meet(self, path: str) -> os.stat_result | None:
+        """The real file, if there is one. Its inode is noted, to tell later if it has gone."""
+        try:
+            real = os.lstat(path)
+        except OSError:
+            return None
+        self.met.setdefault(path, real.st_ino)
+        return real
+
+    def _keep_closed(self, *names: str) -> None:
+        for name in dict.fromkeys(names):
+            if self._is_secret(name) and os.path.lexists(name):
+                raise LimitError(Need.SECRET, name)
+
+    def _write(self, path: str, needs_right: str) -> Answer:
+        if not path or (path.startswith("/dev/shm/") and not os.path.lexists(path)):
+            return None
+        overlay = self._layer.overlay_of(path)
+        if overlay is None:
+            return self._write_outside(path, needs_right)
+        if any(is_within(os.path.dirname(path), cover) for cover in self._covers):
+            raise LimitError(Need.MOUNT, path)
+        # The overlay copies the folders on the way to it, too.
+        step = path
+        while step not in self._own_folders:
+            real = self._meet(step)
+            is_top = step == overlay.root
+            passes_group_on = real and real.st_mode & stat.S_ISGID
+            if real and (not is_top or step == path or passes_group_on):
+                self._check_owner(step, real)
+            if is_top:
+                break
+            step = os.path.dirname(step)
+        if os.path.dirname(path) != overlay.root and path != overlay.root:
+            self._own_folders.add(os.path.dirname(path))
+        return None
+
+    def _write_outside(self, path: str, needs_right: str) -> Answer:
+        if not os.path.lexists(needs_right):
+            return self._why_absent(needs_right)
+        is_owned = needs_right == path and os.lstat(path).st_uid == os.geteuid()
+        if not (is_owned or os.access(needs_right, os.W_OK)):
+            return errno.EACCES
+        if noise.in_cache(path) and not os.path.lexists(path):
+            return errno.EACCES
+        mount = self._layer.mounts.holding(path)
+        layered = any(is_within(path, folder) for folder in self._layer.wanted)
+        raise LimitError(Need.MOUNT if layered and mount != "/" else Need.OUTSIDE, path)
+
+    def _why_absent(self, path: str) -> Answer:
+        """A read-only mount would answer "read-only" before it looked."""
+        if path.startswith("/dev/") and os.path.lexists(path):
+            raise LimitError(Need.DEVICE, path)
+        return errno.ENOENT if os.access(os.path.dirname(path), os.X_OK) else None
+
+    def _check_owner(self, path: str, real: os.stat_result) -> None:
+        if not self._privileged and is_foreign(real):
+            raise LimitError(Need.OWNER, path)
+
+    def _check_copy(self, path: str) -> None:
+        """The overlay is about to copy the real file."""
+        real = self._meet(path)
+        if real and not stat.S_ISDIR(real.st_mode):
+            if real.st_nlink > 1:
+                raise LimitError(Need.HARD_LINK, path)
+            if real.st_size > _LARGE and self._layer.lacks_room(real.st_size):
+                raise LimitError(Need.DISK, path)
+
+    def _check_move(self, path: str) -> None:
+        if path in self._covers:
+            raise LimitError(Need.MOUNT, path)
+        if real := self._meet(path):
+            self._check_owner(path, real)
+            self._check_copy(path)
+            # Under another name it could be read.
+            if not stat.S_ISDIR(real.st_mode):
+                self._keep_closed(path)
+
+    def _open_device(self, pid: int, path: str, found: os.stat_result | None, flags: int) -> Answer:
+        if found is None:
+            if os.path.lexists(path):
+                raise LimitError(Need.DEVICE, path)
+            return self.create(path) if flags & os.O_CREAT else None
+        # bash and ps only look whether there is one. A test may have made a terminal of its own.
+        if path == "/dev/tty" and not flags & os.O_NONBLOCK and process_fields(pid)[4] == b"0":
+            raise LimitError(Need.TERMINAL)
+        return None
+
+    def _open_of_process(self, pid: int, name: str, writes: bool) -> Answer:
+        if _CONNECTIONS.fullmatch(name):
+            raise LimitError(Need.NETWORK, f"/proc/{name}")
+        if (writes or name in ("environ", "mem")) and self._inside.is_stranger(pid):
+            raise LimitError(Need.SIGNAL, f"/proc/{pid}/{name}")
+        return None

@@ -1,0 +1,198 @@
+"""Where a trial's changes are kept on disk, and how they are cleared away."""
+
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from devbuddy.base import paths
+from devbuddy.sandbox import journal
+from devbuddy.sandbox.limits import Lack, NoLayerError
+from devbuddy.sandbox.mounts import Mounts, is_within
+
+_BESIDE = ".devbuddy-layer-"
+_MOST_RESERVE = 500_000_000
+
+
+def store() -> Path:
+    return paths.data_dir() / "layers"
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """One real folder, and the folder that takes its changes."""
+
+    root: str
+    folder: str
+
+    @property
+    def upper(self) -> str:
+        return f"{self.folder}/upper"
+
+    @property
+    def work(self) -> str:
+        return f"{self.folder}/work"
+
+
+class Layer:
+    """Overlays for some folders, of which the first must get one.
+
+    Changes are kept on the same mount as their folder, so that applying them is renaming. The
+    layer's folder in the store links to those on other mounts, and is locked while it is in use.
+    """
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        self.began = time.time_ns()
+        self.wanted = folders
+        self.mounts = Mounts()
+        self.overlays: list[Overlay] = []
+        try:
+            self.folder, self._lock = _claim()
+        except OSError as error:
+            raise NoLayerError(Lack.STORE, str(error)) from error
+        self._places = {self.mounts.holding(self.folder): self.folder}
+        try:
+            for number, root in enumerate(self.mounts.overlay_roots(folders)):
+                # A folder with no overlay is read-only in the trial.
+                with suppress(OSError):
+                    self.overlays.append(self._prepare(root, number))
+            roots = [overlay.root for overlay in self.overlays]
+            if not any(is_within(folders[0], r) or is_within(r, folders[0]) for r in roots):
+                raise NoLayerError(Lack.OVERLAY, folders[0])
+            self._reserves = {p: min(_free(p) // 2, _MOST_RESERVE) for p in self._places.values()}
+        except BaseException:
+            self.remove()
+            raise
+
+    @property
+    def covers(self) -> list[str]:
+        """What the trial must see as empty: an overlay cannot look into its own changes."""
+        roots = {overlay.root for overlay in self.overlays}
+        beside = [place for place in self._places.values() if place != self.folder]
+        return [
+            os.path.dirname(self.folder),
+            *(p for p in beside if os.path.dirname(p) not in roots),
+        ]
+
+    def is_own(self, path: str) -> bool:
+        return path in self._places.values()
+
+    def overlay_of(self, path: str) -> Overlay | None:
+        return next((o for o in reversed(self.overlays) if is_within(path, o.root)), None)
+
+    def lacks_room(self, size: int = 0) -> bool:
+        """Whether `size` more bytes would leave too little for everything else on a disk."""
+        return any(_free(place) - size < reserve for place, reserve in self._reserves.items())
+
+    def remove(self) -> None:
+        try:
+            _clear(self.folder)
+        finally:
+            os.close(self._lock)
+
+    def _prepare(self, root: str, number: int) -> Overlay:
+        real = os.stat(root)
+        overlay = Overlay(root, f"{self._place_for(root)}/{number}")
+        for folder in (overlay.folder, overlay.upper, overlay.work):
+            os.mkdir(folder, 0o700)
+        # Without these attributes, an overlay mounts but cannot replace a folder.
+        os.setxattr(overlay.work, "user.devbuddy", b"")
+        if os.path.dirname(place := os.path.dirname(overlay.folder)) == root:
+            os.mknod(f"{overlay.upper}/{os.path.basename(place)}", stat.S_IFCHR, 0)
+        # The top of an overlay shows the upper folder's own owner, rights and time.
+        with suppress(OSError):
+            os.chown(overlay.upper, real.st_uid, real.st_gid)
+        for name in ("system.posix_acl_access", "system.posix_acl_default"):
+            with suppress(OSError):
+                os.setxattr(overlay.upper, name, os.getxattr(root, name))
+        os.chmod(overlay.upper, stat.S_IMODE(real.st_mode))
+        os.utime(overlay.upper, ns=(real.st_atime_ns, real.st_mtime_ns))
+        return overlay
+
+    def _place_for(self, root: str) -> str:
+        mount = self.mounts.holding(root)
+        if mount not in self._places:
+            parent = os.path.dirname(root)
+            out_of_the_way = root != mount and os.access(parent, os.W_OK)
+            name = _BESIDE + os.path.basename(self.folder)
+            place = os.path.join(parent if out_of_the_way else root, name)
+            os.symlink(place, f"{self.folder}/place-{os.urandom(4).hex()}")
+            os.mkdir(place, 0o700)
+            self._places[mount] = place
+        return self._places[mount]
+
+
+def clear_left_layers() -> list[journal.Finished]:
+    """Remove the layers of devbuddys that were killed, and finish what they were applying."""
+    finished = []
+    with suppress(OSError):
+        for folder in list(store().iterdir()):
+            with suppress(OSError):
+                lock = _lock(str(folder))
+                try:
+                    finished.append(_clear(str(folder)))
+                finally:
+                    os.close(lock)
+    return [item for item in finished if item]
+
+
+def _claim() -> tuple[str, int]:
+    parent = paths.make_private(store()).resolve()
+    while True:
+        folder = str(parent / os.urandom(8).hex())
+        os.mkdir(folder, 0o700)
+        # Another devbuddy may take it for a left one before it is locked.
+        with suppress(BlockingIOError, FileNotFoundError):
+            lock = _lock(folder)
+            if os.path.isdir(folder):
+                return folder, lock
+            os.close(lock)
+
+
+def _lock(folder: str) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _clear(folder: str) -> journal.Finished | None:
+    finished = journal.finish(folder)
+    for entry in list(os.scandir(folder)):
+        place = os.readlink(entry) if entry.is_symlink() else ""
+        if os.path.basename(place) == _BESIDE + os.path.basename(folder) and os.path.isdir(place):
+            _remove_tree(place)
+    _remove_tree(folder)
+    return finished
+
+
+def _remove_tree(top: str) -> None:
+    """Unlike `shutil.rmtree`, whatever its folders' rights, and however deep they go."""
+    folders = [top]
+    for folder in folders:
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                os.chmod(entry, 0o700)
+                is_deep = len(entry.path) > len(top) + 1000
+                folders.append(_move_up(entry.path, top) if is_deep else entry.path)
+            else:
+                os.unlink(entry)
+    for folder in reversed(folders):
+        os.rmdir(folder)
+
+
+def _move_up(folder: str, top: str) -> str:
+    os.rename(folder, moved := f"{top}/{os.urandom(8).hex()}")
+    return moved
+
+
+def _free(folder: str) -> int:
+    space = os.statvfs(folder)
+    return space.f_bavail * space.f_frsize

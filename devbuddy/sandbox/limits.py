@@ -1,0 +1,91 @@
+"""The three ways in which a trial comes to nothing."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Need(Enum):
+    """Something that a layer cannot show. The value completes "It ..."."""
+
+    NETWORK = "tried the network"
+    DAEMON = "tried a daemon's socket"
+    SIGNAL = "tried to signal or change another process"
+    ROOT = "tried something that needs root"
+    TERMINAL = "wanted the terminal, as a password prompt does"
+    BACKGROUND = "starts a background job"
+    OWNER = "met a file of another owner or group"
+    HARD_LINK = "met a file that has hard links"
+    MOUNT = "met a mount"
+    OUTSIDE = "tried to write outside the project, the home folder and the temporary folder"
+    DEVICE = "tried a device or a named pipe"
+    LOCK = "met a lock that another program holds"
+    SECRET = "tried to read a secret file"
+    DISK = "would have filled the disk"
+    UNSEEN = "did something that a trial cannot follow"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Why a trial was dropped. `subject` is the path, address or call that it met."""
+
+    need: Need
+    subject: str = ""
+
+
+class LimitError(Exception):
+    """The trial has met a limit, and what it did says nothing of a real run."""
+
+    def __init__(self, need: Need, subject: str = "") -> None:
+        super().__init__(need, subject)
+        self.limit = Limit(need, subject)
+
+
+class Lack(Enum):
+    """What a system lacks for trials, and the remedy."""
+
+    LINUX = ("trials need Linux on x86-64 or ARM64", "")
+    NAMESPACES = (
+        "this system does not give devbuddy namespaces of its own",
+        "On Ubuntu 24.04 or later, give devbuddy's Python an AppArmor profile with `userns,`. "
+        "Elsewhere, set the sysctl user.max_user_namespaces above 0. "
+        "A container must allow user namespaces and mounts.",
+    )
+    OVERLAY = (
+        "no overlay can be mounted on this folder",
+        "Use Linux 5.12 or later, and keep the project on a local file system such as ext4, "
+        "XFS or Btrfs.",
+    )
+    LISTENER = (
+        "system calls cannot be watched here",
+        "Use Linux 5.12 or later, with kernel.yama.ptrace_scope at 0 or 1, outside other "
+        "sandboxes. On WSL, turn mirrored networking off.",
+    )
+    STORE = ("there is no place to keep a layer", "Make room in devbuddy's data folder.")
+    CONFINEMENT = ("a test command was not confined as it should be", "Report this as a bug.")
+
+    def __init__(self, reason: str, remedy: str) -> None:
+        self.reason = reason
+        self.remedy = remedy
+
+
+class NoLayerError(Exception):
+    """No layer could be set up, so the command was not started."""
+
+    def __init__(self, lack: Lack, detail: str = "") -> None:
+        super().__init__(f"{lack.reason} ({detail})" if detail else lack.reason)
+        self.lack = lack
+
+
+class Clash(Enum):
+    CHANGED = "was changed by something else"
+    VANISHED = "was removed by something else"
+    OPEN = "is open in another program"
+
+
+class ConflictError(Exception):
+    """Applying would lose someone else's work, so nothing was applied."""
+
+    def __init__(self, clash: Clash, path: str) -> None:
+        super().__init__(f"{path} {clash.value}")
+        self.clash = clash
+        self.path = path

@@ -1,0 +1,76 @@
+"""Which folders get an overlay, given where the mounts are."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+# Each costs about a millisecond.
+_MOST_PIECES = 48
+# An overlay cannot keep its changes on these.
+_UNFIT = re.compile(r"overlay|nfs.*|cifs|smb.*|9p|fuse.*|virtiofs|ecryptfs|v?fat|exfat|ntfs.*")
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_foreign(found: os.stat_result) -> bool:
+    """A user namespace knows one user and one group, and cannot copy anyone else's files."""
+    return (found.st_uid, found.st_gid) != (os.geteuid(), os.getegid())
+
+
+class Mounts:
+    """The mounts of this process, as they are now."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+        with open("/proc/self/mountinfo", "rb") as file:
+            for line in file:
+                point = re.sub(rb"\\(\d{3})", lambda c: bytes([int(c[1], 8)]), line.split()[4])
+                self._kinds[os.fsdecode(point)] = line.partition(b" - ")[2].split()[0].decode()
+
+    def holding(self, path: str) -> str:
+        """The mount point that `path` is on. A rename works only within one."""
+        while path not in self._kinds and path != "/":
+            path = os.path.dirname(path)
+        return path
+
+    def overlay_roots(self, folders: Iterable[str]) -> list[str]:
+        """Folders whose overlays cover as much of `folders` as can be, outer ones first."""
+        roots: list[str] = []
+        for piece in sorted({piece for folder in folders for piece in self._pieces(folder)}):
+            if not any(is_within(piece, root) and _can_copy(root, piece) for root in roots):
+                roots.append(piece)
+        return roots
+
+    def _pieces(self, folder: str) -> list[str]:
+        pieces = list(self._without_mounts(folder))
+        return pieces if len(pieces) <= _MOST_PIECES else []
+
+    def _without_mounts(self, folder: str) -> Iterator[str]:
+        """An overlay cannot have a mount below it, so the folders beside that get one each."""
+        if not os.path.isdir(folder) or _UNFIT.fullmatch(self._kinds.get(self.holding(folder), "")):
+            return
+        if not any(point != folder and is_within(point, folder) for point in self._kinds):
+            if os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                yield folder
+        elif os.access(folder, os.R_OK | os.X_OK):
+            for entry in list(os.scandir(folder)):
+                if entry.path not in self._kinds and entry.is_dir(follow_symlinks=False):
+                    yield from self._without_mounts(entry.path)
+
+
+def _can_copy(root: str, folder: str) -> bool:
+    """Whether the overlay on `root` could copy all the folders on the way to this one."""
+    while folder != root:
+        if os.geteuid() and is_foreign(os.stat(folder)):
+            return False
+        folder = os.path.dirname(folder)
+    return True

@@ -1,0 +1,149 @@
+"""The thread that lets a trial's command start, answers its calls, and ends it at a limit."""
+
+import errno
+import marshal
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from devbuddy.sandbox import file_calls, process_calls, socket_calls, syscalls
+from devbuddy.sandbox.file_rules import FileRules
+from devbuddy.sandbox.inside import Inside
+from devbuddy.sandbox.layer import Layer
+from devbuddy.sandbox.limits import Lack, Limit, LimitError, Need, NoLayerError
+from devbuddy.sandbox.listener import Answer, Call, Listener
+
+_DISK_CHECK = 0.02
+# The last part of a pipeline such as `> >(tee log)` may take a moment to follow bash out.
+_LINGERING = 0.3
+_NAMESPACES = 0x7E020080
+
+
+class Supervisor:
+    """If it fails or dies, the listener closes, and the kernel refuses every watched call."""
+
+    def __init__(self, layer: Layer, is_secret: Callable[[str], bool]) -> None:
+        self.limit: Limit | None = None
+        self.met: dict[str, int] = {}
+        self.timed: set[str] = set()
+        self._layer = layer
+        self._is_secret = is_secret
+        self._failure: Exception | None = NoLayerError(Lack.NAMESPACES, "nothing was started")
+        self._channel, self.launcher_end = socket.socketpair()
+        self._stop = os.eventfd(0)
+        self._patience = 0.0
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def finish(self) -> None:
+        """Call when the command has exited. Raises NoLayerError if it was never started."""
+        self._patience = _LINGERING
+        self.close()
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        """End all that is left of the command."""
+        if self._stop >= 0:
+            os.eventfd_write(self._stop, 1)
+            self._thread.join()
+            os.close(self._stop)
+            self._stop = -1
+            self.launcher_end.close()
+
+    def _run(self) -> None:
+        try:
+            with self._channel, ExitStack() as stack:
+                self._supervise(stack)
+        except LimitError as error:
+            self.limit = error.limit
+        except Exception as error:
+            self._failure = error
+
+    def _supervise(self, stack: ExitStack) -> None:
+        plan = {
+            "overlays": [(item.root, item.upper, item.work) for item in self._layer.overlays],
+            "covers": self._layer.covers,
+            "seccomp": syscalls.numbers()["seccomp"],
+            "filter": syscalls.filter_code(),
+        }
+        self._channel.sendall(marshal.dumps(plan))
+        waiting = select.poll()
+        waiting.register(self._stop, select.POLLIN)
+        waiting.register(self._channel, select.POLLIN)
+        if self._channel.fileno() not in dict(waiting.poll()):
+            return
+        report = marshal.loads(self._channel.recv(1 << 16))
+        if "lack" in report:
+            raise NoLayerError(Lack[report["lack"]], report["detail"])
+        try:
+            listener = stack.enter_context(closing(Listener(report["pid"], report["fd"])))
+            inside = stack.enter_context(closing(Inside(report["pid"])))
+        except OSError as error:
+            raise NoLayerError(Lack.LISTENER, str(error)) from error
+        rules = FileRules(self._layer, inside, self._is_secret, report["root"])
+        self.met, self.timed, self._failure = rules.met, rules.timed, None
+        self._channel.send(b"!")
+        try:
+            self._serve(listener, inside, _Calls(self._layer, inside, rules))
+        except BaseException:
+            inside.end_processes()
+            raise
+        rules.finish()
+
+    def _serve(self, listener: Listener, inside: Inside, calls: "_Calls") -> None:
+        waiting = select.poll()
+        waiting.register(listener.descriptor, select.POLLIN)
+        waiting.register(self._stop, select.POLLIN)
+        deadline, next_check = float("inf"), 0.0
+        while True:
+            ready = dict(waiting.poll(_DISK_CHECK * 1000))
+            events = ready.get(listener.descriptor, 0)
+            if events & select.POLLIN and (call := listener.receive()):
+                listener.answer(call, calls.answer(call, listener))
+            now = time.monotonic()
+            if self._stop in ready:
+                waiting.unregister(self._stop)
+                deadline, next_check = now + self._patience, 0
+            if events & select.POLLHUP or now >= next_check:
+                next_check = now + _DISK_CHECK
+                if self._layer.lacks_room():
+                    raise LimitError(Need.DISK)
+                if events & select.POLLHUP or (deadline < float("inf") and not inside.processes()):
+                    return
+                if now >= deadline:
+                    raise LimitError(Need.BACKGROUND)
+
+
+class _Calls:
+    """Hands each call to the part that knows its kind."""
+
+    def __init__(self, layer: Layer, inside: Inside, rules: FileRules) -> None:
+        self._inside = inside
+        self._files = file_calls.FileCalls(inside, rules)
+        self._sockets = socket_calls.SocketCalls(layer, inside, rules)
+
+    def answer(self, call: Call, listener: Listener) -> Answer:
+        try:
+            return self._answer(call)
+        except (OSError, ValueError, OverflowError, IndexError, RecursionError) as error:
+            if listener.is_waiting(call):
+                raise LimitError(Need.UNSEEN, call.name) from error
+            return errno.EINTR
+
+    def _answer(self, call: Call) -> Answer:
+        if call.name in file_calls.NAMES:
+            return self._files.answer(call)
+        if call.name in socket_calls.NAMES:
+            return self._sockets.answer(call)
+        if call.name in process_calls.NAMES:
+            process_calls.check(self._inside, call)
+        elif not call.name:
+            raise LimitError(Need.UNSEEN, "a program for another architecture")
+        elif call.name != "unshare" or call.number(0) & _NAMESPACES:
+            raise LimitError(Need.ROOT, call.name)
+        return None

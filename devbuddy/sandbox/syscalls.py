@@ -1,0 +1,93 @@
+"""Which system calls a trial watches, and the seccomp filter that stops them for a look."""
+
+import errno
+import os
+import struct
+import sys
+from functools import cache
+
+from devbuddy.sandbox.limits import Lack, NoLayerError
+
+# Each name has its number on x86-64, and then on ARM64 if it exists there.
+_NUMBERS = """
+open 2, creat 85, openat 257 56, openat2 437 437, truncate 76 45, access 21, faccessat 269 48,
+faccessat2 439 439, mkdir 83, mkdirat 258 34, mknod 133, mknodat 259 33, symlink 88,
+symlinkat 266 36, unlink 87, rmdir 84, unlinkat 263 35, rename 82, renameat 264 38,
+renameat2 316 276, link 86, linkat 265 37, chmod 90, fchmod 91 52, fchmodat 268 53,
+fchmodat2 452 452, chown 92, lchown 94, fchown 93 55, fchownat 260 54, utime 132, utimes 235,
+futimesat 261, utimensat 280 88, setxattr 188 5, lsetxattr 189 6, fsetxattr 190 7,
+removexattr 197 14, lremovexattr 198 15, fremovexattr 199 16, flock 73 32, execve 59 221,
+execveat 322 281, socket 41 198, bind 49 200, connect 42 203, sendto 44 206, sendmsg 46 211,
+sendmmsg 307 269, kill 62 129, tkill 200 130, tgkill 234 131, rt_sigqueueinfo 129 138,
+rt_tgsigqueueinfo 297 240, pidfd_send_signal 424 424, ptrace 101 117, prlimit64 302 261,
+setpriority 141 140, ioprio_set 251 30, sched_setparam 142 118, sched_setscheduler 144 119,
+sched_setaffinity 203 122, sched_setattr 314 274, mount 165 40, umount2 166 39, pivot_root 155 41,
+chroot 161 51, unshare 272 97, setns 308 268, open_tree 428 428, fsopen 430 430, swapon 167 224,
+swapoff 168 225, reboot 169 142, sethostname 170 161, setdomainname 171 162, settimeofday 164 170,
+clock_settime 227 112, init_module 175 105, finit_module 313 273, delete_module 176 106,
+kexec_load 246 104, syslog 103 116, acct 163 89, quotactl 179 60, bpf 321 280, add_key 248 217,
+request_key 249 218, keyctl 250 219, io_uring_setup 425 425, setxattrat 463 463,
+removexattrat 466 466, seccomp 317 277
+"""
+# The column above, and the kernel's name for the architecture.
+_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+# These would do their work unseen. Programs do without them, as on an older kernel.
+_ABSENT = ("io_uring_setup", "setxattrat", "removexattrat")
+_ANY = 0xFFFFFFFF
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
+_X32_CALLS = 0x40000000
+
+
+def _machine() -> tuple[int, int]:
+    if sys.platform != "linux" or sys.maxsize < 2**32 or os.uname().machine not in _MACHINES:
+        raise NoLayerError(Lack.LINUX)
+    return _MACHINES[os.uname().machine]
+
+
+@cache
+def numbers() -> dict[str, int]:
+    column = _machine()[0] + 1
+    rows = [entry.split() for entry in _NUMBERS.split(",")]
+    return {row[0]: int(row[column]) for row in rows if column < len(row)}
+
+
+@cache
+def names() -> dict[tuple[int, int], str]:
+    """By architecture and number."""
+    return {(_machine()[1], number): name for name, number in numbers().items()}
+
+
+@cache
+def filter_code() -> bytes:
+    no_content = os.O_DIRECTORY | os.O_PATH
+    # An argument, some of its bits, the verdict if any of them is set, and the verdict if not.
+    by_argument = {
+        "open": (1, no_content, _ALLOW, _NOTIFY),
+        "openat": (2, no_content, _ALLOW, _NOTIFY),
+        "access": (1, os.W_OK, _NOTIFY, _ALLOW),
+        "faccessat": (2, os.W_OK, _NOTIFY, _ALLOW),
+        "faccessat2": (2, os.W_OK, _NOTIFY, _ALLOW),
+        "sendto": (5, _ANY, _NOTIFY, _ALLOW),
+        "prlimit64": (0, _ANY, _NOTIFY, _ALLOW),
+    }
+    code = [
+        (_LOAD, 0, 0, 4),
+        (_IF_EQUAL, 1, 0, _machine()[1]),
+        (_RETURN, 0, 0, _NOTIFY),
+        (_LOAD, 0, 0, 0),
+        (_IF_AT_LEAST, 0, 1, _X32_CALLS),
+        (_RETURN, 0, 0, _NOTIFY),
+    ]
+    for name, number in numbers().items():
+        if name == "seccomp":
+            continue
+        body = [(_RETURN, 0, 0, _FAIL | errno.ENOSYS if name in _ABSENT else _NOTIFY)]
+        if name in by_argument:
+            argument, bits, if_set, if_clear = by_argument[name]
+            body = [(_LOAD, 0, 0, 16 + 8 * argument), (_IF_ANY_BIT, 0, 1, bits)]
+            body += [(_RETURN, 0, 0, if_set), (_RETURN, 0, 0, if_clear)]
+        code += [(_IF_EQUAL, 0, len(body), number), *body]
+    code.append((_RETURN, 0, 0, _ALLOW))
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in code)

@@ -1,0 +1,100 @@
+"""One command's trial, from the empty layer to applying or dropping it."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from devbuddy.sandbox import conflicts, journal, syscalls
+from devbuddy.sandbox.changes import Change, read_changes
+from devbuddy.sandbox.layer import Layer
+from devbuddy.sandbox.limits import ConflictError, Limit, LimitError
+from devbuddy.sandbox.supervisor import Supervisor
+
+# As a module, so that its bytecode is cached, but without the package around it.
+_LAUNCH = "import sys; sys.path.append(sys.argv.pop(1)); import launcher; launcher.main()"
+
+
+class Trial:
+    """A layer over `folders`, of which the first is the project. Raises NoLayerError.
+
+    Start one command behind `wrapper`, in a session of its own, and let it inherit `descriptor`.
+    When it has exited, call `finish`, and perhaps `apply`. Until then no real file changes.
+    Leaving the `with` block ends what is left of the command, and removes the layer.
+    """
+
+    def __init__(self, folders: Sequence[str], is_secret: Callable[[str], bool]) -> None:
+        syscalls.numbers()
+        self._layer = Layer([os.path.realpath(folder) for folder in folders])
+        try:
+            self._supervisor = Supervisor(self._layer, is_secret)
+        except BaseException:
+            self._layer.remove()
+            raise
+        self.roots = [overlay.root for overlay in self._layer.overlays]
+        self.descriptor = self._supervisor.launcher_end.fileno()
+        self.wrapper = [sys.executable, "-I", "-S", "-c", _LAUNCH]
+        self.wrapper += [os.path.dirname(__file__), str(self.descriptor)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        try:
+            self._supervisor.close()
+        finally:
+            self._layer.remove()
+
+    def end(self) -> None:
+        """See that no process of the command is left. Raises NoLayerError if it never started."""
+        self._supervisor.finish()
+
+    def finish(self) -> list[Change] | Limit:
+        """What the command changed, or why the trial says nothing of a real run."""
+        self.end()
+        try:
+            return self._supervisor.limit or read_changes(self._layer, self._supervisor.timed)
+        except LimitError as error:
+            return error.limit
+
+    def check(self, changes: Sequence[Change]) -> None:
+        """Raise ConflictError if any of them can no longer be applied."""
+        for change in changes:
+            conflicts.check(change, self._layer.began, self._supervisor.met)
+
+    def apply(self, changes: Sequence[Change], optional: Sequence[Change] = ()) -> tuple[str, ...]:
+        """Make them real, and return the paths that the system would not let change.
+
+        A conflict in `changes` raises ConflictError before anything is applied. One of the
+        `optional` ones is just left out.
+        """
+        chosen = [*filter(self._fits, optional), *changes]
+        self.check(changes)
+        if not chosen:
+            return ()
+        journal.write(self._layer.folder, _steps(chosen))
+        finished = journal.finish(self._layer.folder)
+        return finished.left if finished else ()
+
+    def _fits(self, change: Change) -> bool:
+        try:
+            self.check([change])
+        except ConflictError:
+            return False
+        return True
+
+
+def _steps(changes: Sequence[Change]) -> list[journal.Step]:
+    moved = [change for change in changes if not change.keeps_folder]
+    opening, closing = [], {}
+    # The command may have made a folder writable only for a moment.
+    for parent in sorted({os.path.dirname(change.path) for change in moved}):
+        if not os.access(parent, os.W_OK):
+            found = os.lstat(parent)
+            identity, mode = journal.identity(found), stat.S_IMODE(found.st_mode)
+            opening.append(journal.SetFolder(parent, identity, mode | 0o700))
+            closing[parent] = journal.SetFolder(parent, identity, mode)
+    closing |= {step.path: step for change in changes for step in change.folders}
+    moves = [journal.Move(c.path, c.expected, c.source, c.bin) for c in moved]
+    return [*opening, *moves, *(closing[path] for path in sorted(closing, reverse=True))]

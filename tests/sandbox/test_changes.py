@@ -1,0 +1,139 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from devbuddy.sandbox import layer, noise
+from tests.support import walks
+from tests.support.trials import tree
+
+
+def sh(command):
+    return subprocess.check_output(["bash", "-ec", command], text=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "listed"),
+    [
+        ("cat f; : >>f; echo x >t; rm t; mv d e; mv e d", []),
+        ("echo new >f; touch n; rm d/x", ["create n", "delete d/x", "edit f"]),
+        ("rm -r d", ["delete d"]),
+        ("rm -r d; mkdir d; echo other >d/y", ["create d/y", "delete d/s", "delete d/x"]),
+        ("rm f; mkdir f", ["replace f"]),
+        ("chmod +x f; chmod 700 d .", ["mode .", "mode d", "mode f"]),
+        ("touch -d 2001-01-01 f d", ["touch d", "touch f"]),
+        ("touch -r f t; echo two >f; touch -r t f; rm t", ["edit f"]),
+        ("ln f g", ["create g", "touch f"]),
+        ("echo x >~/.bashrc", ["create ../.bashrc"]),
+    ],
+)
+def test_changes_are_listed_and_a_no_leaves_all_as_it_was(attempt, project, home, command, listed):
+    sh("echo one >f; mkdir -p d/s; echo x >d/x; echo y >d/s/y")
+    before = tree(home)
+    with attempt(command) as tried:
+        assert (tried.status, tried.listed(project)) == (0, listed)
+        assert tree(home) == before
+    assert tree(home) == before
+    assert not list(layer.store().iterdir())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_walk_and_its_yes_equal_a_direct_run(attempt, project, outside, seed):
+    (outside / "kept").unlink()
+    for top in (project, outside):
+        walks.plant(top, seed)
+    before, command = tree(project), walks.walk(project, seed)
+    direct = subprocess.check_output(command, cwd=outside, text=True)
+    with attempt(command) as tried:
+        assert tried.output == direct
+        assert tree(project) == before != tree(outside)
+        assert tried.trial.apply(tried.outcome) == ()
+    assert tree(project) == tree(outside)
+
+
+def test_a_folder_is_counted(attempt):
+    sh("mkdir -p build/sub; printf 123 >build/a; printf 45 >build/sub/b")
+    with attempt("rm -r build") as tried:
+        [change] = tried.outcome
+    assert (change.old.files, change.old.size, len(change.paths)) == (2, 5, 4)
+
+
+def test_closed_files_and_folders_are_applied(attempt, project):
+    sh("mkdir ro; echo 1 >ro/f; echo 1 >g; chmod 555 ro")
+    command = (
+        "chmod u+w ro; rm ro/f; chmod u-w ro; chmod 0 g; mkdir -p n/m; chmod 0 n/m; chmod 500 n"
+    )
+    with attempt(command) as tried:
+        assert tried.trial.apply(tried.outcome) == ()
+    assert sh("stat -c %a ro g n n/m; ls ro").split() == ["555", "0", "500", "0"]
+
+
+def test_git_works_and_a_refreshed_index_is_noise(attempt, project):
+    sh("git init -q; mkdir src; echo 1 >src/a; git add .; git commit -qm one")
+    sh("touch -d 2001-01-01 src/a")
+    with attempt("git status --short") as tried:
+        assert tried.listed(project) == ["edit .git/index"]
+        assert noise.is_noise(tried.outcome[0], str(project))
+    with attempt("git mv src lib") as tried:
+        assert tried.listed(project) == ["create lib", "delete src", "edit .git/index"]
+        assert not any(noise.is_noise(change, str(project)) for change in tried.outcome)
+        tried.trial.apply(tried.outcome)
+    with attempt("git commit -qm two && git gc -q") as tried:
+        tried.trial.apply(tried.outcome)
+    assert sh("git fsck; git status --short; git ls-tree -r --name-only HEAD") == "lib/a\n"
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_each_form_of_index_is_compared_by_what_it_stages(project, version, hashes):
+    sh(f"git init -q --object-format={hashes}; echo 1 | tee a ab >abcdefgh; git add a ab")
+    sh(f"git add -N abcdefgh; git update-index --index-version {version}")
+
+    def after(command):
+        sh(command)
+        return (project / ".git/index").read_bytes()
+
+    first, refreshed = after(":"), after("touch -d 2001-01-01 a; git status -s")
+    assert first != refreshed and noise.same_index(first, refreshed)
+    assert not noise.same_index(refreshed, after("git update-index --chmod=+x ab"))
+    assert not any(noise.same_index(first, first[:cut]) for cut in range(0, len(first) - 40, 7))
+
+
+def test_caches_are_noise_but_not_what_lies_beside_them(attempt, home):
+    command = "mkdir -p ~/.npm/_logs __pycache__ p/__pycache__; touch ~/.npm/_logs/1 p/a.py"
+    with attempt(command) as tried:
+        found = {os.path.basename(c.path): noise.is_noise(c, str(home)) for c in tried.outcome}
+    assert found == {".npm": True, "__pycache__": True, "p": False}
+
+
+def test_a_move_from_the_temporary_folder_works(attempt, project, temp):
+    with attempt(f"echo 1 >{temp}/f; mv {temp}/f .") as tried:
+        assert tried.listed(project) == ["create f"]
+
+
+def test_the_command_starts_as_it_would_outside(attempt, monkeypatch):
+    monkeypatch.setenv("LANG", "C")
+    monkeypatch.delenv("LC_CTYPE", raising=False)
+    command = (
+        "env | sort; grep SigIgn /proc/self/status; id -u; pwd; ls /proc/self/fd; cat <(echo a)"
+    )
+    with attempt(command) as tried:
+        assert tried.output == sh(command)
+
+
+def test_own_servers_terminals_and_children_work(attempt):
+    program = """
+import multiprocessing, os, pty, socket, subprocess
+for family, address in ((socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, "s")):
+    server = socket.create_server(address, family=family)
+    socket.socket(family).connect(server.getsockname())
+os.unlink("s")
+child = subprocess.Popen(["sleep", "9"], start_new_session=True)
+os.killpg(child.pid, 15)
+pty.spawn(["sh", "-c", "printf own >/dev/tty"])
+multiprocessing.Lock()
+print(child.wait())
+"""
+    with attempt([sys.executable, "-Bc", program]) as tried:
+        assert (tried.outcome, tried.output) == ([], "own-15\n")

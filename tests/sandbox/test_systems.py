@@ -1,0 +1,97 @@
+"""Trials on systems that are set up otherwise, each made in namespaces of the test's own."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from devbuddy.sandbox import probe, syscalls
+from devbuddy.sandbox.limits import Lack
+from tests.support.trials import require_layer
+
+REPOSITORY = Path(__file__).parents[2]
+USER = 54321
+SCRIPT = """
+import os, sys
+from devbuddy.sandbox.probe import probe
+from tests.support.trials import tried
+folders = [os.getcwd(), os.environ["HOME"]]
+if problem := probe(folders):
+    sys.exit(print(problem.lack.name))
+for command in sys.argv[1:]:
+    with tried(command, folders) as t:
+        print(t.output, end="")
+        print(t.outcome.need.name if hasattr(t.outcome, "need") else t.trial.apply(t.outcome))
+"""
+
+
+def run_after(set_up, *commands, before=("unshare", "-rm"), python=sys.executable, **options):
+    require_layer()
+    argv = [*before, "sh", "-ec", f'{set_up}; exec "$@"', "sh", python, "-Bc", SCRIPT, *commands]
+    path = os.pathsep.join([str(REPOSITORY), *sys.path])
+    environment = {**os.environ, "PYTHONPATH": path}
+    return subprocess.check_output(argv, env=environment, text=True, **options).splitlines()
+
+
+def test_without_namespaces_nothing_runs(project):
+    set_up = "echo 0 | tee /proc/sys/user/max_user_namespaces >/proc/sys/user/max_mnt_namespaces"
+    assert run_after(set_up, "touch ran") == ["NAMESPACES"]
+    assert not os.listdir(project)
+
+
+def test_a_project_on_an_overlay_has_no_layer(project):
+    options = "lowerdir=../l,upperdir=../u,workdir=../w,userxattr"
+    set_up = f"mkdir ../l ../u ../w; mount -t overlay -o {options} none $PWD; cd $PWD"
+    assert run_after(set_up) == ["OVERLAY"]
+
+
+def test_other_systems_have_no_layer(project, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    syscalls.numbers.cache_clear()
+    assert probe.probe([str(project)]).lack is Lack.LINUX
+
+
+def test_a_signal_that_gets_out_fails_the_probe(project, monkeypatch):
+    require_layer()
+    monkeypatch.setattr("devbuddy.sandbox.process_calls.check", lambda *_: None)
+    assert probe.probe([str(project)]).lack is Lack.CONFINEMENT
+
+
+def test_a_mount_in_the_home_folder(project, home):
+    set_up = "mkdir ../drive ../notes; mount -t tmpfs none ../drive; echo there >../drive/f"
+    lines = run_after(set_up, "cat ../drive/f; touch a ../notes/b", "touch ../drive/g")
+    assert lines == ["there", "()", "MOUNT"]
+    assert (project / "a").exists() and (home / "notes/b").exists()
+
+
+def test_a_project_on_another_mount_never_sees_its_layer(project, outside):
+    set_up = f"mount --bind {outside} {outside}; cd {outside}"
+    assert run_after(set_up, "ls -A; touch new") == ["kept", "()"]
+    assert sorted(os.listdir(outside)) == ["kept", "new"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
+def test_as_an_ordinary_user(monkeypatch):
+    become = ["setpriv", f"--reuid={USER}", f"--regid={USER}", f"--groups={USER + 1}"]
+    pythons = [sys.executable, shutil.which("python3", path=os.defpath) or sys.executable]
+    check = (
+        f"import sys; sys.path[:0] = {[str(REPOSITORY), *sys.path[-3:]]}; import pytest, devbuddy"
+    )
+    usable = [p for p in pythons if not subprocess.call([*become, "env", p, "-Bc", check], cwd="/")]
+    if not usable:
+        pytest.skip("an ordinary user can reach no Python with devbuddy")
+    with tempfile.TemporaryDirectory() as home:
+        monkeypatch.setenv("HOME", home)
+        set_up = (
+            f"mkdir -p d/ro; touch d/ro/f group roots; chmod 555 d/ro; chown -R {USER}:{USER} ."
+        )
+        set_up += f"; chgrp {USER + 1} group; chown 0:0 roots; chmod 666 roots"
+        subprocess.run(set_up, shell=True, cwd=home, check=True)
+        commands = ["mv d e; id -u", "echo >>group", "echo >>roots", f"chgrp {USER + 1} e"]
+        lines = run_after(":", *commands, before=become, python=usable[0], cwd=home)
+        assert lines == [str(USER), "()", "OWNER", "OWNER", "OWNER"]
+        assert os.stat(f"{home}/e/ro").st_mode & 0o777 == 0o555

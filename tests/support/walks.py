@@ -1,0 +1,98 @@
+"""Seeded walks of file operations, as programs that print how each step went."""
+
+import os
+import random
+import sys
+
+_NAMES = ["a", "b", "c", "d e", "ж,:\\", "-f\n"]
+_PROGRAM = """
+import os, shutil
+def write(path, text, how):
+    with open(path, how) as file:
+        file.write(text)
+def unlocked(folder, path):
+    mode = os.stat(folder).st_mode
+    os.chmod(folder, 0o755)
+    try:
+        write(path, "inside", "w")
+    finally:
+        os.chmod(folder, mode)
+def remove(path):  # In order, as it stops at its first error.
+    if os.path.islink(path) or not os.path.isdir(path):
+        return os.unlink(path)
+    for name in sorted(os.listdir(path)):
+        remove(os.path.join(path, name))
+    os.rmdir(path)
+def renew(path):
+    remove(path)
+    os.mkdir(path)
+def show(path):
+    print(sorted(os.listdir(path)) if os.path.isdir(path) else open(path).read())
+for step in STEPS:
+    try:
+        eval(step)
+    except OSError as error:
+        print(step, error.errno)
+"""
+
+
+def plant(top, seed):
+    """The same small tree for the same seed."""
+    rng = random.Random(seed)
+    folders = [top]
+    for _ in range(25):
+        path = rng.choice(folders) / rng.choice(_NAMES)
+        if os.path.lexists(path):
+            continue
+        kind = rng.random()
+        if kind < 0.4 and len(path.relative_to(top).parts) < 3:
+            path.mkdir()
+            folders.append(path)
+        elif kind < 0.9:
+            path.write_text(f"{rng.random()}\n")
+            path.chmod(rng.choice([0o644, 0o644, 0o755, 0o444]))
+        else:
+            path.symlink_to(rng.choice(_NAMES))
+
+
+def walk(top, seed, length=30, links=True):
+    """The words of a command that works on the tree that `plant` made."""
+    rng = random.Random(f"walk {seed}")
+    known = sorted(str(path.relative_to(top)) for path in top.rglob("*"))
+
+    def old():
+        return rng.choice(known)
+
+    def new():
+        known.append(
+            os.path.join(rng.choice(["", old(), os.path.dirname(old())]), rng.choice(_NAMES))
+        )
+        return known[-1]
+
+    def inside():
+        folder = old()
+        return f"unlocked({folder!r}, {folder + '/' + rng.choice(_NAMES)!r})"
+
+    kinds = [
+        lambda: f"write({new()!r}, '{rng.random()}', 'w')",
+        lambda: f"write({old()!r}, '{rng.random()}', {rng.choice('wa')!r})",
+        lambda: f"write({old()!r}, '', 'r+')",
+        lambda: f"os.truncate({old()!r}, {rng.randrange(30)})",
+        lambda: f"os.unlink({old()!r})",
+        lambda: f"os.mkdir({new()!r})",
+        lambda: f"os.rmdir({old()!r})",
+        lambda: f"remove({old()!r})",
+        lambda: f"renew({old()!r})",
+        lambda: f"os.rename({old()!r}, {new()!r})",
+        lambda: f"os.rename({old()!r}, {old()!r})",
+        lambda: f"os.symlink({rng.choice(_NAMES)!r}, {new()!r})",
+        lambda: f"os.chmod({old()!r}, {rng.choice([0o755, 0o700, 0o555, 0o750])})",
+        lambda: f"os.utime({old()!r})",
+        lambda: f"shutil.copy({old()!r}, {new()!r})",
+        lambda: f"show({old()!r})",
+        inside,
+    ]
+    if links:
+        kinds.append(lambda: f"os.link({old()!r}, {new()!r}, follow_symlinks=False)")
+    steps = [rng.choice(kinds)() for _ in range(length)]
+    return [sys.executable, "-ISBc", f"STEPS = {steps!r}{_PROGRAM}"]
