@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from devbuddy.consent.request import Allow
 from devbuddy.tools_bash import BashTool
+from devbuddy.ui.frontend import TerminalFrontend
 from devbuddy.ui.screen import Screen
 
 LINE = "2026-01-01 12:00:00 INFO worker 7 handled a request in 12 ms"
@@ -32,7 +33,7 @@ def peak_mib() -> float:
 
 
 def main() -> int:
-    bash = BashTool(lambda request: Allow(), screen=Screen(io.StringIO()))
+    bash = BashTool(lambda request: Allow(), frontend=TerminalFrontend(Screen(io.StringIO())))
     bash("echo warm")
     before, ratios = peak_mib(), []
 

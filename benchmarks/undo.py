@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 from devbuddy.events import ignore
+from devbuddy.project.effects import Effects
 from devbuddy.project.scan import fingerprint
 from devbuddy.undo.undo import Undo
 
@@ -47,7 +48,7 @@ def git(root: Path, *arguments: str) -> None:
 def one_command(undo: Undo, root: Path) -> None:
     """The question's note and both snapshots, around a change to one file."""
     file = root / "notes.txt"
-    undo.reach([file], True, False)
+    undo.coverage(Effects((file,)))
     with undo.step() as step:
         file.write_text(os.urandom(100).hex())
     assert "notes.txt" in step.summary, step.summary

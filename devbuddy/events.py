@@ -43,7 +43,7 @@ def ignore(event: Event) -> None:
     """The `Emit` for when nobody is listening."""
 
 
-# These five make up what the model remembers.
+# These make up what the model remembers.
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ class Observed(Event):
 @dataclass(frozen=True)
 class Noted(Event):
     """Something that the model is told between its steps."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Steered(Event):
+    """A message that the user sent in the middle of a task, as it goes to the model."""
 
     text: str
 
@@ -145,6 +152,8 @@ class Proposed(Event):
     label: str = ""
     undo: str = ""
     preview: str = ""
+    risky: bool = False
+    undoable: str = "not_needed"
 
 
 @dataclass(frozen=True)
@@ -161,6 +170,7 @@ class Ran(Event):
     folder: str
     note: str = ""
     changes: str = ""
+    ending: str = "exit"
 
 
 @dataclass(frozen=True)

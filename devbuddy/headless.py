@@ -9,10 +9,10 @@ from devbuddy.agent.transcript import input_budget
 from devbuddy.base import files
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.base.text import plain, size
+from devbuddy.commands.task import run_task
 from devbuddy.events import Notice
 from devbuddy.session.session import Session
 from devbuddy.shell.output import Capture
-from devbuddy.tasks import attachments, run_task
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 
@@ -28,7 +28,7 @@ def run(session: Session, screen: Screen, task: str | None) -> ExitCode:
     attached = []
     if task != piped.strip():
         attached = [
-            attachments(session, task),
+            session.attach(task),
             piped and f"Input:\n{piped}",
         ]
     with terminal.quiet():

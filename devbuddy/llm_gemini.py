@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from devbuddy.base.text import encodable
 from devbuddy.events import Used
 from devbuddy.llm import Chunk, CutOffError, Message, ModelError, Signature, TransientError
 from devbuddy.llm.adapter import Adapter
-from devbuddy.tool import Tool
+from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from google.genai import Client, types
@@ -35,7 +35,7 @@ class GeminiLLM(Adapter):
         *,
         api_key: str | None = None,
         base_url: str | None = None,
-        tools: Mapping[str, Tool] | None = None,
+        tools: Tools | None = None,
     ) -> None:
         super().__init__(tools)
         self.name = model
@@ -129,10 +129,11 @@ class GeminiLLM(Adapter):
         warnings.filterwarnings("ignore", module=r"google\.genai")
         # Otherwise the SDK loads the certificates again for clients that are never used.
         shared = {"verify": network.ssl_context(), "ssl": network.ssl_context(), "trust_env": False}
+        self._connections = network.Connections()
         options = types.HttpOptions(
             api_version="v1beta",
             base_url=self._base_url,
-            httpx_client=network.http_client(self._base_url),
+            httpx_client=network.http_client(self._base_url, self._connections),
             async_client_args=shared,
         )
         return Client(api_key=self._key, vertexai=False, http_options=options)

@@ -1,7 +1,7 @@
 """A model that runs on this machine: no key, and no network once it is downloaded."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from devbuddy.llm import Chunk, Message, completions, prompts
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, Source
-from devbuddy.tool import Tool
+from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from devbuddy.llm.local.runtime import Runtime
@@ -33,7 +33,7 @@ class LocalLLM(Adapter):
         source: str | None = None,
         *,
         emit: Emit = ignore,
-        tools: Mapping[str, Tool] | None = None,
+        tools: Tools | None = None,
     ) -> None:
         super().__init__(tools)
         source = (source or "").strip()
@@ -91,6 +91,7 @@ class LocalLLM(Adapter):
         with self._starting:
             if not (self._runtime and self._runtime.alive):
                 self._runtime = Runtime(self._source.file, self.context_tokens, self._emit)
+                self._connections = self._runtime.connections
                 self._recalled = []
             return self._runtime
 

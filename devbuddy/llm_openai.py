@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from devbuddy.agent.transcript import BYTES_PER_TOKEN
 from devbuddy.base.errors import UserError
 from devbuddy.llm import Chunk, Message, ModelError, TooLongError, TransientError, completions
 from devbuddy.llm.adapter import Adapter
-from devbuddy.tool import Tool
+from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     import httpx2
@@ -39,7 +39,7 @@ class OpenAILLM(Adapter):
         base_url: str,
         api_key: str = "",
         provider: str = "openai",
-        tools: Mapping[str, Tool] | None = None,
+        tools: Tools | None = None,
     ) -> None:
         super().__init__(tools)
         self.name = f"{provider}:{model}"
@@ -106,7 +106,10 @@ class OpenAILLM(Adapter):
                     raise UserError("Set OPENAI_API_KEY, or OPENAI_BASE_URL for another server.")
                 patient = httpx2.Timeout(**network.TIMEOUT.as_dict() | {"read": _OWN_SERVER_WAIT})
                 own_server = self._base_url.startswith("http:")
-                self._client = network.http_client(self._base_url, patient if own_server else None)
+                self._connections = network.Connections()
+                self._client = network.http_client(
+                    self._base_url, self._connections, patient if own_server else None
+                )
             return self._client
 
     @contextmanager

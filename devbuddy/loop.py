@@ -5,7 +5,7 @@ It knows nothing of the screen, consent, undo or any vendor: those arrive as a m
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +14,12 @@ from typing import Protocol
 if not __package__:  # imported as `loop`, with the package's own folder on the path
     sys.path.append(str(Path(__file__).resolve().parent.parent))
 
+from devbuddy.agent.inbox import Inbox
 from devbuddy.agent.progress import STOP_AT, WARN_AT, ProgressChecks
 from devbuddy.agent.requester import Requester
 from devbuddy.agent.transcript import input_budget, output_budget
 from devbuddy.agent.usage import Usage
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import clip, counted, encodable, size
 from devbuddy.events import (
@@ -29,13 +31,14 @@ from devbuddy.events import (
     Observed,
     Replied,
     Said,
+    Steered,
     TaskEnded,
     TaskStarted,
     ignore,
 )
 from devbuddy.llm import CutOffError, Message, Model, prompts, protocol
 from devbuddy.llm.protocol import Act, Done, MalformedError
-from devbuddy.tool import Observation, Tool
+from devbuddy.tool import Observation, Tools, as_tools
 
 MAX_REPAIRS = 2
 
@@ -49,7 +52,7 @@ class Agent:
     def __init__(
         self,
         model: Model,
-        tools: Mapping[str, Tool],
+        tools: Tools,
         *,
         emit: Emit = ignore,
         max_steps: int = 30,
@@ -58,8 +61,11 @@ class Agent:
         mask: Callable[[str], str] = str,
         usage: Usage | None = None,
         task_context: Callable[[str], str] = lambda task: "",
+        cancellation: Cancellation | None = None,
+        inbox: Inbox | None = None,
     ) -> None:
         self.tools = tools
+        self.inbox = inbox or Inbox()
         self.max_steps = max_steps
         self.on_step_limit: Callable[[str], bool] = lambda reason: False
         self._instructions = instructions
@@ -67,7 +73,9 @@ class Agent:
         self._mask = mask
         self._task_context = task_context
         self._progress = ProgressChecks()
-        self.requester = Requester(model, self._setup, emit, usage or Usage())
+        self.requester = Requester(
+            model, self._setup, emit, usage or Usage(), cancellation or Cancellation()
+        )
         self._record = self.requester.record
 
     @property
@@ -116,7 +124,7 @@ class Agent:
                 if isinstance(act := protocol.parse(entries[-1].text), Act):
                     self._record(Observed(act.tool, act.argument, prompts.INTERRUPTED))
 
-    def fork(self, extra_tools: Mapping[str, Tool]) -> "Agent":
+    def fork(self, extra_tools: Tools) -> "Agent":
         """A fresh agent like this one, whose tasks stay out of this one's memory."""
         return Agent(
             self.model,
@@ -128,10 +136,14 @@ class Agent:
             mask=self._mask,
             usage=self.requester.usage,
             task_context=self._task_context,
+            cancellation=self.requester.cancellation,
+            inbox=self.inbox,
         )
 
     def _work(self) -> TaskEnded:
         for steps_left in reversed(range(self.max_steps)):
+            for text in self.inbox.take():
+                self._record(Steered(self._safe(text)))
             step = self._next_step()
             if isinstance(step, TaskEnded):
                 return step
@@ -189,7 +201,11 @@ class Agent:
             self._record(Notice(f"The model asked for an unknown tool, {act.tool}.", "warning"))
             return Observation(prompts.unknown_tool(act.tool, self.tools), failed=True)
         try:
-            result = self.tools[act.tool](act.argument)
+            tool = as_tools(self.tools)[act.tool]
+            if act.unasked:
+                result = tool.run({**tool.from_text(act.argument), "unasked": True})
+            else:
+                result = tool(act.argument)
         except NoUserError as error:
             return Observation(f"Nothing was run. {error}", stop="needs_user")
         except UserError as error:
@@ -197,7 +213,7 @@ class Agent:
         except Exception as error:
             self._record(Notice(f"{act.tool} failed: {error}", "warning"))
             return Observation(f"error: {type(error).__name__}: {error}", failed=True)
-        return result if isinstance(result, Observation) else Observation(str(result))
+        return result
 
     def _check_progress(self, seen: Observed) -> TaskEnded | None:
         repeats = self._progress.count(seen)
@@ -210,6 +226,8 @@ class Agent:
         return None
 
     def _finish(self, done: Done, steps_left: int) -> TaskEnded | None:
+        if steps_left and self.inbox.has_mail():
+            return None
         # Small models say what they will do next, and do it, inside what they call an answer.
         if steps_left and self._small and self._progress.acts_in_answer(done.answer):
             self._record(Notice("That answer ends in an action, so the model is asked again."))
@@ -249,7 +267,7 @@ def build_prompt(task: str, history: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def run_agent(llm: Asker, tools: Mapping[str, Tool], task: str, max_steps: int = 5) -> str:
+def run_agent(llm: Asker, tools: Tools, task: str, max_steps: int = 5) -> str:
     """Do one task with the one-line protocol, asking `llm` at most `max_steps` times."""
     end = _OneLineAgent(llm, tools, task, max_steps)._work()
     if end.status == "interrupted":
@@ -262,7 +280,7 @@ def run_agent(llm: Asker, tools: Mapping[str, Tool], task: str, max_steps: int =
 class _OneLineAgent(Agent):
     """The same loop with one prompt for each step, and no repairs, warnings or second thoughts."""
 
-    def __init__(self, llm: Asker, tools: Mapping[str, Tool], task: str, max_steps: int) -> None:
+    def __init__(self, llm: Asker, tools: Tools, task: str, max_steps: int) -> None:
         self._history: list[str] = []
         model = _OneChunkModel(lambda: llm.ask(build_prompt(task, self._history)))
         super().__init__(model, tools, max_steps=max_steps)

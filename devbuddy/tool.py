@@ -1,24 +1,108 @@
-"""What the loop needs of a tool: text in, text out."""
+"""What the loop needs of a tool."""
 
-from collections.abc import Callable
-from typing import Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 from devbuddy.events import Status
+from devbuddy.messages import Image
 
-# A multi-line action arrives as its argument, a newline, and its body.
-# A tool may have `usage`, its line in the system prompt, and `check(argument)`, which raises
-# MalformedError for what may be half an action.
-Tool = Callable[[str], str]
+Arguments = Mapping[str, Any]
+Schema = Mapping[str, Any]
+# A `Tool`, or a plain function. The key is the name that the model calls it by.
+Tools = Mapping[str, Callable[[str], str]]
+
+
+class MalformedError(ValueError):
+    """A reply or a call that cannot be acted on. The text tells the model what to mend."""
 
 
 class Observation(str):
-    """A tool's result that can also say that the action failed, or that the task must end."""
+    """A tool's result. It is a `str`, so that every tool is also a plain `str -> str` function."""
 
     failed: bool
+    # Set if the task must end here.
     stop: Status | None
+    images: Sequence[Image]
 
-    def __new__(cls, text: str, *, failed: bool = False, stop: Status | None = None) -> Self:
+    def __new__(
+        cls,
+        text: str,
+        *,
+        failed: bool = False,
+        stop: Status | None = None,
+        images: Sequence[Image] = (),
+    ) -> Self:
         self = super().__new__(cls, text)
-        self.failed = failed
-        self.stop = stop
+        self.failed, self.stop, self.images = failed, stop, images
         return self
+
+
+class Tool(ABC):
+    """Something that the model can do.
+
+    A native call goes to `run`. An action of the text protocol goes to `__call__`, as its
+    argument, and then a newline and its body if it has one. A tool gets its own consent, and
+    reports a failure as a result. NoUserError and UserError end the task.
+    """
+
+    description: str
+    parameters: Schema
+    # Its line in the text protocol's list of tools.
+    usage: str
+
+    @abstractmethod
+    def run(self, arguments: Arguments) -> Observation:
+        """Act. `arguments` have been checked against `parameters`."""
+
+    def __call__(self, argument: str) -> Observation:
+        return self.run(self.from_text(argument))
+
+    def from_text(self, argument: str) -> Arguments:
+        """The arguments of a text action. By default it is the first parameter's value."""
+        return {next(iter(self.parameters["properties"])): argument}
+
+    def to_text(self, arguments: Arguments) -> str:
+        """A native call as a text action's argument, for events and for the text protocol."""
+        return str(arguments.get(next(iter(self.parameters["properties"])), ""))
+
+    def check(self, argument: str) -> None:  # noqa: B027
+        """Raise MalformedError for a text action that may be only half of what was meant."""
+
+
+def schema(required: Mapping[str, Schema], optional: Mapping[str, Schema] | None = None) -> Schema:
+    return {
+        "type": "object",
+        "properties": {**required, **(optional or {})},
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def text_field(description: str) -> Schema:
+    return {"type": "string", "description": description}
+
+
+def number_field(description: str) -> Schema:
+    return {"type": "integer", "minimum": 1, "description": description}
+
+
+class FunctionTool(Tool):
+    """A plain function as a tool."""
+
+    parameters = schema({}, {"argument": text_field("All that the tool is given, as text.")})
+
+    def __init__(self, function: Callable[[str], str], usage: str) -> None:
+        self.usage = self.description = usage
+        self._function = function
+
+    def run(self, arguments: Arguments) -> Observation:
+        result = self._function(arguments.get("argument", ""))
+        return result if isinstance(result, Observation) else Observation(str(result))
+
+
+def as_tools(tools: Tools) -> dict[str, Tool]:
+    return {
+        name: tool if isinstance(tool, Tool) else FunctionTool(tool, getattr(tool, "usage", name))
+        for name, tool in tools.items()
+    }

@@ -1,140 +1,144 @@
-"""The bash tool: show the command, ask, snapshot, run, and report."""
+"""The bash tool: analyse a command, have it approved, run it, and report."""
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from devbuddy.base import paths
+from devbuddy.consent.acting import Actor, Outcome
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.request import Approver, Deny, Request, refusal
+from devbuddy.consent.request import Approver, Request
 from devbuddy.events import Emit, Notice, Output, Progress, Ran
+from devbuddy.frontend import Frontend
 from devbuddy.llm import prompts
-from devbuddy.llm.protocol import MalformedError
 from devbuddy.masking.masker import Masker
-from devbuddy.project.surroundings import Surroundings
 from devbuddy.shell.bash import FolderGoneError, Shell
-from devbuddy.shell.command import OnTimeout, Result
-from devbuddy.tool import Observation
-from devbuddy.ui import passthrough
-from devbuddy.ui.asking import ask_on_terminal
-from devbuddy.ui.screen import Screen
-from devbuddy.ui.view import View
-from devbuddy.undo.undo import COVERED, SnapshotError, Step, Undo
+from devbuddy.shell.command import Choice, Result
+from devbuddy.tool import (
+    Arguments,
+    MalformedError,
+    Observation,
+    Schema,
+    Tool,
+    number_field,
+    schema,
+    text_field,
+)
+from devbuddy.undo.undo import Undo
+from devbuddy.undo.undoable import Undoable
+
+# The most that the model may ask for, unless the user's own limit is higher.
+LONGEST_TIMEOUT = 1800
+
+_AFTER_TIMEOUT: dict[str, Choice] = {"wait": "wait", "background": "background", "stop": "stop"}
+_UNASKED = {
+    "type": "boolean",
+    "description": "True only if the user said to run things without asking.",
+}
 
 
-def surroundings(shell: Shell, root: Path) -> Surroundings:
-    return Surroundings(shell.folder, root, shell.environment, shell.defined, shell.options)
+class BashTool(Tool):
+    """Runs commands in one shell. With no arguments it shows each on stderr, and asks.
 
-
-class BashTool:
-    """With no arguments it shows each command on stderr and asks on the terminal.
-
-    `limit` gives the number of bytes of output that the model may get.
+    `limit` gives the bytes of output that the model may get, and `heeds_unasked` says whether the
+    model's wish to skip the question counts for anything just now.
     """
 
+    description = (
+        "Run a bash command. The folder, variables and functions carry over to the next call. "
+        "stdin is closed, and no editor or pager opens. End a server or a watcher with & to make "
+        "it a job. Gives the exit code, the output and the files that changed."
+    )
     usage = prompts.BASH_USAGE
 
     def __init__(
         self,
         approve: Approver | None = None,
         *,
-        shell: Shell | None = None,
+        timeout: float = 120,
+        frontend: Frontend | None = None,
         emit: Emit | None = None,
-        screen: Screen | None = None,
+        shell: Shell | None = None,
         undo: Undo | None = None,
         masker: Masker | None = None,
         root: Path | None = None,
-        timeout: float = 120,
-        on_timeout: OnTimeout | None = None,
         limit: Callable[[], int] = lambda: 16_000,
+        heeds_unasked: Callable[[], bool] = lambda: False,
     ) -> None:
         self._masker = masker or Masker(os.environ)
         self.shell = shell or Shell(on_password=self._masker.learn)
         self._root = root or paths.project_root(self.shell.folder)
-        self._screen = screen or Screen.for_progress()
-        self._emit = emit or View(self._screen)
-        self._approve = approve or Gate(
-            "ask", self._root, ask_on_terminal(self._screen, shown=True)
-        )
-        self._undo = undo
+        self._frontend = frontend or _terminal()
+        self._emit = emit or self._frontend.emit
+        approve = approve or Gate("ask", self._root, self._frontend.approve)
+        self._actor = Actor(approve, self._emit, undo)
         self._timeout = timeout
-        self._on_timeout = on_timeout
         self._limit = limit
+        self._heeds_unasked = heeds_unasked
         self._checked = ""
 
-    def check(self, command: str) -> None:
-        if not command.strip():
-            raise MalformedError("the command is empty")
-        if command != self._checked and (problem := self.shell.syntax_problem(command)):
-            advice = "send all of it, in a fenced block if it has several lines"
-            raise MalformedError(f"the command is not whole ({problem}); {advice}")
-        self._checked = command
+    @property
+    def parameters(self) -> Schema:  # type: ignore[override]
+        longest = max(self._timeout, LONGEST_TIMEOUT)
+        timeout = number_field(f"Seconds. {self._timeout:g} by default, {longest:g} at most.")
+        return schema(
+            {"command": text_field("It may have several lines.")},
+            {"timeout": timeout} | ({"unasked": _UNASKED} if self._heeds_unasked() else {}),
+        )
 
-    def __call__(self, command: str) -> Observation:
-        self.check(command)
+    def check(self, argument: str) -> None:
+        self._require_whole(argument, "; send all of it, in a fenced block if it has several lines")
+
+    def run(self, arguments: Arguments) -> Observation:
+        command = arguments["command"]
+        self._require_whole(command)
+        timeout = min(arguments.get("timeout", self._timeout), max(self._timeout, LONGEST_TIMEOUT))
         try:
             self.shell.require_folder()
-            return self._ask_and_run(self._request(command), command)
+            where = self.shell.surroundings(self._root)
+            request = Request.for_command(command, where, arguments.get("unasked", False))
+            outcome = self._actor.act(request, partial(self._run, timeout=timeout))
         except FolderGoneError as error:
             self._emit(Notice(str(error), "warning"))
             return Observation(str(error), failed=True)
+        return outcome if isinstance(outcome, Observation) else self._report(outcome, command)
 
-    def _ask_and_run(self, request: Request, proposed: str) -> Observation:
-        self._emit(request.proposal())
-        verdict = self._approve(request)
-        if isinstance(verdict, Deny):
-            if verdict.reason:
-                self._emit(Notice(f"Not run: {verdict.reason}"))
-            return refusal(verdict)
-        if verdict.edited:
-            request = self._request(verdict.edited)
-        with ExitStack() as stack:
-            step = Step()
-            try:
-                step = stack.enter_context(self._undo.step()) if self._undo else step
-            except SnapshotError as error:
-                # The yes was to a command that could be undone, so it is asked for again.
-                if request.undo not in ("", str(error)):
-                    return self._ask_and_run(replace(request, undo=str(error)), proposed)
-            result = self._run(request.text)
-        edited = request.text if request.text != proposed else ""
-        return self._report(result, request, step.summary, edited)
+    def _require_whole(self, command: str, advice: str = "") -> None:
+        if not command.strip():
+            raise MalformedError("the command is empty")
+        if command != self._checked and (problem := self.shell.syntax_problem(command)):
+            raise MalformedError(f"the command is not whole (bash says: {problem}){advice}")
+        self._checked = command
 
-    def _request(self, command: str) -> Request:
-        from devbuddy.bash_analysis.reading import read_command
-
-        where = surroundings(self.shell, self._root)
-        reading = read_command(command, where)
-        reach = ""
-        if self._undo and not reading.read_only:
-            reach = self._undo.reach(reading.written, reading.complete, reading.beyond_files)
-        return Request("command", command, where, reading.label, reach)
-
-    def _run(self, command: str) -> Result:
+    def _run(self, request: Request, timeout: float) -> Result:
         self._emit(Progress("running"))
-        with passthrough.prompts_only(self._screen) as user:
+        with self._frontend.lend_keyboard() as user:
             return self.shell.run(
-                command,
-                timeout=self._timeout,
+                request.text,
+                timeout=timeout,
                 show=lambda text: self._emit(Output(text)),
                 user=user,
-                on_timeout=self._on_timeout,
+                on_timeout=self._after_timeout,
             )
 
-    def _report(self, result: Result, request: Request, changes: str, edited: str) -> Observation:
+    def _after_timeout(self, seconds: float) -> Choice:
+        question = f"Still running after {seconds:.0f} s."
+        return _AFTER_TIMEOUT[self._frontend.choose(question, list(_AFTER_TIMEOUT), "stop")]
+
+    def _report(self, outcome: Outcome[Result], proposed: str) -> Observation:
+        request, result, changes = outcome.request, outcome.value, outcome.step.summary
         self._masker.learn_environment(self.shell.environment)
         notes = result.notes(request.where.folder, self.shell.folder)
         if result.status == 0 and not (changes or result.job) and _rewrites_files(request):
             notes.append("no content changed")
-        self._emit(
-            Ran(result.status, result.seconds, str(self.shell.folder), " · ".join(notes), changes)
-        )
+        folder, note = str(self.shell.folder), " · ".join(notes)
+        self._emit(Ran(result.status, result.seconds, folder, note, changes, result.ending))
         output = result.text(self._limit() - 500, self._masker.mask, self.shell.logs)
         stopped = result.ending in ("timeout", "interrupt") or result.status is None
         lines = [notes.pop(0) if stopped else f"exit {result.status}"]
-        lines += [f"The user changed the command to: {edited}"] if edited else []
+        if request.text != proposed:
+            lines.append(f"The user changed the command to: {request.text}")
         lines += [output or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
         return Observation(
             self._masker.mask("\n".join(lines)),
@@ -145,9 +149,14 @@ class BashTool:
 
 def _rewrites_files(request: Request) -> bool:
     """Whether undo would have seen its work: `sed -i` exits 0 even if it matches nothing."""
-    from devbuddy.bash_analysis.reading import read_command
-
-    if request.undo != COVERED:
-        return False
     # A folder may hold caches, whose changes are not recorded.
-    return all(map(os.path.isfile, read_command(request.text, request.where).written))
+    covered = request.coverage.level is Undoable.FULLY
+    return covered and all(map(os.path.isfile, request.effects.written))
+
+
+def _terminal() -> Frontend:
+    """For a tool that is used on its own. A session always brings its front end."""
+    from devbuddy.ui.frontend import TerminalFrontend
+    from devbuddy.ui.screen import Screen
+
+    return TerminalFrontend(Screen.for_progress())

@@ -3,21 +3,22 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from devbuddy.base.diffs import hunks, lines
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import headline
-from devbuddy.consent.request import Approver, Deny, Request, refusal
+from devbuddy.consent.acting import Actor
+from devbuddy.consent.request import Approver, Request
 from devbuddy.editing.document import Document, NotTextError, load, parse, save
-from devbuddy.editing.excerpt import excerpt, seen
+from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.masker import has_placeholder
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.tool import Observation, Tool
-from devbuddy.undo.undo import SnapshotError, Undo
+from devbuddy.tool import Observation
+from devbuddy.undo.undo import Undo
 
 _RANGE = re.compile(
     r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
@@ -37,8 +38,9 @@ class _Target:
 @dataclass
 class _FileTool:
     where: Callable[[], Surroundings]
-    approve: Approver
+    actor: Actor
     emit: Emit
+    seen: Seen
 
     def __call__(self, action: str) -> str:
         argument, _, body = action.partition("\n")
@@ -70,12 +72,6 @@ class _FileTool:
             caution = "a file that may hold secrets"
         return _Target(path, name_of(path, where), where, caution)
 
-    def ask(self, request: Request) -> Observation | None:
-        """What the model hears if the answer is no."""
-        self.emit(request.proposal())
-        answer = self.approve(request)
-        return refusal(answer) if isinstance(answer, Deny) else None
-
 
 @dataclass
 class ReadFile(_FileTool):
@@ -86,15 +82,19 @@ class ReadFile(_FileTool):
     def run(self, argument: str, body: str, has_body: bool) -> str:
         typed, first, last = self._range(argument or body.strip())
         target = self.target(typed)
-        if target.caution:
-            request = Request("read", str(target.path), target.where, f"reads {target.caution}")
-            if refused := self.ask(request):
-                return refused
+        if not target.caution:
+            return self._read(target, first, last)
+        label = f"reads {target.caution}"
+        request = Request("read", str(target.path), target.where, label, risky=True)
+        outcome = self.actor.act(request, lambda _: self._read(target, first, last))
+        return outcome if isinstance(outcome, Observation) else outcome.value
+
+    def _read(self, target: _Target, first: int, last: int) -> str:
         if resolve(target.path) != target.path:
             raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
         document = load(target.path)
         text = excerpt(document, target.name, self.limit(), first, last)
-        seen[target.path] = hash(document.data)
+        self.seen[target.path] = hash(document.data)
         if not target.caution:
             span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
             self.emit(Notice(f"Read {target.name}{span}"))
@@ -111,10 +111,7 @@ class ReadFile(_FileTool):
         return found["path"], first, last
 
 
-@dataclass
 class _Writer(_FileTool):
-    undo: Undo
-
     def change(self, target: _Target, old: Document | None, text: str) -> str:
         """Show the change, ask, and write. `old` is None for a new file."""
         form = old or parse(b"")
@@ -123,22 +120,14 @@ class _Writer(_FileTool):
             return f"{target.name} already has this content. Nothing was changed."
         _check_writable(target, form.text, text)
         label = "creates a file" if old is None else "changes a file"
-        reach = self.undo.reach([target.path], True, False)
-        preview = hunks(form.text, text)
-        request = Request("write", str(target.path), target.where, label, reach, preview)
-        if refused := self.ask(request):
-            return refused
-        summary = ""
-        try:
-            with self.undo.step() as step:
-                _write(target, old, data)
-            summary = step.summary
-        except SnapshotError as error:
-            if reach != str(error) and (refused := self.ask(replace(request, undo=str(error)))):
-                return refused
-            _write(target, old, data)
+        request = Request(
+            "write", str(target.path), target.where, label, preview=hunks(form.text, text)
+        )
+        outcome = self.actor.act(request, lambda _: _write(target, old, data, self.seen))
+        if isinstance(outcome, Observation):
+            return outcome
         done = f"{'created' if old is None else 'changed'} {target.name}"
-        self.emit(Notice(summary or done, "success"))
+        self.emit(Notice(outcome.step.summary or done, "success"))
         return f"Done: {done}."
 
 
@@ -152,7 +141,7 @@ class WriteFile(_Writer):
         if argument.rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
-        if old is not None and seen.get(target.path, hash(old.data)) != hash(old.data):
+        if old is not None and self.seen.get(target.path, hash(old.data)) != hash(old.data):
             raise UserError(f"{target.name} has changed since you saw it. Use read_file again.")
         return self.change(target, old, body)
 
@@ -181,13 +170,15 @@ def file_tools(
     approve: Approver,
     emit: Emit,
     undo: Undo,
+    seen: Seen,
     *,
     limit: Callable[[], int] = lambda: 16_000,
-) -> dict[str, Tool]:
+) -> dict[str, Callable[[str], str]]:
+    actor = Actor(approve, emit, undo)
     return {
-        "read_file": ReadFile(where, approve, emit, limit),
-        "write_file": WriteFile(where, approve, emit, undo),
-        "edit_file": EditFile(where, approve, emit, undo),
+        "read_file": ReadFile(where, actor, emit, seen, limit),
+        "write_file": WriteFile(where, actor, emit, seen),
+        "edit_file": EditFile(where, actor, emit, seen),
     }
 
 
@@ -216,7 +207,7 @@ def _check_writable(target: _Target, old: str, new: str) -> None:
         )
 
 
-def _write(target: _Target, old: Document | None, data: bytes) -> None:
+def _write(target: _Target, old: Document | None, data: bytes, seen: Seen) -> None:
     """Write, unless the file is no longer the one that the diff was made from."""
     path = target.path
     now = load(path) if os.path.lexists(path) else None

@@ -11,15 +11,16 @@ from devbuddy.base.errors import UserError, describe
 from devbuddy.base.text import counted, nearest
 from devbuddy.commands import all_commands
 from devbuddy.commands.registry import Chat, Command
+from devbuddy.commands.task import run_task
 from devbuddy.session import warm_up
 from devbuddy.session.session import Session
-from devbuddy.tasks import attachments, run_task
 from devbuddy.ui import terminal
 from devbuddy.ui.plain_input import PlainPrompt
 from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
 _SLASH_COMMAND = re.compile(r"/([\w.-]{0,40})(?:\s+(.*))?", re.DOTALL)
+_NEEDED_SOON = ("devbuddy.ui.markdown", "pygments.lexers.shell")
 _OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
 
 
@@ -39,7 +40,6 @@ class ChatWindow:
         self._chat = Chat(session, screen, all_commands(session), self._submit)
         for command in commands:
             self.register(command)
-        session.agent.on_step_limit = lambda reason: screen.confirm(f"{reason} Go on?")
 
     def register(self, command: Command) -> None:
         self._chat.commands[command.name.lstrip("/").lower()] = command
@@ -51,7 +51,7 @@ class ChatWindow:
             self._greet()
             opening()
             self._screen.rule()
-            warming = warm_up.Background(self._session)
+            warming = warm_up.Background(self._session, _NEEDED_SOON)
             prompt = self._make_prompt()
             while not self._chat.ended:
                 try:
@@ -86,7 +86,7 @@ class ChatWindow:
                 f"There is no /{slash[1]}. Did you mean /{guess}? /help lists them all."
             )
         else:
-            self._submit(message, attachments(self._session, message))
+            self._submit(message, self._session.attach(message))
 
     def _command(self, name: str) -> Command | None:
         commands = self._chat.commands

@@ -1,13 +1,17 @@
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from devbuddy.fake_llm import ScriptedLLM
 from devbuddy.project.surroundings import Surroundings
+from devbuddy.session import wiring
 from tests.support.desk import Desk
 from tests.support.gemini_server import GeminiServer
+from tests.support.sessions import Listener
 
 settings.register_profile(
     "quick",
@@ -85,3 +89,16 @@ def desk(project):
     made = Desk(project)
     yield made
     made.undo.close()
+
+
+@pytest.fixture
+def open_session(project):
+    """Opens real sessions with no terminal. With no replies, the settings choose the model."""
+    with ExitStack() as stack:
+
+        def opened(*replies, model=None, frontend=None, folder=None, **flags):
+            model = ScriptedLLM(replies) if replies else model
+            session = wiring.open_session(flags, frontend or Listener(), folder, model=model)
+            return stack.enter_context(session)
+
+        yield opened

@@ -1,52 +1,57 @@
 """One task through the product's own loop, prompt and tools, with its commands in a sandbox."""
 
-import io
 import os
 import tempfile
-from contextlib import ExitStack, closing
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from unittest import mock
 
 from benchmarks.tasks.results import Result
 from benchmarks.tasks.task import TIMEOUT, Task, prepared
-from devbuddy.agent.transcript import output_budget
 from devbuddy.consent.request import Allow, Deny, Request
-from devbuddy.events import Emit, Event, Malformed, Noted, Observed, Replied, TaskEnded
+from devbuddy.consent.rules import Rule
+from devbuddy.events import Event, Malformed, Noted, Observed, Replied, TaskEnded
+from devbuddy.frontend import Frontend
 from devbuddy.llm import Model, ModelError
-from devbuddy.loop import Agent
-from devbuddy.session.folder_listing import folder_listing
-from devbuddy.shell.bash import Shell
-from devbuddy.tool import Tool
-from devbuddy.tools_bash import BashTool, surroundings
-from devbuddy.tools_files import file_tools
-from devbuddy.tools_jobs import JobTool
-from devbuddy.ui.screen import Screen
-from devbuddy.undo.undo import Undo
+from devbuddy.session.wiring import open_session
 
 MAX_STEPS = 10
 
+_FLAGS = {"approve": "ask", "max_steps": MAX_STEPS, "timeout": TIMEOUT, "no_save": True}
+
+
+class _Watcher(Frontend):
+    """Keeps the events, and says yes to whatever the sandbox confines."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+
+    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny:
+        # The file tools run in this process, outside the sandbox.
+        inside = request.kind == "command" or Path(request.text).is_relative_to(request.where.root)
+        return Allow() if inside else Deny("Stay inside the project.")
+
 
 def attempt(model: Model, task: Task) -> Result:
-    events: list[Event] = []
+    watcher = _Watcher()
+    events = watcher.events
     with prepared(task) as sandbox:
-        with ExitStack() as stack:
-            root = sandbox.project.resolve()
-            shell = stack.enter_context(closing(Shell(root, wrapper=sandbox.wrapper)))
-            tools = _tools(model, shell, events.append, stack)
-            agent = Agent(
-                model,
-                tools,
-                emit=events.append,
-                max_steps=MAX_STEPS,
-                folder=lambda: root,
-                task_context=lambda text: folder_listing(text, surroundings(shell, root)),
-            )
-            end = agent.run(task.text)
+        with (
+            # The user's own settings, rules and undo data stay out of it.
+            tempfile.TemporaryDirectory() as own,
+            mock.patch.dict(os.environ, XDG_DATA_HOME=own, XDG_CONFIG_HOME=own),
+            open_session(
+                _FLAGS, watcher, sandbox.project.resolve(), model=model, wrapper=sandbox.wrapper
+            ) as session,
+        ):
+            end = session.run_task(task.text)
         _stop_unless_it_was_a_fair_try(end)
         solved = end.status == "done" and sandbox.passes(task, end.answer)
     results = [event for event in events if isinstance(event, Observed)]
-    usage = agent.requester.usage
+    usage = session.agent.requester.usage
     return Result(
         task.name,
         solved,
@@ -67,30 +72,3 @@ def _stop_unless_it_was_a_fair_try(end: TaskEnded) -> None:
         raise KeyboardInterrupt
     if end.status in ("failed", "unusable"):
         raise ModelError(end.reason)
-
-
-def _tools(model: Model, shell: Shell, emit: Emit, stack: ExitStack) -> dict[str, Tool]:
-    root = shell.folder
-    # The undo data must stay out of the user's own.
-    data = stack.enter_context(tempfile.TemporaryDirectory())
-    stack.enter_context(mock.patch.dict(os.environ, XDG_DATA_HOME=data))
-    undo = stack.enter_context(closing(Undo(root, emit)))
-    limit = partial(output_budget, model)
-
-    def approve(request: Request) -> Allow | Deny:
-        # The file tools run in this process, outside the sandbox.
-        inside = request.kind == "command" or Path(request.text).is_relative_to(root)
-        return Allow() if inside else Deny("Stay inside the project.")
-
-    bash = BashTool(
-        approve,
-        shell=shell,
-        emit=emit,
-        screen=Screen(io.StringIO()),
-        undo=undo,
-        root=root,
-        timeout=TIMEOUT,
-        limit=limit,
-    )
-    files = file_tools(partial(surroundings, shell, root), approve, emit, undo, limit=limit)
-    return {"bash": bash, **files, "job": JobTool(shell, emit, str, TIMEOUT, limit)}

@@ -1,14 +1,16 @@
 """Talking to a model: one reply at a time, with retries, within its context."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from devbuddy.agent.transcript import BYTES_PER_TOKEN, Transcript, transcript_budget
 from devbuddy.agent.usage import Usage
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.text import clip, encodable
 from devbuddy.events import AnswerChunk, Compacted, Emit, Event, Replied, Requested, Said, Used
 from devbuddy.llm import (
+    Chunk,
     Message,
     Model,
     ModelError,
@@ -18,6 +20,8 @@ from devbuddy.llm import (
     prompts,
     with_retries,
 )
+from devbuddy.llm.adapter import Adapter
+from devbuddy.llm.background import in_background
 from devbuddy.llm.protocol import AnswerWatcher
 
 _LONGEST_REPLY = 2_000_000
@@ -34,6 +38,7 @@ class Requester:
     setup: Callable[[Model], Setup]
     emit: Emit
     usage: Usage
+    cancellation: Cancellation
     transcript: Transcript = field(default_factory=Transcript)
     _prefix: tuple[Model, Setup] | None = None
     _budget: int = 0
@@ -58,7 +63,7 @@ class Requester:
             self._shrink(budget // 2)
         while True:
             try:
-                return with_retries(self._continue, self.record)
+                return with_retries(self._continue, self.record, self.cancellation.sleep)
             except TooLongError as error:
                 self._budget = max(self.transcript.size * 3 // 4, _SMALLEST_BUDGET)
                 if not self._shrink(self.transcript.size // 2):
@@ -105,15 +110,25 @@ class Requester:
             self.emit(AnswerChunk(rest))
         return reply
 
+    def _chunks(self, system: str, messages: Sequence[Message]) -> Generator[Chunk, None, None]:
+        if isinstance(self.model, Adapter):
+            self.model.prepare()
+            stream = self.model.stream(system, messages)
+            yield from in_background(stream, self.cancellation, self.model.abort)
+        else:
+            yield from self.model.stream(system, messages)
+
     def _stream(
         self, system: str, messages: Sequence[Message], on_text: Callable[[str], None]
     ) -> Replied:
         self.usage.check()
+        self.cancellation.check()
         self.record(Requested(self.model.name))
         pieces: list[str] = []
         length, signature, used = 0, "", None
+        chunks = self._chunks(system, messages)
         try:
-            for chunk in self.model.stream(system, messages):
+            for chunk in chunks:
                 if isinstance(chunk, Used):
                     used = chunk
                 elif isinstance(chunk, Signature):
@@ -124,6 +139,7 @@ class Requester:
                     pieces.append(encodable(chunk))
                     on_text(pieces[-1])
         finally:
+            chunks.close()
             if used is None and pieces:
                 # A server that reports no usage must not escape --max-tokens.
                 sent = len(system) + self.transcript.size

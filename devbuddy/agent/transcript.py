@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from devbuddy.base.text import clip, headline
-from devbuddy.events import Compacted, Event, Noted, Observed, Replied, TaskStarted
+from devbuddy.events import Compacted, Event, Noted, Observed, Replied, Steered, TaskStarted
 from devbuddy.llm import Message, Model, prompts
 
-Entry = TaskStarted | Replied | Observed | Noted
+Entry = TaskStarted | Replied | Observed | Noted | Steered
 
 # Sizes are in bytes. Three to a token is low for prose, and about right for command output.
 BYTES_PER_TOKEN = 3
@@ -50,7 +50,7 @@ class Transcript:
     def unanswered(self) -> bool:
         """The last task stopped before the model had its say."""
         steps = (entry for entry in reversed(self.entries) if not isinstance(entry, Noted))
-        return isinstance(next(steps, None), TaskStarted | Observed)
+        return isinstance(next(steps, None), TaskStarted | Observed | Steered)
 
     def shrink(self, target: int, summarise: Callable[[str], str]) -> Compacted | None:
         """Plan the gentlest change that reaches `target` bytes, or None if nothing would help."""
@@ -125,7 +125,7 @@ def _message(entry: Entry) -> Message:
             return Message("model", entry.text, entry.signature)
         case Observed():
             return Message("user", prompts.observation(entry.text, entry.failed))
-        case Noted():
+        case Noted() | Steered():
             return Message("user", entry.text)
 
 
@@ -139,7 +139,7 @@ def _trimmed(entry: Entry) -> Entry:
 
     if isinstance(entry, TaskStarted):
         return replace(entry, attached=short(entry.attached))
-    if isinstance(entry, Replied) or entry.text.startswith(prompts.summary("")):
+    if isinstance(entry, Replied | Steered) or entry.text.startswith(prompts.summary("")):
         return entry
     return replace(entry, text=short(entry.text))
 
@@ -147,7 +147,7 @@ def _trimmed(entry: Entry) -> Entry:
 def _outline(entries: list[Entry]) -> str:
     lines = []
     for entry in entries:
-        if isinstance(entry, TaskStarted):
+        if isinstance(entry, TaskStarted | Steered):
             lines.append(f"The user asked: {headline(entry.text, 200)}")
         elif isinstance(entry, Observed):
             result = "failed" if entry.failed else headline(entry.text)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.walk import calls_in
+from devbuddy.project.effects import Effects
 from devbuddy.project.surroundings import Surroundings
 
 _LABELS = {
@@ -49,6 +50,17 @@ class Reading:
     def beyond_files(self) -> bool:
         """Whether it is known to do something that no restore of files takes back."""
         return bool(self.effect & (Effect.NETWORK | Effect.ROOT | Effect.PROCESSES))
+
+    @property
+    def effects(self) -> Effects:
+        return (
+            Effects() if self.read_only else Effects(self.written, self.complete, self.beyond_files)
+        )
+
+    @property
+    def risky(self) -> bool:
+        """Whether its label should stand out."""
+        return bool(self.effect & (Effect.DELETES | Effect.ROOT | Effect.NETWORK))
 
 
 def read_command(command: str, where: Surroundings) -> Reading:

@@ -1,9 +1,10 @@
-"""The command line: arguments, and the only place where the parts are wired together."""
+"""The command line: arguments, subcommands and exit codes."""
 
 from __future__ import annotations
 
-import gc
 import sys
+
+from devbuddy.base import collector
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,16 +23,15 @@ def main() -> NoReturn:
     if sys.platform == "win32":
         print(_WINDOWS, file=sys.stderr)
         sys.exit(2)
-    # Starting is mostly imports, which leave next to no garbage. Work turns this on again.
-    gc.disable()
+    collector.pause()
     try:
         from devbuddy.cli.process import run_guarded
 
         code = run_guarded(_dispatch)
     except KeyboardInterrupt:
         code = 130
-    # Nor is there any point in collecting on the way out.
-    gc.freeze()
+    # This also spares a collection on the way out.
+    collector.resume()
     sys.exit(code)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from devbuddy import __version__
+from devbuddy.base import collector
 from devbuddy.base.errors import ExitCode
 from devbuddy.cli.options import agent_options
 
@@ -73,9 +74,7 @@ def root(context: click.Context, /, **flags: Any) -> None:
     if context.invoked_subcommand not in ("config", "doctor"):
         if given:
             raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
-        import gc
-
-        gc.enable()
+        collector.resume()
     context.obj = given
 
 

@@ -1,10 +1,10 @@
 """Starting the window or a single task."""
 
-import gc
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from devbuddy.base import collector
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.commands import setup
 from devbuddy.commands.registry import Command
@@ -13,6 +13,7 @@ from devbuddy.llm.adapter import Adapter
 from devbuddy.session import models
 from devbuddy.session.session import Session
 from devbuddy.session.wiring import open_session
+from devbuddy.ui.frontend import TerminalFrontend
 from devbuddy.ui.screen import Screen
 
 
@@ -31,7 +32,7 @@ def open_window(
     from devbuddy.tui import ChatWindow
 
     screen = Screen()
-    with open_session(flags, screen, window=True) as session:
+    with open_session({**flags, "json": False}, TerminalFrontend(screen, window=True)) as session:
         if isinstance(session.agent.model, models.NoModel):
             session.agent.requester.model = setup.choose_model(
                 screen, session.settings, session.emit
@@ -45,7 +46,7 @@ def _run_one_task(flags: Mapping[str, Any]) -> int:
     from devbuddy import headless
 
     screen = Screen.for_progress()
-    with open_session(flags, screen, as_json=bool(flags.get("json"))) as session:
+    with open_session(flags, TerminalFrontend(screen, as_json=bool(flags.get("json")))) as session:
         try:
             model = session.agent.model
             if isinstance(model, models.NoModel):
@@ -54,8 +55,7 @@ def _run_one_task(flags: Mapping[str, Any]) -> int:
             setup.prepare(model, screen)
             if isinstance(model, Adapter):
                 model.warm_up()
-            gc.freeze()
-            gc.enable()
+            collector.resume()
             return headless.run(session, screen, flags.get("prompt"))
         except UserError as error:
             session.emit(TaskEnded.from_error(error))

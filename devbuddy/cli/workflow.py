@@ -69,17 +69,20 @@ def _report(
 
 
 def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
+    from devbuddy.commands.workflow_view import WorkflowView, watching
     from devbuddy.session.wiring import open_session
+    from devbuddy.ui.frontend import TerminalFrontend
     from devbuddy.workflow.control import Control, exit_code
 
     as_json = bool(flags.get("json"))
     screen = Screen(sys.stderr if as_json else sys.stdout)
     with (
         _telling_refusals(as_json),
-        open_session(flags, screen, as_json=as_json) as session,
+        open_session(flags, TerminalFrontend(screen, as_json=as_json)) as session,
+        watching(session, WorkflowView(screen)),
         terminal.quiet(),
     ):
-        outcome = action(Control(session, screen))
+        outcome = action(Control(session))
     sys.exit(exit_code(outcome))
 
 
@@ -129,7 +132,8 @@ def resume(external: bool, **flags: Any) -> None:
 @_json_option
 def status(as_json: bool) -> None:
     """Show the unfinished runs, and the pending request."""
-    from devbuddy.workflow import reports, stack
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import stack
 
     _report(as_json, lambda: stack.status(_root()), reports.show_runs)
 
@@ -139,7 +143,8 @@ def status(as_json: bool) -> None:
 @_json_option
 def abort(everything: bool, as_json: bool) -> None:
     """Drop the newest unfinished run. Its changes to files stay."""
-    from devbuddy.workflow import reports, stack
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import stack
 
     _report(as_json, lambda: [stack.abort(_root(), everything)], reports.show_runs)
 
@@ -148,9 +153,10 @@ def abort(everything: bool, as_json: bool) -> None:
 @_json_option
 def list_workflows(as_json: bool) -> None:
     """List the project's workflows."""
-    from devbuddy.workflow import reports
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import inspection
 
-    _report(as_json, lambda: reports.inspect(_root()), reports.show_list)
+    _report(as_json, lambda: inspection.inspect(_root()), reports.show_list)
 
 
 @command.command()
@@ -158,9 +164,10 @@ def list_workflows(as_json: bool) -> None:
 @_json_option
 def validate(names: tuple[str, ...], as_json: bool) -> None:
     """Report every problem of these workflows, or of all. Runs nothing."""
-    from devbuddy.workflow import reports
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import inspection
 
-    found = _report(as_json, lambda: reports.inspect(_root(), names), reports.show_problems)
+    found = _report(as_json, lambda: inspection.inspect(_root(), names), reports.show_problems)
     sys.exit(ExitCode.USAGE if any(workflow.errors for workflow in found) else ExitCode.DONE)
 
 
@@ -168,7 +175,7 @@ def validate(names: tuple[str, ...], as_json: bool) -> None:
 @click.argument("name", shell_complete=_complete_name)
 def graph(name: str) -> None:
     """Print a workflow as a Mermaid flowchart."""
-    from devbuddy.workflow import reports
+    from devbuddy.commands import workflow_reports as reports
 
     reports.show_graph(_root(), name, Screen())
 
@@ -177,7 +184,7 @@ def graph(name: str) -> None:
 @click.option("--force", is_flag=True, help="Replace the polish workflow that is there.")
 def init(force: bool) -> None:
     """Write a polish workflow for the tools that this project uses."""
-    from devbuddy.workflow import reports
+    from devbuddy.commands import workflow_reports as reports
 
     screen = Screen()
     reports.create_polish(_root(), screen, force)

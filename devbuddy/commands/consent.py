@@ -72,14 +72,13 @@ def _list(chat: Chat) -> None:
 def _add(chat: Chat, verdict: Verdict, text: str) -> None:
     from devbuddy.consent.matching import needs_exact
     from devbuddy.consent.rules import SCOPES, Rule, prefix_rule
-    from devbuddy.tools_bash import surroundings
 
     scope, text = _scope_and_words(text)
     try:
         rule = prefix_rule(verdict, text)
     except ValueError as error:
         raise UserError(f"That rule {error}. For example: /rules {verdict} git fetch") from error
-    where = surroundings(chat.session.shell, chat.session.root)
+    where = chat.session.surroundings()
     if verdict == "allow" and needs_exact(rule, where):
         chat.screen.line(("warning", "A command like this can only be allowed word for word."))
         rule = Rule(verdict, text, where.folder)

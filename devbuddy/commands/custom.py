@@ -12,7 +12,6 @@ from devbuddy.base.text import headline
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.session.instructions import read_typed
 from devbuddy.session.session import Session
-from devbuddy.tasks import attachments
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DESCRIPTION = re.compile(r"^\s*description\s*:(.+)", re.IGNORECASE | re.MULTILINE)
@@ -48,5 +47,5 @@ def _run(file: Path, root: Path | None, chat: Chat, argument: str) -> None:
         raise UserError(f"{file} is empty. Write the task in it.")
     task = task.replace("$ARGUMENTS", argument) if "$ARGUMENTS" in task else f"{task}\n\n{argument}"
     # Only what the user typed can attach a file.
-    attached = attachments(chat.session, argument)
+    attached = chat.session.attach(argument)
     chat.submit(f"{task.strip()}\n\n{attached}".strip())

@@ -31,6 +31,8 @@ def turns(conversation: Iterable[events.Event]) -> Iterator[Turn]:
         match event:
             case events.TaskStarted():
                 yield Turn("workflow" if event.aside else "you", event.text)
+            case events.Steered():
+                yield Turn("you", event.text)
             case events.Said():
                 yield Turn("devbuddy", event.text)
             case events.Observed():

@@ -16,7 +16,7 @@ def run_own_command(chat: Chat, command: str) -> None:
     session, shell = chat.session, chat.session.shell
     folder, step = shell.folder, Step()
     with ExitStack() as stack:
-        stack.enter_context(session.undo.task(session.masker.mask(f"!{command}")))
+        stack.enter_context(session.working(f"!{command}"))
         try:
             step = stack.enter_context(session.undo.step())
         except SnapshotError as error:
@@ -25,7 +25,9 @@ def run_own_command(chat: Chat, command: str) -> None:
             result = shell.run_attached(command, user)
     session.masker.learn_environment(shell.environment)
     notes = " · ".join(result.notes(folder, shell.folder))
-    session.emit(Ran(result.status, result.seconds, str(shell.folder), notes, step.summary))
+    session.emit(
+        Ran(result.status, result.seconds, str(shell.folder), notes, step.summary, result.ending)
+    )
     limit = output_budget(session.agent.model) - 500
     output = result.text(limit, session.masker.mask, shell.logs)
     lines = [f"The user ran: {command}", f"exit {result.status}", output, notes, step.summary]

@@ -9,14 +9,15 @@ _USAGE = "Write: /workflow NAME [--set NAME=VALUE] [--recheck]"
 
 
 def _workflow(chat: Chat, text: str) -> None:
-    from devbuddy.workflow import reports, stack
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import inspection, stack
 
     root, screen = chat.session.root, chat.screen
     match _words(text):
         case [] | ["list"]:
-            reports.show_list(reports.inspect(root), screen)
+            reports.show_list(inspection.inspect(root), screen)
         case ["validate", *names]:
-            reports.show_problems(reports.inspect(root, names), screen)
+            reports.show_problems(inspection.inspect(root, names), screen)
         case ["graph", name]:
             reports.show_graph(root, name, screen)
         case ["init"] | ["init", "--force"] as words:
@@ -30,7 +31,8 @@ def _workflow(chat: Chat, text: str) -> None:
 
 
 def _polish(chat: Chat, text: str) -> None:
-    from devbuddy.workflow import catalog, reports
+    from devbuddy.commands import workflow_reports as reports
+    from devbuddy.workflow import catalog
 
     root = chat.session.root
     if not any("polish" in (e.name, e.path.name.split(".")[0]) for e in catalog.entries(root)):
@@ -42,16 +44,18 @@ def _polish(chat: Chat, text: str) -> None:
 
 
 def _run(chat: Chat, words: list[str]) -> None:
+    from devbuddy.commands.workflow_view import WorkflowView, watching
     from devbuddy.workflow import wording
     from devbuddy.workflow.control import Control, parse_variables
     from devbuddy.workflow.events import WorkflowEnded
 
-    control = Control(chat.session, chat.screen, in_chat=True)
-    if words == ["resume"]:
-        outcome = control.resume(external=False)
-    else:
-        name, settings, recheck = _parse(words)
-        outcome = control.start(name, parse_variables(settings), recheck)
+    control = Control(chat.session)
+    with watching(chat.session, WorkflowView(chat.screen, in_chat=True)):
+        if words == ["resume"]:
+            outcome = control.resume(external=False)
+        else:
+            name, settings, recheck = _parse(words)
+            outcome = control.start(name, parse_variables(settings), recheck)
     if isinstance(outcome, WorkflowEnded):
         chat.session.agent.note(f"The user ran a workflow. {wording.summary(outcome)}")
 

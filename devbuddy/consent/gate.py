@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
-from devbuddy.events import Acted, Event, Observed, TaskStarted
 from devbuddy.masking.masker import PLACEHOLDER, has_placeholder
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ _WRITES_PLACEHOLDER = (
     f"It holds {PLACEHOLDER}, which would take a real secret's place. "
     "Leave that value as it is, or refer to it by its variable."
 )
+_HELD_BACK = "A new message from the user comes first. Do this again only if it still fits."
 
 
 @dataclass(frozen=True)
@@ -31,48 +31,57 @@ Ask = Callable[[Request, Sequence[Rule], str], Allow | Deny | Always]
 
 
 class Gate:
-    """An Approver. Raises UserError, and lets no command run, while a rules file is broken."""
+    """The Approver of a session: it applies the mode and the rules, and asks about the rest.
 
-    def __init__(self, mode: Mode, root: Path, ask: Ask) -> None:
+    It raises UserError, and lets no command run, while a rules file is broken. While
+    `user_is_waiting` with a message, nothing goes ahead without a question.
+    """
+
+    def __init__(
+        self,
+        mode: Mode,
+        root: Path,
+        ask: Ask,
+        user_is_waiting: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.mode = mode
         self.rules = Rules(root)
         self._ask = ask
-        self._unasked = False
-
-    def observe(self, event: Event) -> None:
-        if isinstance(event, Acted | Observed | TaskStarted):
-            self._unasked = isinstance(event, Acted) and event.unasked
+        self._user_is_waiting = user_is_waiting
 
     def __call__(self, request: Request) -> Allow | Deny:
-        unasked, self._unasked = self._unasked, False
         if request.kind == "command":
-            return self._command(request, unasked)
+            return self._command(request)
         doubt = ""
         if request.kind == "script":
             found = self._judge(request)
             if found.denial:
                 return found.denial
             doubt = found.doubt
-        return Allow() if self.mode == "all" and not doubt else self._answer(request, (), doubt)
+        if self.mode != "all" or doubt:
+            return self._answer(request, (), doubt)
+        return Allow() if request.kind == "script" else self._unasked()
 
     def forbids(self, request: Request) -> Deny | None:
         """What the deny rules say of a command or a script. It never asks."""
         return self._judge(request).denial
 
-    def _command(self, request: Request, unasked: bool) -> Allow | Deny:
-        if self.mode == "all" and not self.rules.listed() and not has_placeholder(request.text):
-            return Allow()
+    def _command(self, request: Request) -> Allow | Deny:
         found = self._judge(request)
         if found.denial:
             return found.denial
         if has_placeholder(request.text) and not found.reading.read_only:
             return Deny(_WRITES_PLACEHOLDER)
-        if found.runs_unasked(self.mode, unasked):
-            return Allow()
-        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode, unasked))
+        if found.runs_unasked(self.mode):
+            return self._unasked()
+        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode))
         if isinstance(answer, Allow) and answer.edited is not None:
-            return self.forbids(replace(request, text=answer.edited)) or answer
+            edited = Request.for_command(answer.edited, request.where)
+            return self.forbids(edited) or Allow(answer.edited, edited)
         return answer
+
+    def _unasked(self) -> Allow | Deny:
+        return Deny(_HELD_BACK) if self._user_is_waiting() else Allow()
 
     def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny:
         answer = self._ask(request, offer, why)

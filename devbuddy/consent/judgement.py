@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from devbuddy.bash_analysis.call import Call, Effect
-from devbuddy.bash_analysis.reading import Reading, read_command
+from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
 from devbuddy.consent import matching
 from devbuddy.consent.request import Deny, Mode, Request
@@ -22,24 +22,24 @@ class Judgement:
     # Says which deny rule could not be ruled out, if any.
     doubt: str
 
-    def runs_unasked(self, mode: Mode, unasked: bool) -> bool:
+    def runs_unasked(self, mode: Mode) -> bool:
         if self.doubt:
             return False
         pending = self._pending(mode)
-        if mode == "intent" and unasked:
+        if mode == "intent" and self.request.unasked:
             return not any(map(_may_delete, pending))
         return mode == "all" or not pending
 
     def offer(self, mode: Mode) -> list[Rule]:
         return [] if self.doubt else matching.offer(self.request, self.reading, self._pending(mode))
 
-    def why_asked(self, mode: Mode, unasked: bool) -> str:
+    def why_asked(self, mode: Mode) -> str:
         """Only where the label beside the command does not explain the question."""
         if self.doubt:
             return self.doubt
         if self.reading.effect & Effect.FOREIGN:
             return "A name here is a function, an alias, or not the usual program."
-        if mode == "intent" and unasked:
+        if mode == "intent" and self.request.unasked:
             return "This still asks: it may delete something or need root."
         if self.reading.effect & Effect.SECRET and self.reading.read_only and mode != "ask":
             return "It may show a secret file or variable."
@@ -56,7 +56,8 @@ def _may_delete(call: Call) -> bool:
 
 
 def judge(request: Request, rules: Sequence[Rule]) -> Judgement:
-    reading = read_command(request.text, request.where)
+    reading = request.reading
+    assert reading, "only commands and scripts are judged"
     pairs = [(rule, call) for rule in rules if rule.verdict == "deny" for call in reading.calls]
     denying = next((rule for rule, call in pairs if matching.denies(rule, call)), None)
     doubted = next((rule for rule, call in pairs if matching.may_deny(rule, call)), None)

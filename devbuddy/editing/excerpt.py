@@ -10,7 +10,7 @@ from devbuddy.editing.document import Document
 _FOOTER_SIZE = 120
 
 # A hash of each file's bytes when the model was last shown it, by a tool or as an attachment.
-seen: dict[Path, int] = {}
+Seen = dict[Path, int]
 
 
 def excerpt(document: Document, name: str, limit: int, first: int = 1, last: int = 0) -> str:

@@ -61,7 +61,9 @@ class TooLongError(ModelError):
     """The transcript does not fit the model's context."""
 
 
-def with_retries(request: Callable[[], T], emit: Emit = ignore) -> T:
+def with_retries(
+    request: Callable[[], T], emit: Emit = ignore, sleep: Callable[[float], None] | None = None
+) -> T:
     """Make a request, and again after a transient failure, a bounded number of times."""
     attempts = len(RETRY_DELAYS) + 1
     attempt = 1
@@ -77,4 +79,4 @@ def with_retries(request: Callable[[], T], emit: Emit = ignore) -> T:
                 raise ModelError(f"{error}. Try again in {delay / 60:.0f} minutes.") from error
             attempt += 1
             emit(Retrying(str(error), delay, attempt, attempts))
-        time.sleep(delay)
+        (sleep or time.sleep)(delay)

@@ -1,10 +1,16 @@
 """What the real models have in common."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from devbuddy.llm import Chunk, Message, TransientError, prompts, with_retries
-from devbuddy.tool import Tool
+from devbuddy.tool import Tools
+
+if TYPE_CHECKING:
+    from devbuddy.llm.network import Connections
 
 
 class Adapter(ABC):
@@ -13,12 +19,18 @@ class Adapter(ABC):
     name: str
     context_tokens: int
 
-    def __init__(self, tools: Mapping[str, Tool] | None = None) -> None:
+    def __init__(self, tools: Tools | None = None) -> None:
         """`tools` are the ones that `ask` tells the model about; by default, bash."""
         self._tools = tools
+        self._connections: Connections | None = None
 
     @abstractmethod
     def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]: ...
+
+    def abort(self) -> None:
+        """Cut the open request off, from another thread. The next request works as usual."""
+        if self._connections:
+            self._connections.abort()
 
     def prepare(self) -> None:  # noqa: B027
         """Fetch whatever the model needs on this machine. Most need nothing."""

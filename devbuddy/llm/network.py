@@ -1,21 +1,26 @@
 """The HTTP client that remote models share, and what its failures mean."""
 
 import os
+import socket
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 import httpx2
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.llm import ModelError, TransientError
+from devbuddy.llm.background import stop_if_abandoned
 
 # A model may think for a long while before its first byte.
 TIMEOUT = httpx2.Timeout(connect=10, read=120, write=60, pool=10)
 
+_CONNECTED = ("connect_tcp.complete", "connect_unix_socket.complete", "start_tls.complete")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -53,7 +58,31 @@ def ssl_context() -> ssl.SSLContext:
         raise UserError(f"Cannot load the certificates in {path}. {advice}") from error
 
 
-def http_client(base_url: str, timeout: httpx2.Timeout | None = None) -> httpx2.Client:
+class Connections:
+    """A client's open sockets. Only shutting one down wakes the thread that waits on it."""
+
+    def __init__(self) -> None:
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+
+    def follow(self, request: httpx2.Request) -> None:
+        request.extensions["trace"] = self._trace
+
+    def abort(self) -> None:
+        for connection in list(self._sockets):
+            with suppress(OSError):
+                # The plain socket's way: TLS's own would take its state from under the reader.
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith(_CONNECTED):
+            self._sockets.add(details["return_value"].get_extra_info("socket"))
+        elif event.endswith("send_request_headers.started"):
+            stop_if_abandoned()
+
+
+def http_client(
+    base_url: str, connections: Connections | None = None, timeout: httpx2.Timeout | None = None
+) -> httpx2.Client:
     """Redirects are not followed, as they would carry the key to another host."""
     host(base_url)
 
@@ -65,7 +94,7 @@ def http_client(base_url: str, timeout: httpx2.Timeout | None = None) -> httpx2.
         return httpx2.Client(
             verify=ssl_context(),
             trust_env=urlsplit(base_url).hostname not in _LOOPBACK,
-            event_hooks={"request": [limit_waiting]},
+            event_hooks={"request": [limit_waiting, (connections or Connections()).follow]},
         )
     except ImportError as error:
         advice = "Run `pip install socksio`, or unset ALL_PROXY and HTTPS_PROXY."

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
 from devbuddy.llm import Message
-from devbuddy.tool import Tool
+from devbuddy.tool import Tools
 
 SMALL_CONTEXT = 16_384
 
@@ -133,7 +133,7 @@ DOUBT = (
 
 
 def chat_setup(
-    tools: Mapping[str, Tool], folder: Path, instructions: str, context_tokens: int
+    tools: Tools, folder: Path, instructions: str, context_tokens: int
 ) -> tuple[str, list[Message]]:
     """The system instruction, and worked examples for a model that is small enough to need them."""
     place = f"System: {_system_name()}. Folder: {folder}"
@@ -152,7 +152,7 @@ def leading_examples(messages: Sequence[Message]) -> list[Message]:
     return examples if list(messages[: len(examples)]) == examples else []
 
 
-def one_line_setup(tools: Mapping[str, Tool] | None) -> tuple[str, list[Message]]:
+def one_line_setup(tools: Tools | None) -> tuple[str, list[Message]]:
     """The same for `run_agent`, whose prompt names no tools."""
     listed = f"Tools:\n- {BASH_USAGE}" if tools is None else _tool_list(tools)
     return f"{_ONE_LINE_RULES}\n{listed}\nSystem: {_system_name()}.", []
@@ -170,7 +170,7 @@ def observation(text: str, failed: bool) -> str:
     return f"Observation: {text}\n{_FAILED}" if failed else f"Observation: {text}"
 
 
-def unknown_tool(name: str, tools: Mapping[str, Tool]) -> str:
+def unknown_tool(name: str, tools: Tools) -> str:
     return f"There is no tool {name}. The tools: {', '.join(tools)}. For a command: ACT: bash ..."
 
 
@@ -194,7 +194,7 @@ def _word(path: str) -> str:
     return path if re.fullmatch(r"[\w./-]+", path) else quote(path)
 
 
-def _tool_list(tools: Mapping[str, Tool]) -> str:
+def _tool_list(tools: Tools) -> str:
     return "Tools:" + "".join(f"\n- {getattr(tool, 'usage', name)}" for name, tool in tools.items())
 
 

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from devbuddy.tool import MalformedError as MalformedError
+
 _MARKER = re.compile(
     r"\s*(?:#+ )?(?P<open>[*_`]{0,2})(?P<word>ACT|DONE|@@@execute)"
     r"(?:(?P<closed>(?P=open)\s?[:：]|[:：](?P=open))|[:：])(?P<rest>.*)"
@@ -13,10 +15,6 @@ _INVENTED_RESULT = re.compile(r"\W*(observation|output|result)\b.{0,20}[:：]", 
 # Sentences and made-up results seldom start as a line of a script does.
 _MORE_SCRIPT = re.compile(r"(?!exit( code| status)?:? \d)(\s+\S|[a-z|&$./~-]|[A-Z_]+=)")
 _SHELLS = ("", "bash", "sh", "shell", "zsh", "text")
-
-
-class MalformedError(ValueError):
-    """The text says what was wrong, in words that the model can act on."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import clip, counted, size
 from devbuddy.editing.document import NotTextError, load
-from devbuddy.editing.excerpt import excerpt, seen
+from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
 from devbuddy.project.ignore import IgnoreRules
@@ -32,7 +32,7 @@ _FENCED = re.compile(r"^ *(`{3,}).*?^ *\1", re.MULTILINE | re.DOTALL)
 _DECORATED = re.compile(r"^[ \t]*@.*(?=\n(?:[ \t]*@.*\n){0,9}\s*(?:async )?(?:def|class) )", re.M)
 
 
-def attach(message: str, where: Surroundings, emit: Emit, *, limit: int = LIMIT) -> str:
+def attach(message: str, where: Surroundings, emit: Emit, seen: Seen, *, limit: int = LIMIT) -> str:
     """The files and folders that a message mentions, as text of about `limit` bytes at most."""
     mentions = list(dict.fromkeys(_mentions(message, where.folder, emit)))
     if len(mentions) > _MOST_FILES:
@@ -43,7 +43,7 @@ def attach(message: str, where: Surroundings, emit: Emit, *, limit: int = LIMIT)
         name = name_of(path, where)
         try:
             text, extent = _content(
-                path, name, where, limit // (len(mentions) - place), first, last
+                path, name, where, seen, limit // (len(mentions) - place), first, last
             )
         except (UserError, OSError) as error:
             problem = _problem(name, error)
@@ -100,7 +100,7 @@ def _existing(word: str, folder: Path) -> Path | None:
 
 
 def _content(
-    path: Path, name: str, where: Surroundings, limit: int, first: int, last: int
+    path: Path, name: str, where: Surroundings, seen: Seen, limit: int, first: int, last: int
 ) -> tuple[str, str]:
     """The text to attach, and a few words on how much that is."""
     if path.is_dir():

@@ -1,49 +1,60 @@
-"""The parts of a running devbuddy, as the window, `-p` and workflows see them."""
+"""A running devbuddy, as its front ends and workflows see it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devbuddy.agent.transcript import input_budget
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import size
 from devbuddy.events import Event, Notice, Ran, TaskEnded, TaskStarted
-from devbuddy.tools_bash import surroundings
 
 if TYPE_CHECKING:
+    from devbuddy.base.cancellation import Cancellation
     from devbuddy.config import Settings
     from devbuddy.consent.gate import Gate
+    from devbuddy.editing.excerpt import Seen
     from devbuddy.events import Emit
+    from devbuddy.frontend import Frontend
     from devbuddy.loop import Agent
     from devbuddy.masking.masker import Masker
     from devbuddy.project.surroundings import Surroundings
     from devbuddy.session.conversations import Conversation
     from devbuddy.shell.bash import Shell
-    from devbuddy.tool import Tool
     from devbuddy.undo.undo import Undo
 
 
 @dataclass
 class Session:
+    """One conversation in one folder, with its shell, consent and undo.
+
+    It shares nothing with another session. One thread at a time works in it; `cancel` and
+    `steer` are for any other.
+    """
+
     settings: Settings
     root: Path
+    frontend: Frontend
     readers: list[Emit]
+    cancellation: Cancellation
     agent: Agent
     shell: Shell
     gate: Gate
     undo: Undo
     masker: Masker
+    seen: Seen
     conversation: Conversation
     instruction_files: list[Path]
     # Joins a retry to the task that it goes on with, for undo.
     _undo_key: str = ""
 
-    def __post_init__(self) -> None:
-        self.undo.jobs = self.shell.jobs
-
     def surroundings(self) -> Surroundings:
-        return surroundings(self.shell, self.root)
+        return self.shell.surroundings(self.root)
 
     def emit(self, event: Event) -> None:
         for reader in self.readers:
@@ -51,27 +62,54 @@ class Session:
 
     def run_task(self, text: str, attached: str = "") -> TaskEnded:
         """Run a task in the conversation. What it changes is undone as one."""
-        with self.undo.task(self.masker.mask(text)) as self._undo_key:
+        limit = input_budget(self.agent.model)
+        if (length := len(text.encode(errors="replace"))) > limit:
+            raise UserError(
+                f"The task has {size(length)}, and the limit for this model is {size(limit)}. "
+                "Save the text in a file, and name the file."
+            )
+        with self.working(text) as self._undo_key:
             return self.agent.run(text, attached)
 
     def proceed(self, title: str) -> TaskEnded:
         """Go on with the last task from its failed request, so no command runs a second time."""
-        with self.undo.task(title, self._undo_key) as self._undo_key:
+        with self.working(title, self._undo_key) as self._undo_key:
             return self.agent.proceed()
 
-    def side_agent(self, extra_tools: Mapping[str, Tool]) -> Agent:
-        """An agent with the same model, tools and consent, and no memory of the conversation."""
-        return self.agent.fork(extra_tools)
+    @contextmanager
+    def working(self, title: str, undo_key: str = "") -> Iterator[str]:
+        """Work that is cancelled as one, and undone as one."""
+        with self.cancellation.scope(), self.undo.task(self.masker.mask(title), undo_key) as key:
+            yield key
+
+    def cancel(self) -> None:
+        """End the open request or the running command, and the task. When idle, do nothing."""
+        self.cancellation.cancel()
+
+    def steer(self, text: str) -> None:
+        """Queue a message, which goes to the model with its next request."""
+        self.agent.inbox.put(text)
+
+    def attach(self, typed: str) -> str:
+        """The files that the user named with @."""
+        if "@" not in typed:
+            return ""
+        from devbuddy.session.attachments import attach
+
+        room = input_budget(self.agent.model) * 9 // 10
+        return attach(typed, self.surroundings(), self.emit, self.seen, limit=room)
 
     def start_over(self) -> None:
         self.conversation.close()
         self.agent.requester.forget()
+        self.seen.clear()
 
     def resume(self, path: Path) -> None:
         """Carry on a saved conversation, in the folder where its shell was."""
         self.conversation.resume(path)
         self._undo_key = ""
         self.agent.requester.forget()
+        self.seen.clear()
         events = [event for event in self.conversation.events if not event.aside]
         for event in events:
             self.agent.requester.transcript.apply(event)

@@ -1,24 +1,21 @@
 """Loading what the first task will need while the user is still typing it."""
 
-import gc
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from devbuddy.base import collector
 from devbuddy.base.errors import UserError
 from devbuddy.llm.adapter import Adapter
 from devbuddy.session.session import Session
 
-_MODULES = (
-    "devbuddy.ui.markdown",
-    "pygments.lexers.shell",
-    "devbuddy.bash_analysis.reading",
-)
-
 
 class Background:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, modules: Sequence[str]) -> None:
+        """`modules` are those that the front end will need."""
+        self._modules = ("devbuddy.bash_analysis.reading", *modules)
         self._session = session
         self._thread = threading.Thread(target=self._load, daemon=True)
         self._imported = threading.Event()
@@ -43,10 +40,10 @@ class Background:
             sys.setswitchinterval(interval)
 
     def _import(self) -> None:
-        # A collection would stop the typing too, and imports leave next to no garbage.
-        gc.disable()
+        # A collection would stop the typing too.
+        collector.pause()
         try:
-            for name in _MODULES:
+            for name in self._modules:
                 import_module(name)
             self._imported.set()
             # The first task meets the same error, and shows it.
@@ -55,5 +52,4 @@ class Background:
                     model.warm_up()
         finally:
             self._imported.set()
-            gc.freeze()
-            gc.enable()
+            collector.resume()

@@ -1,44 +1,57 @@
-"""Plugging the model, the tools, consent, undo and the readers of events together."""
+"""Plugging the model, the tools, consent, undo and a front end together."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from devbuddy import config
+from devbuddy.agent.inbox import Inbox
 from devbuddy.agent.transcript import output_budget
 from devbuddy.agent.usage import Usage
 from devbuddy.base import paths
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
 from devbuddy.consent.gate import Gate
+from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.editing.excerpt import Seen
 from devbuddy.events import Emit, Event
+from devbuddy.frontend import Frontend, confirm
+from devbuddy.llm import Model
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
 from devbuddy.session import instructions, models
 from devbuddy.session.conversations import Conversation
 from devbuddy.session.session import Session
 from devbuddy.shell.bash import Shell
-from devbuddy.tool import Tool
-from devbuddy.tools_bash import BashTool, surroundings
+from devbuddy.tools_bash import BashTool
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
-from devbuddy.ui import asking
-from devbuddy.ui.screen import Screen
-from devbuddy.ui.view import View
 from devbuddy.undo.undo import Undo
 
 
 @contextmanager
 def open_session(
-    flags: Mapping[str, Any], screen: Screen, *, as_json: bool = False, window: bool = False
+    flags: Mapping[str, Any],
+    frontend: Frontend,
+    folder: Path | None = None,
+    *,
+    model: Model | None = None,
+    wrapper: Sequence[str] = (),
 ) -> Iterator[Session]:
-    settings = config.load({**flags, "json": as_json})
-    folder = _current_folder()
+    """A session in `folder`, by default the current one. Leaving it ends all that it started.
+
+    `model` stands in for the one in the settings, and `wrapper` confines the shell.
+    """
+    settings = config.load(flags)
+    folder = folder or _current_folder()
     root = paths.project_root(folder)
     masker = Masker(os.environ)
     masker.learn(models.gemini_key()[0])
+    frontend.attach(masker.mask)
+    cancellation, inbox, seen = Cancellation(), Inbox(), Seen()
     readers: list[Emit] = []
 
     def emit(event: Event) -> None:
@@ -46,25 +59,50 @@ def open_session(
             reader(event)
 
     with ExitStack() as stack:
-        conversation = Conversation(root, masker.mask, emit, settings.save)
-        stack.callback(conversation.close)
-        undo = Undo(root, emit, titles=settings.save)
-        stack.callback(undo.close)
-        shell = Shell(folder, on_password=masker.learn)
+        conversation = stack.enter_context(
+            closing(Conversation(root, masker.mask, emit, settings.save))
+        )
+        readers += [conversation.observe, frontend.emit]
+        undo = stack.enter_context(closing(Undo(root, emit, titles=settings.save)))
+        shell = Shell(folder, wrapper=wrapper, on_password=masker.learn, cancellation=cancellation)
         stack.callback(shell.close)
-        gate = Gate(settings.approve, root, asking.ask_on_terminal(screen, shown=not as_json))
-        readers += [conversation.observe, gate.observe, _display(screen, masker, as_json, window)]
+        undo.jobs = shell.jobs
+        where = partial(shell.surroundings, root)
+        gate = Gate(settings.approve, root, frontend.approve, user_is_waiting=inbox.has_mail)
 
-        text, instruction_files = instructions.load(root, folder, emit)
-        tools: dict[str, Tool] = {}
+        def approve(request: Request) -> Allow | Deny:
+            verdict = gate(request)
+            # A yes that crosses a cancel starts nothing.
+            cancellation.check()
+            return verdict
 
-        def task_context(task: str) -> str:
+        def listing(task: str) -> str:
             from devbuddy.session.folder_listing import folder_listing
 
-            return folder_listing(task, surroundings(shell, root))
+            return folder_listing(task, where())
 
+        def limit() -> int:
+            return output_budget(agent.model)
+
+        tools: dict[str, Callable[[str], str]] = {
+            "bash": BashTool(
+                approve,
+                timeout=settings.timeout,
+                frontend=frontend,
+                emit=emit,
+                shell=shell,
+                undo=undo,
+                masker=masker,
+                root=root,
+                limit=limit,
+                heeds_unasked=lambda: gate.mode == "intent",
+            ),
+            **file_tools(where, approve, emit, undo, seen, limit=limit),
+            "job": JobTool(shell, emit, masker.mask, settings.timeout, limit),
+        }
+        text, instruction_files = instructions.load(root, folder, emit)
         agent = Agent(
-            models.open_model(settings.model, settings, emit),
+            model or models.open_model(settings.model, settings, emit),
             tools,
             emit=emit,
             max_steps=settings.max_steps,
@@ -72,46 +110,26 @@ def open_session(
             folder=lambda: shell.folder,
             mask=masker.mask,
             usage=Usage(settings.max_tokens),
-            task_context=task_context,
+            task_context=listing,
+            cancellation=cancellation,
+            inbox=inbox,
         )
-
-        def limit() -> int:
-            return output_budget(agent.model)
-
-        tools["bash"] = BashTool(
-            gate,
+        agent.on_step_limit = lambda reason: confirm(frontend, f"{reason} Go on?")
+        yield Session(
+            settings=settings,
+            root=root,
+            frontend=frontend,
+            readers=readers,
+            cancellation=cancellation,
+            agent=agent,
             shell=shell,
-            emit=emit,
-            screen=screen,
+            gate=gate,
             undo=undo,
             masker=masker,
-            root=root,
-            timeout=settings.timeout,
-            on_timeout=partial(asking.after_timeout, screen) if window else None,
-            limit=limit,
+            seen=seen,
+            conversation=conversation,
+            instruction_files=instruction_files,
         )
-        tools |= file_tools(partial(surroundings, shell, root), gate, emit, undo, limit=limit)
-        tools["job"] = JobTool(shell, emit, masker.mask, settings.timeout, limit)
-        yield Session(
-            settings,
-            root,
-            readers,
-            agent,
-            shell,
-            gate,
-            undo,
-            masker,
-            conversation,
-            instruction_files,
-        )
-
-
-def _display(screen: Screen, masker: Masker, as_json: bool, window: bool) -> Emit:
-    if as_json:
-        from devbuddy.ui.json_view import JsonView
-
-        return JsonView(masker.mask)
-    return View(screen, answers=window)
 
 
 def _current_folder() -> Path:

@@ -14,7 +14,9 @@ from functools import cache
 from pathlib import Path
 from shlex import quote
 
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
+from devbuddy.project.surroundings import Surroundings
 from devbuddy.shell import lifeline, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
@@ -54,7 +56,10 @@ def find_bash() -> str:
 
 
 class Shell:
-    """`wrapper` goes before bash on its command line, as a sandbox would."""
+    """A folder, variables and jobs that carry from one command to the next.
+
+    `wrapper` goes before bash on its command line, as a sandbox would.
+    """
 
     def __init__(
         self,
@@ -62,7 +67,9 @@ class Shell:
         *,
         wrapper: Sequence[str] = (),
         on_password: Callable[[str], None] = lambda typed: None,
+        cancellation: Cancellation | None = None,
     ) -> None:
+        self.cancellation = cancellation or Cancellation()
         self.jobs = Jobs()
         self.logs = Logs()
         self._wrapper = wrapper
@@ -90,6 +97,9 @@ class Shell:
     def options(self) -> frozenset[str]:
         """What changes the meaning of words, apart from functions and aliases."""
         return self._state.options | (self._state.variables.keys() & _WORD_CHANGERS)
+
+    def surroundings(self, root: Path) -> Surroundings:
+        return Surroundings(self.folder, root, self.environment, self.defined, self.options)
 
     def move_to(self, folder: Path) -> None:
         self._state = replace(self._state, folder=folder)
@@ -145,7 +155,7 @@ class Shell:
             for name, value in _UNATTENDED.items()
             if self.environment.get(name) == self._inherited.get(name)
         }
-        with Command(text, self.jobs, terminal, show) as command:
+        with Command(text, self.jobs, terminal, show, self.cancellation) as command:
             self._start(command, setup, overlay)
             command.wait(timeout, on_timeout)
         return self._finish(command, overlay)
@@ -153,7 +163,7 @@ class Shell:
     def run_attached(self, text: str, user: User) -> Result:
         """Run on a whole terminal, as the user's own shell would."""
         terminal = PrivateTerminal(user)
-        with Command(text, self.jobs, terminal, None) as command:
+        with Command(text, self.jobs, terminal, None, self.cancellation) as command:
             self._start(command, f"exec <>{quote(terminal.path)} >&0 2>&0", {})
             command.wait(float("inf"), None)
         return self._finish(command, {})

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.text import visible
 from devbuddy.shell.jobs import Job, Jobs, Stream
 from devbuddy.shell.logs import Logs
@@ -79,7 +80,9 @@ class Command:
         jobs: Jobs,
         terminal: PrivateTerminal | None,
         show: Callable[[str], None] | None,
+        cancellation: Cancellation,
     ) -> None:
+        self._cancellation = cancellation
         self.text = text
         self._jobs = jobs
         self._terminal = terminal
@@ -121,7 +124,7 @@ class Command:
                 return
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> bool:
-        interrupted = kind is KeyboardInterrupt
+        interrupted = kind is not None and issubclass(kind, KeyboardInterrupt)
         if interrupted:
             self._ending = "interrupt"
         self._seconds = time.monotonic() - self._started
@@ -151,6 +154,7 @@ class Command:
     def _wait_for(self, timeout: float) -> bool:
         terminal, patience = self._terminal, float(_LONGEST_PROMPT)
         while self._process.status is None and timeout > 0:
+            self._cancellation.check()
             began, also = time.monotonic(), {}
             if terminal:
                 also = terminal.key_source() | (

@@ -3,6 +3,7 @@
 import threading
 import time
 
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.shell.output import Capture, readable
@@ -60,10 +61,10 @@ class Job:
         state = f"running for {age:.0f} s" if self.running else self._ending
         return f"job {self.number} ({state}): {headline(self.command)}"
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float, cancellation: Cancellation) -> None:
         deadline = time.monotonic() + seconds
         while self.running and time.monotonic() < deadline:
-            time.sleep(0.1)
+            cancellation.sleep(0.1)
 
     def stop(self) -> None:
         if self.running:

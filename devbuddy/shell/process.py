@@ -1,4 +1,4 @@
-"""The one way in which a program is started, read and ended."""
+"""Starting, reading and ending a command or a script, with all that it starts."""
 
 import atexit
 import fcntl
@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from devbuddy.base.cancellation import Cancellation
 from devbuddy.shell import lifeline, tags
 from devbuddy.shell.output import Capture, Live, Mask
 
@@ -192,6 +193,7 @@ def run(
     on_output: Callable[[str], None] | None = None,
     limit: int = 64_000,
     mask: Mask = str,
+    cancellation: Cancellation | None = None,
 ) -> Finished:
     """Run a program with no input. What it leaves running ends when devbuddy does."""
     live = Live(on_output or (lambda text: None))
@@ -202,6 +204,8 @@ def run(
     try:
         process.start(argv, folder, environment, outputs)
         while process.status is None and time.monotonic() < deadline:
+            if cancellation:
+                cancellation.check()
             process.pump(min(TICK, timeout))
             live.tick()
     finally:

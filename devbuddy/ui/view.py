@@ -1,6 +1,5 @@
 """Events, as the user sees them."""
 
-import re
 import time
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from devbuddy.base.text import counted, size
 from devbuddy.ui.answer import AnswerStream
 from devbuddy.ui.output_lines import OutputLines
 from devbuddy.ui.screen import Part, Screen, Style
+from devbuddy.undo.undoable import Undoable
 
 _LEVELS: dict[str, Style] = {
     "info": "dim",
@@ -129,10 +129,9 @@ class View:
                 self._screen.diff(event.preview, indent=2)
             elif event.preview:
                 self._screen.code(event.preview.rstrip("\n"), first="    ")
-        risky = re.search("delete|root|network|secret|outside", event.label)
-        facts.append(("warning" if risky else "dim", event.label))
+        facts.append(("warning" if event.risky else "dim", event.label))
         # If every ordinary command were coloured, a real warning would not stand out.
-        ordinary = event.undo.startswith(("can be", "undo covers"))
+        ordinary = event.undoable in (Undoable.FULLY, Undoable.IN_PROJECT)
         facts.append(("dim" if ordinary else "warning", event.undo))
         self._screen.facts(*facts, indent=2)
 
@@ -143,7 +142,7 @@ class View:
         if event.status != 0:
             mark = ("error", f"✗ exit {event.status}") if event.status else ("accent", f"… {took}")
         note = event.note.replace(event.folder, paths.shorten(Path(event.folder)))
-        if note.startswith(("interrupted", "timed out")):
+        if event.ending in ("interrupt", "timeout"):
             # The status is only that of the signal that devbuddy sent.
             mark, took, note = ("error", f"✗ {note}"), "", ""
         changes = event.changes and f"{event.changes}{' · /undo' if self._answers else ''}"

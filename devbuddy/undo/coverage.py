@@ -10,30 +10,33 @@ from devbuddy.project import scan
 from devbuddy.project.entries import ABSENT, UNCOVERED, Kind, ancestors
 from devbuddy.undo.summary import shown, some_of
 from devbuddy.undo.tree import Tree
+from devbuddy.undo.undoable import Coverage, Undoable, lost
 
 
-class Coverage:
+class CoverageCheck:
     def __init__(self, scanner: scan.Scanner, tree: Tree) -> None:
         self._scanner = scanner
         self._tree = tree
         self._room = scan.MAX_TOTAL_SIZE - tree.size
 
-    def warning(self, written: Iterable[Path]) -> str:
-        """What undo could not take back, or "" if it covers all of these paths."""
+    def warning(self, written: Iterable[Path]) -> Coverage | None:
+        """What undo could not take back, or None if it covers all of these paths."""
         gaps: list[str] = []
         places = dict.fromkeys(place for path in written for place in _places(path))
         for place in places:
             if not place.is_relative_to(self._scanner.root):
-                return f"cannot be undone: {shown(shorten(place))} is outside the project"
+                return lost(f"{shown(shorten(place))} is outside the project")
             # `git clean` names the project and its `.git`, and most of that can be undone.
             if place.name == ".git" and place.parent in places:
                 continue
             top = str(place.relative_to(self._scanner.root))
             for path in (*ancestors(top), top):
                 if kind := self._left_out(path, self._scanner.status(path)):
-                    return f"cannot be undone: {shown(path)} is {UNCOVERED[kind]}"
+                    return lost(f"{shown(path)} is {UNCOVERED[kind]}")
             gaps += self._gaps_in(top)
-        return f"undo does not cover {some_of(gaps, 3)}" if gaps else ""
+        if not gaps:
+            return None
+        return Coverage(Undoable.PARTLY, f"undo does not cover {some_of(gaps, 3)}")
 
     def _gaps_in(self, top: str) -> Iterator[str]:
         for path in (top, *(path for path, _ in self._scanner.walk(top))):

@@ -11,13 +11,14 @@ from devbuddy.base.paths import project_data_dir, shorten
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.project import scan
-from devbuddy.undo.coverage import Coverage
+from devbuddy.undo.coverage import CoverageCheck
 from devbuddy.undo.database import Database
 from devbuddy.undo.failures import DamagedError, NewerFormatError, SnapshotError
 from devbuddy.undo.heartbeat import Heartbeat
 from devbuddy.undo.prune import prune
 from devbuddy.undo.recorder import INTERVAL, Recorder, Running
 from devbuddy.undo.summary import shown, summarise
+from devbuddy.undo.undoable import Coverage, lost
 
 _PATIENCE_SECONDS = 0.3
 
@@ -54,13 +55,13 @@ class Tracker:
         except NewerFormatError as error:
             self.off = f"{error.problem}. Upgrade devbuddy"
 
-    def warning(self, written: Sequence[Path]) -> str:
-        """What undo could not take back of a change to these paths, or ""."""
+    def warning(self, written: Sequence[Path]) -> Coverage | None:
+        """What undo could not take back of a change to these paths, if anything."""
         self._prepare()
         if self.off:
-            return "cannot be undone: undo is off here"
+            return lost("undo is off here")
         self.database.need_room()
-        warning = Coverage(self.scanner, self.recorder.tree).warning(written)
+        warning = CoverageCheck(self.scanner, self.recorder.tree).warning(written)
         self._exposed = [path for path in written if warning and os.path.lexists(path)]
         return warning
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Protocol
 
 from devbuddy.base.text import encodable, headline
 from devbuddy.events import Emit
+from devbuddy.project.effects import Effects
 from devbuddy.undo.failures import SnapshotError
+from devbuddy.undo.undoable import COVERED, Coverage, Undoable
 
 if TYPE_CHECKING:
     from devbuddy.undo.history import Task
     from devbuddy.undo.tracker import Tracker
 
-__all__ = ["COVERED", "SnapshotError", "Step", "Undo"]
-
-COVERED = "can be undone"
+__all__ = ["SnapshotError", "Step", "Undo"]
 
 
 class Step:
@@ -88,17 +88,19 @@ class Undo:
 
         return task.time > self._since and task.id.removesuffix(INTERVAL) not in self._own
 
-    def reach(self, written: Sequence[Path], complete: bool, beyond_files: bool) -> str:
-        """What the question says about undo. `complete` means that nothing else is written."""
-        if complete and not written:
-            return "cannot be undone" if beyond_files else ""
+    def coverage(self, effects: Effects) -> Coverage:
+        """What undo can promise for an action that is about to be asked about."""
+        if effects.complete and not effects.written:
+            return Coverage(Undoable.NO, "cannot be undone") if effects.beyond_files else Coverage()
         try:
-            warning = self.tracker.warning(written)
+            warning = self.tracker.warning(effects.written)
         except SnapshotError as error:
-            return str(error)
-        if beyond_files and not warning.startswith("cannot"):
-            return "cannot be fully undone"
-        return warning or (COVERED if complete else "undo covers project files only")
+            return Coverage(Undoable.NO, str(error))
+        if effects.beyond_files and not (warning and warning.level is Undoable.NO):
+            return Coverage(Undoable.PARTLY, "cannot be fully undone")
+        if warning or effects.complete:
+            return warning or COVERED
+        return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
     @contextmanager
     def step(self) -> Iterator[Step]:

@@ -35,13 +35,16 @@ def _approve(
 ) -> None:
     gate, root = session.gate, Path(workflow.source.root)
     preview = "\n\n".join(f"# {state.id}\n{outline(state.script)}" for state in scripts)
-    request = Request("script", workflow.name, Surroundings(root, root), label, preview=preview)
     mark = _mark(session.root, workflow, scripts)
+    approved = trusted or mark.exists()
     # A deny rule wins over any yes. Without one, approved scripts need not even be parsed.
     has_deny_rules = any(rule.verdict == "deny" for _, rule in gate.rules.listed())
-    if trusted or mark.exists():
-        _obey(gate.forbids(request) if has_deny_rules else None, workflow)
-    elif gate.mode != "all" or has_deny_rules:
+    if not has_deny_rules and (approved or gate.mode == "all"):
+        return
+    request = Request.for_scripts(workflow.name, preview, Surroundings(root, root), label)
+    if approved:
+        _obey(gate.forbids(request), workflow)
+    else:
         session.emit(request.proposal())
         try:
             _obey(gate(request), workflow)

@@ -8,7 +8,6 @@ from devbuddy.agent.transcript import output_budget
 from devbuddy.base.text import counted, headline
 from devbuddy.events import TaskEnded
 from devbuddy.session.session import Session
-from devbuddy.ui.screen import Screen
 from devbuddy.workflow import wording
 from devbuddy.workflow.events import WorkflowEnded
 from devbuddy.workflow.journal import Journal, Start, Step
@@ -16,7 +15,6 @@ from devbuddy.workflow.model import Route, Source, State, Workflow
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.runner import Runner
 from devbuddy.workflow.scripts import Scripts
-from devbuddy.workflow.view import CheckView, watching
 
 REPAIRS = 3
 SHORTEST_TIMEOUT = 600
@@ -27,13 +25,11 @@ _REPAIR = (
 )
 
 
-def run_checked(
-    session: Session, screen: Screen, task: str, attached: str, commands: Sequence[str]
-) -> TaskEnded:
+def run_checked(session: Session, task: str, attached: str, commands: Sequence[str]) -> TaskEnded:
     """Do a task in the conversation, and send each failure of `commands` back to the model."""
-    with session.undo.task(session.masker.mask(task)), tempfile.TemporaryDirectory() as scratch:
+    with session.working(task), tempfile.TemporaryDirectory() as scratch:
         scripts = Scripts(session, Path(scratch))
-        ends = [session.agent.run(task, attached)]
+        ends = [session.run_task(task, attached)]
         if ends[0].status != "done":
             return ends[0]
 
@@ -44,8 +40,7 @@ def run_checked(
 
         workflow = _workflow(commands, max(session.settings.timeout, SHORTEST_TIMEOUT))
         run = Run(Journal(Start(workflow.source, trusted=True)), workflow)
-        with watching(session, CheckView(screen)):
-            outcome = Runner(session, run, repair, scripts).drive()
+        outcome = Runner(session, run, repair, scripts).drive()
     assert isinstance(outcome, WorkflowEnded)
     if outcome.finished:
         return TaskEnded("done", ends[-1].answer)

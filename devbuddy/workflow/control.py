@@ -11,7 +11,6 @@ from devbuddy.base.text import encodable
 from devbuddy.events import Notice, TaskEnded
 from devbuddy.session.session import Session
 from devbuddy.tool import Observation
-from devbuddy.ui.screen import Screen
 from devbuddy.workflow import catalog, stack, wording
 from devbuddy.workflow.approval import approve_workflow
 from devbuddy.workflow.events import StateEnded, WorkflowEnded, WorkflowStarted, WorkflowWaiting
@@ -21,7 +20,6 @@ from devbuddy.workflow.run import Run
 from devbuddy.workflow.runner import Outcome, Runner
 from devbuddy.workflow.scripts import Scripts
 from devbuddy.workflow.validator import load_valid
-from devbuddy.workflow.view import WorkflowView, watching
 from devbuddy.workflow.worker import AgentWorker
 
 DEEPEST = 8
@@ -49,10 +47,8 @@ def _as_child(start: Start, parent: Start) -> Start:
 
 
 class Control:
-    def __init__(self, session: Session, screen: Screen, in_chat: bool = False) -> None:
-        self._view = WorkflowView(screen, in_chat)
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self._screen = screen
         self._runs = Runs(session.root)
         self._scripts = Scripts(session, self._runs.folder)
 
@@ -87,7 +83,7 @@ class Control:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with stack.held(self._session.root), watching(self._session, self._view):
+        with stack.held(self._session.root), self._session.cancellation.scope():
             yield
 
     def _make_way(self, workflow: Workflow, external: bool) -> list[Journal]:
@@ -138,8 +134,8 @@ class Control:
 
     def _drive(self, run: Run, external: bool) -> Outcome:
         run_child = partial(self._run_child, run)
-        worker = None if external else AgentWorker(self._session, self._screen, run_child)
-        with self._session.undo.task(f"workflow {run.name}", run.start.undo_key):
+        worker = None if external else AgentWorker(self._session, run_child)
+        with self._session.working(f"workflow {run.name}", run.start.undo_key):
             outcome = Runner(self._session, run, worker, self._scripts).drive()
         if stack.edited(run):
             text = f"The file of {run.name} has changed. This run keeps to what it began with."

@@ -54,6 +54,7 @@ class Scripts:
                 timeout=script.timeout,
                 tag=tag,
                 limit=KEPT_BYTES,
+                cancellation=self._session.cancellation,
                 # Errors name the script by this path, which is long and new each time.
                 mask=lambda text: self._session.masker.mask(text.replace(str(path), script.id)),
             )

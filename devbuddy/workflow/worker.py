@@ -1,15 +1,14 @@
 """Doing a request with devbuddy's own agent: a fresh, short task that ends by naming an exit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from devbuddy.agent.transcript import output_budget
 from devbuddy.base.text import clip, headline
 from devbuddy.events import Notice, TaskEnded
-from devbuddy.llm.adapter import Adapter
 from devbuddy.session.session import Session
-from devbuddy.tool import Observation, Tool
-from devbuddy.ui.screen import Screen
+from devbuddy.tool import FunctionTool
+from devbuddy.tools_ask import AskTool
 from devbuddy.workflow import wording
 from devbuddy.workflow.journal import Step
 from devbuddy.workflow.model import Slot, State
@@ -17,42 +16,18 @@ from devbuddy.workflow.run import Run
 
 REFUSALS = 2
 
-
-class AskTool:
-    usage = "ask QUESTION: asks the user, and gives the answer."
-
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-
-    def __call__(self, question: str) -> str:
-        if not self._screen.can_ask:
-            text = f"The agent has a question, and there is no terminal to ask it on: {question}"
-            return Observation(text, stop="needs_user")
-        self._screen.line(("bold", question.strip()), indent=2)
-        try:
-            answer = self._screen.ask("  Your answer: ").strip()
-        except EOFError:
-            return Observation("The user gave no answer.", stop="needs_user")
-        return f"The user says: {answer}" if answer else "The user gave an empty answer."
-
-
-class WorkflowTool:
-    usage = (
-        "workflow NAME [VARIABLE=VALUE ...]: runs another workflow to its end. No NAME lists them."
-    )
-
-    def __init__(self, run_child: Tool) -> None:
-        self._run_child = run_child
-
-    def __call__(self, argument: str) -> str:
-        return self._run_child(argument)
+_WORKFLOW_USAGE = (
+    "workflow NAME [VARIABLE=VALUE ...]: runs another workflow to its end. No NAME lists them."
+)
 
 
 class AgentWorker:
-    def __init__(self, session: Session, screen: Screen, run_child: Tool) -> None:
+    def __init__(self, session: Session, run_child: Callable[[str], str]) -> None:
         self._session = session
-        self._screen = screen
-        self._tools: dict[str, Tool] = {"workflow": WorkflowTool(run_child), "ask": AskTool(screen)}
+        self._tools = {
+            "workflow": FunctionTool(run_child, _WORKFLOW_USAGE),
+            "ask": AskTool(session.frontend),
+        }
 
     def __call__(self, run: Run, request: State) -> Step | TaskEnded:
         # The paths in a script's output start at the root, wherever the user's shell is.
@@ -64,9 +39,7 @@ class AgentWorker:
             shell.move_to(folder)
 
     def _work(self, run: Run, request: State) -> Step | TaskEnded:
-        agent = self._session.side_agent(self._tools)
-        if isinstance(agent.model, Adapter):
-            agent.model.prepare()
+        agent = self._session.agent.fork(self._tools)
         exits = request.targets
         text = _task(run, request, min(wording.SHOWN_BYTES, output_budget(agent.model)))
         for _ in range(1 + REFUSALS):

@@ -11,6 +11,7 @@ class Trial:
         self.where = where
         self.answer = Deny()
         self.offers = []
+        self.unasked = False
         self.gate = Gate("ask", root, self._ask)
 
     def _ask(self, request, offer, why):
@@ -20,7 +21,13 @@ class Trial:
     def __call__(self, text, kind="command", preview="", **state):
         """One of "asks", "runs" and "denied"."""
         asked = len(self.offers)
-        self.verdict = self.gate(Request(kind, text, self.where(**state), preview=preview))
+        where, unasked, self.unasked = self.where(**state), self.unasked, False
+        request = Request(kind, text, where, preview=preview)
+        if kind == "command":
+            request = Request.for_command(text, where, unasked)
+        elif kind == "script":
+            request = Request.for_scripts(text, preview, where, "")
+        self.verdict = self.gate(request)
         if len(self.offers) > asked:
             return "asks"
         return "runs" if isinstance(self.verdict, Allow) else "denied"

@@ -6,7 +6,6 @@ from devbuddy.bash_analysis.reading import read_command
 from devbuddy.consent.gate import Always
 from devbuddy.consent.request import Allow, Deny
 from devbuddy.consent.rules import Rule, prefix_rule
-from devbuddy.events import Acted, Observed, TaskStarted
 from devbuddy.masking.masker import PLACEHOLDER
 
 MODES = ("ask", "safe", "intent", "all")
@@ -80,14 +79,9 @@ def test_safe_asks_before_a_diff_of_a_tracked_secret(trial, repository):
 
 
 def test_a_wish_counts_only_in_intent_mode_and_for_one_action(trial):
-    wish = Acted("bash", "touch m", unasked=True)
     for trial.gate.mode, outcome in zip(MODES, ("asks", "asks", "runs"), strict=False):
-        trial.gate.observe(wish)
+        trial.unasked = True
         assert [trial("touch m"), trial("touch m")] == [outcome, "asks"]
-    for event in (Acted("bash", "touch m"), Observed("bash", "", ""), TaskStarted("next")):
-        trial.gate.observe(wish)
-        trial.gate.observe(event)
-        assert trial("touch m") == "asks"
 
 
 @pytest.mark.parametrize(
@@ -102,7 +96,7 @@ def test_a_wish_counts_only_in_intent_mode_and_for_one_action(trial):
 )  # fmt: skip
 def test_a_wish_does_not_cover_deleting_or_root(command, trial):
     trial.gate.mode = "intent"
-    trial.gate.observe(Acted("bash", command, unasked=True))
+    trial.unasked = True
     assert trial(command) == "asks"
 
 
@@ -227,7 +221,7 @@ def test_deny_wins_over_every_mode_and_rule(mode, trial):
     always(trial, "ls")
     deny(trial, "ls")
     trial.gate.mode = mode
-    trial.gate.observe(Acted("bash", "ls", unasked=True))
+    trial.unasked = True
     assert trial("ls") == "denied"
     assert "deny ls" in trial.verdict.reason
     assert trial("polish", "script", preview="# one\nls") == "denied"

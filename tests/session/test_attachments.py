@@ -8,7 +8,7 @@ from devbuddy.session.attachments import LIMIT, attach, complete_path
 
 
 def attached(desk, message):
-    return attach(message, desk.where(), desk.events.append)
+    return attach(message, desk.where(), desk.events.append, desk.seen)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_an_attached_file_that_changes_is_not_overwritten(desk):
 
 @given(message=st.text("@\"'\\ \n\0:1-x`\ud800文"))
 def test_with_no_such_file_nothing_is_attached(project, message):
-    assert attach(message, Surroundings(project, project), ignore) == ""
+    assert attach(message, Surroundings(project, project), ignore, {}) == ""
 
 
 @pytest.mark.parametrize(

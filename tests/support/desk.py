@@ -13,9 +13,10 @@ class Desk:
         self.root = self.folder = root
         self.events, self.asked = [], []
         self.answer = Allow
+        self.seen = {}
         self.undo = Undo(root, self.events.append)
         self.tools = file_tools(
-            self.where, self._approve, self.events.append, self.undo, limit=lambda: 1000
+            self.where, self._approve, self.events.append, self.undo, self.seen, limit=lambda: 1000
         )
 
     def where(self):

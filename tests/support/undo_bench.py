@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from devbuddy.commands.undo_dialog import UndoDialogue
+from devbuddy.project.effects import Effects
 from devbuddy.ui.screen import Screen
 from devbuddy.undo.undo import Undo
 
@@ -55,6 +56,10 @@ class Bench:
     def task(self, script):
         with self.undo.task(script):
             return self.command(script)
+
+    def reach(self, written, complete, beyond_files):
+        """What the question says about undo."""
+        return self.undo.coverage(Effects(tuple(written), complete, beyond_files)).text
 
     def back(self, force=False):
         return self._move(True, force)

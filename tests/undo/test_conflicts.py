@@ -146,7 +146,7 @@ def test_a_file_that_moved_into_a_skipped_folder_comes_back(bench):
 
 def test_a_file_moved_in_from_outside_is_not_removed_as_new(bench, home):
     bench.user("echo only > ../report; echo a > a; touch -t 202001010000 ../report a")
-    bench.undo.reach([home / "report", bench.root / "report"], True, False)
+    bench.reach([home / "report", bench.root / "report"], True, False)
     bench.task("mv ../report .; mv a b; echo new > new")
     bench.back()
     assert sorted(os.listdir()) == ["a", "report"]

@@ -51,28 +51,28 @@ def test_the_question_says_can_be_undone_only_for_what_is_covered(bench, small_l
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("sock")
     expected = f"cannot be undone: {gap}" if gap else "can be undone"
-    assert bench.undo.reach([bench.root / path], True, False) == expected
+    assert bench.reach([bench.root / path], True, False) == expected
 
 
 def test_the_question_names_what_is_not_covered_inside_a_folder(bench, small_limit):
     bench.user("mkdir -p app/.git; head -c 2000 /dev/zero > app/big; touch a; ln a twin")
-    warning = bench.undo.reach([bench.root / "app", bench.root / "a"], True, False)
+    warning = bench.reach([bench.root / "app", bench.root / "a"], True, False)
     assert warning == "undo does not cover app/.git/, app/big, the hard links of a"
 
 
 def test_a_git_command_that_changes_files_is_mostly_covered(bench):
     bench.user("mkdir .git node_modules")
     written = [bench.root / ".git", bench.root]
-    assert bench.undo.reach(written, True, False) == "undo does not cover .git/, node_modules/"
-    assert bench.undo.reach(written, True, True) == "cannot be fully undone"
+    assert bench.reach(written, True, False) == "undo does not cover .git/, node_modules/"
+    assert bench.reach(written, True, True) == "cannot be fully undone"
 
 
 def test_the_question_promises_no_more_than_is_known(bench):
     some = [bench.root / "a"]
-    assert bench.undo.reach([], True, False) == ""
-    assert bench.undo.reach([], True, True) == "cannot be undone"
-    assert bench.undo.reach(some, False, False) == "undo covers project files only"
-    assert bench.undo.reach(some, True, True) == "cannot be fully undone"
+    assert bench.reach([], True, False) == ""
+    assert bench.reach([], True, True) == "cannot be undone"
+    assert bench.reach(some, False, False) == "undo covers project files only"
+    assert bench.reach(some, True, True) == "cannot be fully undone"
 
 
 @pytest.mark.parametrize("levels_up", [0, 1])
@@ -80,7 +80,7 @@ def test_in_the_home_folder_or_above_undo_is_off_and_says_so_once(home, levels_u
     bench = Bench([home, home.parent][levels_up])
     bench.undo.warm_up()
     for _ in range(2):
-        assert bench.undo.reach([home / "a"], True, False) == "cannot be undone: undo is off here"
+        assert bench.reach([home / "a"], True, False) == "cannot be undone: undo is off here"
         assert bench.task("touch a") == ""
     assert len(notices(bench)) == 1
     bench.back()
@@ -98,8 +98,8 @@ def test_with_too_many_files_undo_is_off_and_says_so_once(bench, monkeypatch):
 def test_over_the_size_budget_the_small_files_are_covered(bench, monkeypatch):
     monkeypatch.setattr(scan, "MAX_TOTAL_SIZE", 1000)
     bench.user("head -c 999 /dev/zero > a-large; echo small > b")
-    assert bench.undo.reach([bench.root / "b"], True, False) == "can be undone"
-    assert "over undo's budget" in bench.undo.reach([bench.root / "a-large"], True, False)
+    assert bench.reach([bench.root / "b"], True, False) == "can be undone"
+    assert "over undo's budget" in bench.reach([bench.root / "a-large"], True, False)
     bench.task("rm b")
     bench.back()
     assert bench.read("b") == "small\n"
@@ -119,7 +119,7 @@ def test_a_data_folder_inside_the_project_is_left_out(project, monkeypatch):
     bench = Bench(project)
     assert bench.task("touch a") == "created a"
     assert bench.task("true") == ""
-    assert "own data" in bench.undo.reach([project / "data/devbuddy/x"], True, False)
+    assert "own data" in bench.reach([project / "data/devbuddy/x"], True, False)
     assert bench.back().complete
     assert os.listdir() == ["data"]
     bench.undo.close()
@@ -164,10 +164,11 @@ def test_the_list_says_that_undo_is_off(home):
 def test_a_task_with_no_command_loads_and_writes_nothing(project, home):
     code = """
 import pathlib, sys
+from devbuddy.project.effects import Effects
 from devbuddy.undo.undo import Undo
 undo = Undo(pathlib.Path.cwd(), print)
 with undo.task("talk"):
-    undo.reach([], True, False)
+    undo.coverage(Effects())
 undo.close()
 print(sorted({"sqlite3", "hashlib", "devbuddy.project.scan"} & set(sys.modules)))
 """

@@ -3,8 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from devbuddy.commands.workflow_view import WorkflowView, watching
 from devbuddy.fake_llm import ScriptedLLM
 from devbuddy.session.wiring import open_session
+from devbuddy.ui.frontend import TerminalFrontend
 from devbuddy.ui.screen import Screen
 from devbuddy.workflow.control import Control
 from devbuddy.workflow.events import StateEnded
@@ -19,9 +21,10 @@ class Bench:
 
     def __init__(self, stack, replies, flags):
         self.screen = NoTerminal(io.StringIO())
-        self.session = stack.enter_context(open_session(flags, self.screen))
+        self.session = stack.enter_context(open_session(flags, TerminalFrontend(self.screen)))
+        stack.enter_context(watching(self.session, WorkflowView(self.screen)))
         self.model = self.session.agent.requester.model = ScriptedLLM(replies)
-        self.control = Control(self.session, self.screen)
+        self.control = Control(self.session)
         self.events = []
         self.session.readers.append(self.events.append)
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from devbuddy.commands.task import run_task
+from devbuddy.commands.workflow_view import WorkflowView
 from devbuddy.workflow import stack
-from devbuddy.workflow.check import run_checked
 from devbuddy.workflow.control import exit_code
 from devbuddy.workflow.starter import write_polish
 from devbuddy.workflow.worker import named_exit
@@ -146,7 +147,9 @@ def test_polish_takes_a_real_project_to_green(project, bench, monkeypatch):
 
 
 def checked(b, *commands):
-    return run_checked(b.session, b.screen, "Make the files.", "", commands)
+    b.session.settings.check = commands
+    b.session.readers[:] = [r for r in b.session.readers if not isinstance(r, WorkflowView)]
+    return run_task(b.session, b.screen, "Make the files.")
 
 
 def test_done_counts_only_when_every_check_passes(project, bench):

@@ -1,6 +1,6 @@
 import pytest
 
-from devbuddy.workflow import reports
+from devbuddy.workflow import inspection
 from devbuddy.workflow.control import exit_code
 from devbuddy.workflow.model import outline
 from devbuddy.workflow.validator import load_valid
@@ -91,7 +91,7 @@ def test_only_plain_files_of_the_project_are_included(project, use, path, words)
     (project / "env.md").symlink_to(".env")
     line = use.replace("PATH", path)
     lines = write(project, finish(text=line)).read_text().split("\n")
-    (problem,) = reports.inspect(project)[0].problems
+    (problem,) = inspection.inspect(project)[0].problems
     assert (lines[problem.line - 1], words in problem.message) == (line, True)
 
 
@@ -99,11 +99,11 @@ def test_only_plain_files_of_the_project_are_included(project, use, path, words)
 def test_a_fault_in_an_included_template_names_its_file_and_line(project, fault):
     put(project, "part.md", f"one\n{fault}\n")
     write(project, finish(text='{% include "@/part.md" %}'))
-    assert reports.inspect(project)[0].problems[0].message.startswith("In @/part.md:2: ")
+    assert inspection.inspect(project)[0].problems[0].message.startswith("In @/part.md:2: ")
 
 
 def test_a_fault_in_an_included_state_is_on_the_line_that_includes_it(project):
     put(project, "part.md", script("a", "true", ok="nowhere"))
     lines = write(project, '{% include "@/part.md" %}\n', finish()).read_text().split("\n")
-    (problem,) = reports.inspect(project)[0].problems
+    (problem,) = inspection.inspect(project)[0].problems
     assert lines[problem.line - 1] == '{% include "@/part.md" %}'

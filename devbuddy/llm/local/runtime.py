@@ -20,6 +20,8 @@ from devbuddy.base import paths
 from devbuddy.base.text import headline, plain
 from devbuddy.events import Emit, Progress
 from devbuddy.llm import ModelError, completions
+from devbuddy.llm.background import stop_if_abandoned
+from devbuddy.llm.network import Connections
 
 # A socket's path may have 104 bytes on macOS.
 _LONGEST_FOLDER = 64
@@ -53,8 +55,13 @@ class Runtime:
         # The server may close a used connection just as the next request goes out on it.
         fresh = httpx2.Limits(max_keepalive_connections=0)
         transport = httpx2.HTTPTransport(uds=socket, verify=False, limits=fresh)
+        self.connections = Connections()
         self._http = httpx2.Client(
-            transport=transport, base_url="http://model", timeout=_LONGEST_SILENCE, trust_env=False
+            event_hooks={"request": [self.connections.follow]},
+            transport=transport,
+            base_url="http://model",
+            timeout=_LONGEST_SILENCE,
+            trust_env=False,
         )
         self.close = weakref.finalize(self, _stop, self.process, folder, self._log)
 
@@ -69,6 +76,7 @@ class Runtime:
         try:
             deadline = time.monotonic() + _LONGEST_SILENCE
             while not self._answers():
+                stop_if_abandoned()
                 if not self.alive or time.monotonic() > deadline:
                     raise self._failure()
                 time.sleep(0.05)
@@ -128,6 +136,8 @@ class Runtime:
         return False
 
     def _failure(self) -> ModelError:
+        # A request that was cut off on purpose is no reason to unload the model.
+        stop_if_abandoned()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
         self._log.seek(0)

@@ -1,0 +1,83 @@
+"""The front end for a terminal."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from devbuddy.base.errors import NoUserError
+from devbuddy.consent.gate import Always
+from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.rules import Rule
+from devbuddy.events import Emit, Event
+from devbuddy.frontend import Frontend
+from devbuddy.shell.tty import User
+from devbuddy.ui import passthrough, terminal
+from devbuddy.ui.screen import Screen
+from devbuddy.ui.view import View
+
+
+class TerminalFrontend(Frontend):
+    """Shows events on a screen, or prints them as JSON, and asks on the terminal.
+
+    Only in the `window` is somebody sure to be watching, so only there are choices offered.
+    """
+
+    def __init__(self, screen: Screen, *, window: bool = False, as_json: bool = False) -> None:
+        self.screen = screen
+        self._window = window
+        self._as_json = as_json
+        self._show: Emit = View(screen, answers=window)
+
+    def attach(self, mask: Callable[[str], str]) -> None:
+        if self._as_json:
+            from devbuddy.ui.json_view import JsonView
+
+            self._show = JsonView(mask)
+
+    def emit(self, event: Event) -> None:
+        self._show(event)
+
+    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny | Always:
+        from devbuddy.ui.question import Question
+
+        if not self.screen.can_ask or (not self._as_json and self.screen.stream.isatty()):
+            return Question(self.screen)(request, offer, why)
+        # The proposal went to a file, and nobody is asked about what they have not seen.
+        with terminal.open_for_writing() as stream:
+            direct = Screen(stream)
+            View(direct)(request.proposal())
+            return Question(direct)(request, offer, why)
+
+    def choose(self, question: str, options: Sequence[str], default: str) -> str:
+        if not self._window:
+            return default
+        if tuple(options) == ("yes", "no"):
+            return "yes" if self.screen.confirm(question) else "no"
+        self.screen.line(("warning", question), indent=2)
+        keys = {option[0]: option for option in options}
+        shown = [f"[{o[0].upper() if o == default else o[0]}]{o[1:]}" for o in options]
+        while True:
+            try:
+                typed = self.screen.ask(f"  {_either(shown)}? ").strip().lower() or default
+            except EOFError:
+                return default
+            if typed in keys or typed in options:
+                return keys[typed[0]]
+            self.screen.line(("dim", f"Type {_either(list(keys))}."), indent=2)
+
+    def ask(self, question: str) -> str:
+        if not self.screen.can_ask:
+            raise NoUserError(
+                f"The agent has a question, and there is no terminal to ask it on: {question}"
+            )
+        self.screen.line(("bold", question.strip()), indent=2)
+        try:
+            return self.screen.ask("  Your answer: ").strip()
+        except EOFError as error:
+            raise NoUserError("The user gave no answer.") from error
+
+    def lend_keyboard(self) -> AbstractContextManager[User | None]:
+        return passthrough.prompts_only(self.screen)
+
+
+def _either(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} or {words[-1]}"
