@@ -13,6 +13,7 @@ from devbuddy.base.text import encodable
 from devbuddy.events import Used
 from devbuddy.llm import Chunk, CutOffError, Message, ModelError, Signature, TransientError
 from devbuddy.llm.adapter import Adapter
+from devbuddy.messages import Declaration, Text
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ class GeminiLLM(Adapter):
         self._lock = threading.Lock()
         self._thinking = True
 
-    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
         # First, as another thread may be in the middle of importing the SDK.
         self._connect()
         from devbuddy.llm.gemini_errors import ThinkingRefusedError
@@ -156,8 +159,8 @@ class GeminiLLM(Adapter):
 
 def _content(message: Message) -> dict[str, Any]:
     part = {"text": encodable(message.text)}
-    if message.signature:
-        part["thoughtSignature"] = message.signature
+    if signature := message.of(Text)[-1].signature:
+        part["thoughtSignature"] = signature
     return {"role": message.role, "parts": [part]}
 
 

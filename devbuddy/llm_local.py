@@ -14,6 +14,7 @@ from devbuddy.llm import Chunk, Message, completions, prompts
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, Source
+from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
@@ -71,7 +72,9 @@ class LocalLLM(Adapter):
         if self._runtime:
             self._runtime.close()
 
-    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
         self.prepare()
         runtime = self._start()
         runtime.wait_until_ready()

@@ -12,6 +12,7 @@ from devbuddy.agent.transcript import BYTES_PER_TOKEN
 from devbuddy.base.errors import UserError
 from devbuddy.llm import Chunk, Message, ModelError, TooLongError, TransientError, completions
 from devbuddy.llm.adapter import Adapter
+from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
@@ -52,7 +53,9 @@ class OpenAILLM(Adapter):
         self._lock = threading.Lock()
         self._asks_for_usage = True
 
-    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
         body = completions.request(self._model, system, messages)
         if self._ollama:
             self._refuse_what_ollama_would_cut(body)

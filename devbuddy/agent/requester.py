@@ -133,6 +133,8 @@ class Requester:
                     used = chunk
                 elif isinstance(chunk, Signature):
                     signature = chunk.value
+                elif not isinstance(chunk, str):
+                    continue
                 elif (length := length + len(chunk)) > _LONGEST_REPLY:
                     raise ModelError("The model's reply does not end. Try again, or another model.")
                 else:

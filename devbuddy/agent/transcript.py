@@ -6,6 +6,7 @@ from dataclasses import replace
 from devbuddy.base.text import clip, headline
 from devbuddy.events import Compacted, Event, Noted, Observed, Replied, Steered, TaskStarted
 from devbuddy.llm import Message, Model, prompts
+from devbuddy.messages import Text
 
 Entry = TaskStarted | Replied | Observed | Noted | Steered
 
@@ -81,7 +82,7 @@ class Transcript:
         message = _message(entry)
         # Models expect the roles to alternate.
         if self.messages and self.messages[-1].role == message.role:
-            message = replace(message, text=f"{self.messages.pop().text}\n\n{message.text}")
+            message = Message(message.role, self.messages.pop().parts + message.parts)
         self.messages.append(message)
 
     def _current_task(self) -> TaskStarted | None:
@@ -122,7 +123,7 @@ def _message(entry: Entry) -> Message:
         case TaskStarted():
             return Message("user", prompts.task(entry.text, entry.attached))
         case Replied():
-            return Message("model", entry.text, entry.signature)
+            return Message("model", [Text(entry.text, entry.signature)])
         case Observed():
             return Message("user", prompts.observation(entry.text, entry.failed))
         case Noted() | Steered():

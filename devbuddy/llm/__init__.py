@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.events import Emit, Retrying, Used, ignore
+from devbuddy.messages import Call, Thinking
+from devbuddy.messages import Message as Message
 
 T = TypeVar("T")
 
@@ -15,23 +17,18 @@ LONGEST_WAIT = 120.0
 
 
 @dataclass(frozen=True)
-class Message:
-    role: Literal["user", "model"]
-    text: str
-    signature: str = ""
-
-
-@dataclass(frozen=True)
 class Signature:
-    """An opaque token that the model wants back with this reply."""
+    """An opaque token that the model wants back with this reply's text."""
 
     value: str
 
 
-Chunk = str | Used | Signature
+Chunk = str | Used | Signature | Thinking | Call
 
 
 class Model(Protocol):
+    """The least that the loop needs: text in, text out. `Adapter` adds native calls."""
+
     name: str
     context_tokens: int
 
@@ -55,6 +52,14 @@ class TransientError(ModelError):
 
 class CutOffError(ModelError):
     """The reply hit the output limit, so it may hold half a command."""
+
+
+class BadCallError(ModelError):
+    """The provider could not make a call of what the model wrote. The model is told this text."""
+
+
+class ToolsRefusedError(ModelError):
+    """The server or the model takes no declared tools, so the text protocol must serve."""
 
 
 class TooLongError(ModelError):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from devbuddy.llm import Chunk, Message, TransientError, prompts, with_retries
+from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ class Adapter(ABC):
 
     name: str
     context_tokens: int
+    # Whether it can be given declared tools, as far as is known.
+    calls_tools = False
+    # If not, a line that says so takes each image's place.
+    sees_images = False
 
     def __init__(self, tools: Tools | None = None) -> None:
         """`tools` are the ones that `ask` tells the model about; by default, bash."""
@@ -25,7 +30,15 @@ class Adapter(ABC):
         self._connections: Connections | None = None
 
     @abstractmethod
-    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]: ...
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
+        """Yield a reply as it comes: text in pieces, and each call and each thought whole.
+
+        Raise ModelError unless the reply is whole; nothing that came before is then used. A call
+        may have an empty id. With no `tools`, `messages` hold no calls and no results. This runs
+        on a thread of its own, which `abort` must wake.
+        """
 
     def abort(self) -> None:
         """Cut the open request off, from another thread. The next request works as usual."""
@@ -33,7 +46,7 @@ class Adapter(ABC):
             self._connections.abort()
 
     def prepare(self) -> None:  # noqa: B027
-        """Fetch whatever the model needs on this machine. Most need nothing."""
+        """Get ready for a request: fetch files, or learn the context. Instant once it is done."""
 
     @abstractmethod
     def warm_up(self) -> None:

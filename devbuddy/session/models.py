@@ -14,6 +14,7 @@ from devbuddy.events import Emit
 from devbuddy.llm import Chunk, Message
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm_gemini import DEFAULT_MODEL, KEY_PAGE, GeminiLLM
+from devbuddy.messages import Declaration
 
 KNOWN_NAMES = (DEFAULT_MODEL, "gemini-3.5-flash-lite", "local", "openai:", "ollama:")
 _PROVIDERS = ("gemini", "local", "openai", "ollama")
@@ -25,7 +26,9 @@ class NoModel(Adapter):
     name = "no model"
     context_tokens = GeminiLLM.context_tokens
 
-    def stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
         yield self.check()
 
     def warm_up(self) -> None:
