@@ -15,7 +15,7 @@ from devbuddy.editing.document import Document, NotTextError, load, parse, save
 from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
-from devbuddy.masking.masker import has_placeholder
+from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.tool import Observation
 from devbuddy.undo.undo import Undo

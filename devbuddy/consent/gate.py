@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from devbuddy.consent.request import Allow, Deny, Mode, Request
 from devbuddy.consent.rules import Rule, Rules, Scope
-from devbuddy.masking.masker import PLACEHOLDER, has_placeholder
+from devbuddy.masking.placeholders import has_placeholder
 
 if TYPE_CHECKING:
     from devbuddy.consent.judgement import Judgement
 
 _WRITES_PLACEHOLDER = (
-    f"It holds {PLACEHOLDER}, which would take a real secret's place. "
-    "Leave that value as it is, or refer to it by its variable."
+    "It holds a masked placeholder, and a command never gets the real secret. "
+    "Write it with write_file or edit_file, or refer to it by its variable."
 )
 _HELD_BACK = "A new message from the user comes first. Do this again only if it still fits."
 

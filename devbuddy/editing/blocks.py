@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from devbuddy.base.diffs import lines
 from devbuddy.base.errors import UserError
-from devbuddy.masking.masker import has_placeholder
+from devbuddy.masking.placeholders import has_placeholder
 
 FORM = "<<<<<<< SEARCH\nthe old lines\n=======\nthe new lines\n>>>>>>> REPLACE"
 _OPENING = re.compile(r"\s*(<{5,}) *SEARCH\s*", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Telling a secret's name and value from the code that merely handles one."""
+"""What the name of a variable or a field says about its value."""
 
 import re
 from functools import lru_cache
@@ -9,7 +9,7 @@ _PASSWORDS = (
     "dbpass", "pgpass", "sshpass",
 )  # fmt: skip
 _SHORT_PASSWORDS = {"pass", "pwd", "pw"}
-_TOKENS = {"token", "authtoken", "auth", "credential", "credentials"}
+_TOKENS = {"token", "authtoken", "auth", "credential", "credentials", "identitytoken", "salt"}
 _KEY_KINDS = {
     "api", "access", "account", "app", "auth", "client", "encryption", "license", "master",
     "preshared", "private", "secret", "signing",
@@ -21,28 +21,27 @@ _LAST_WORDS = {
     "username", "type", "method", "mode", "length", "len", "size", "count", "limit", "ttl",
     "timeout", "expiry", "minutes", "seconds", "days", "env", "var", "header", "field", "prefix",
     "pattern", "regex", "re", "prompt", "label", "error", "enabled", "required", "provider",
-    "filename", "warning", "message", "msg", "template", "secs", "ms", "lifetime",
+    "filename", "warning", "message", "msg", "template", "secs", "ms", "lifetime", "expire",
+    "expires", "expiration", "hours", "age", "rounds", "algorithm", "policy", "placeholder", "hint",
+    "title", "text", "description", "help",
 }  # fmt: skip
 _PLAIN_KEYS = {"public", "pub", "primary", "foreign", "sort", "partition", "cache", "gpg"}
-_NO_VALUE = {
-    "true", "false", "yes", "no", "on", "off", "none", "null", "nil", "undefined", "0", "1",
-    "str", "string", "bytes", "int", "bool", "boolean", "number", "any", "text", "required",
-    "optional", "read", "write", "inherit", "return", "pass", "raise", "break", "continue",
+_CHOSEN_KEYS = {("api", "key"), ("api", "token"), ("secret", "key")}
+_PLAIN_TOKENS = {"page", "continuation", "cancellation", "public"}
+# With one of these, `password` names a label or an action of a form.
+_FORM_WORDS = {
+    "forgot", "forgotten", "forget", "lost", "reset", "change", "confirm", "repeat", "retype",
+    "enter", "invalid", "wrong", "incorrect", "hide", "update", "missing", "weak", "remember",
 }  # fmt: skip
-# A variable, a template's slot, a path, an address, a version or a class is no secret.
-_REFERENCE = (
-    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>|%\(?\w*\)?s|\*+|\.{3}"
-    r"|[|>][+-]?|[\^~]\d+\.[\d.]+|\d+(?:\.\d+){2,}|(?:[a-z_]+\.){2,}[A-Z][A-Za-z]+"
-    r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|https?://[^@]*"
-    r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*|[\w./-]+\.(?:pem|key|json)"
-)
 
 
 @lru_cache(1024)
 def names_secret(name: str) -> bool:
     """Whether a variable or field of this name is likely to hold a secret."""
-    parts = _parts(name)
+    parts = words_of(name)
     if not parts or parts == ("pwd",) or parts[-1] in _LAST_WORDS or parts[0] in _FIRST_WORDS:
+        return False
+    if parts[-1] == "token" and not _PLAIN_TOKENS.isdisjoint(parts):
         return False
     # Variables are qualified at either end (DB_PASSWORD_PROD); names in code end with their noun.
     nouns = parts if name.isupper() else parts[-1:]
@@ -56,65 +55,35 @@ def names_secret(name: str) -> bool:
     return short or parts[:2] == ("secret", "key")
 
 
-def is_secret_value(name: str, value: str) -> bool:
-    """Whether a literal that is given to a secret's name is the secret itself."""
-    if not value.strip() or value.lower() in _NO_VALUE or re.fullmatch(_REFERENCE, value):
+def names_password(name: str) -> bool:
+    """Whether it may hold a secret that a person chose, which need not look random."""
+    parts = words_of(name)
+    if not parts or not _FORM_WORDS.isdisjoint(parts):
         return False
-    parts = _parts(name)
-    if " " in value and parts[-1] in value.lower():
-        return False  # A message, such as "Wrong password".
-    if re.sub("[_-]", "", value.lower()) == "".join(parts):
-        return False  # The name again, as a label or a variable.
+    if parts[-2:] in _CHOSEN_KEYS or parts[-1].endswith(_PASSWORDS):
+        return True
+    return parts[-1] in _SHORT_PASSWORDS and names_credential(name)
+
+
+def names_credential(name: str) -> bool:
+    """Whether a setting of this name is a secret, whatever its value. Parsers have tokens too."""
+    parts = words_of(name)
+    if not parts or not _FORM_WORDS.isdisjoint(parts):
+        return False
     if parts[0] in ("token", "auth", "key") and not _is_noun(parts[-1]):
-        return _looks_random(value)  # One of a family, such as TOKEN_PLUS or KEY_LEFT.
-    if parts[-1] == "key" and _KEY_KINDS.isdisjoint(parts):
-        return not re.fullmatch(r"[a-z]{1,12}|[a-z]*[_.:-][a-z_.:-]*", value[:60])
-    if parts[-1] in ("token", "auth", "key", "pass") and not _is_credential(name, parts):
-        return _looks_random(value)
+        return False  # One of a family, such as TOKEN_PLUS or KEY_LEFT.
+    if parts[-1] == "key":
+        return not _KEY_KINDS.isdisjoint(parts)
+    if parts[-1] in ("token", "auth", "pass", "salt", "credential", "credentials"):
+        kinds = _KEY_KINDS | {"refresh", "bearer", "bot", "github", "db", "smtp", "ssh", "become"}
+        return name.isupper() or not kinds.isdisjoint(parts[:-1])
     return True
-
-
-def is_call(value: str) -> bool:
-    """Whether an unquoted value is a call or a look-up, or ends one."""
-    return bool(re.fullmatch(r"[A-Za-z_.]+(?:[(\[](?:.*[)\]])?|\))|[(\[{]", value))
-
-
-def is_code(name: str, sign: str, value: str, after: str) -> bool:
-    """Whether an unquoted value, which `after` follows, is an expression or a type."""
-    if re.match(r"[\[({]|[A-Za-z_][\w.:]*+[(\[]", value):
-        return True
-    if not re.fullmatch(r"[*!]?[A-Za-z_][\w.?!<>-]*[)\]}:]*", value):
-        return len(value) < 4
-    if value[-1] in ")]}:>" or re.fullmatch(r"[A-Za-z_]+(?:\??\.\w+)+!?", value):
-        return True
-    if re.fullmatch(r"[a-z_]*password[12]", value):
-        return True  # The two fields of a form.
-    if "_" in value and after.startswith((",", ";")):
-        return True
-    if _looks_random(value) or re.search(r"\d", value):
-        return len(value) < 6
-    # What is left is a plain word: a value in YAML, but a variable or a type anywhere else.
-    goes_on = re.match(r"[,;]| [^\s#]", after)
-    typed = re.search("[A-Z]", value) and not name.isupper()
-    return bool("=" in sign or goes_on or typed)
 
 
 def _is_noun(part: str) -> bool:
     return part.endswith(_PASSWORDS) or part in {"key", *_TOKENS, *_SHORT_PASSWORDS}
 
 
-def _looks_random(value: str) -> bool:
-    if len(value) < 8 or " " in value:
-        return False
-    return bool(re.search(r"\d", value)) or (len(value) >= 20 and value.isalpha())
-
-
-def _is_credential(name: str, parts: tuple[str, ...]) -> bool:
-    """Parsers have tokens too, and dictionaries have keys."""
-    kinds = _KEY_KINDS | {"refresh", "bearer", "bot", "github", "db", "smtp", "ssh", "become"}
-    return name.isupper() or not kinds.isdisjoint(parts[:-1])
-
-
 @lru_cache(1024)
-def _parts(name: str) -> tuple[str, ...]:
+def words_of(name: str) -> tuple[str, ...]:
     return tuple(part.lower() for part in re.findall(_PARTS, name))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devbuddy.base.errors import UserError
-from devbuddy.masking.masker import has_placeholder
+from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.shell import process, tags
 from devbuddy.workflow import wording
 from devbuddy.workflow.binding import bind

@@ -6,7 +6,7 @@ from devbuddy.bash_analysis.reading import read_command
 from devbuddy.consent.gate import Always
 from devbuddy.consent.request import Allow, Deny
 from devbuddy.consent.rules import Rule, prefix_rule
-from devbuddy.masking.masker import PLACEHOLDER
+from devbuddy.masking.placeholders import UNNUMBERED as PLACEHOLDER
 
 MODES = ("ask", "safe", "intent", "all")
 

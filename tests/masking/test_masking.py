@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devbuddy.masking.masker import PLACEHOLDER, Masker, has_placeholder
+from devbuddy.masking.masker import Masker
+from devbuddy.masking.placeholders import UNNUMBERED as PLACEHOLDER
+from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.masking.secret_files import looks_secret
 
 # Made up here, so that no file holds anything that a scanner takes for a real secret.
@@ -86,6 +88,19 @@ ASSIGNMENTS = [
     ("postgres://me:@\x40db/shop", "sword/fish+1="),
     ("me:@\x40tcp(db:3306)/shop", "swordfish"),
     ("https://example.com/a?sv=1&sig=@&b=2", NOISE[:30] + "1"),
+    ("[http]\n\textraheader = AUTHORIZATION: basic @", NOISE[:40] + "=="),
+    ('npmAuthIdent: "@"', "me:swordfish"),
+    ("  tls.key: @", "LS0tLS1CRUdJTi" + NOISE[:80]),
+    ('"identitytoken": "@"', NOISE[:40]),
+    ("define( 'DB_PASSWORD', '@' );", "sword fish"),
+    ('define("NONCE_SALT",   "@");', "a|b ;c'd" + NOISE[:20]),
+    ("SALT=@", "swordfish"),
+    ("docker login -u me -p @ registry.example.com", "swordfish"),
+    ("helm registry login r.example.com --password '@'", "swordfish"),
+    ("redis-cli -h db -a @ ping", "swordfish"),
+    ("keytool -list -storepass @", "swordfish"),
+    ("'PASSWORD': '@',", "Summer2024!"),
+    ('STORAGE_KEY = "@"', NOISE[:32]),
 ]
 CODE = """
 commit 9fceb02d0ae598e95dc970b74767f19372d61af8
@@ -147,11 +162,40 @@ self.password = entered
     password: CharField
 connect(host=host, password=entered)
 http://localhost:PORT/@vite/client
+fetch(url, { credentials: "include" })
+  credentials: 'same-origin',
+STORAGE_KEY = "todos-v1"
+const TOKEN_KEY = 'auth_token_v2';
+export const API_KEY_HEADER = "X-Api-Key"
+CACHE_KEY = "user:%d:profile"
+ACCESS_TOKEN_EXPIRE = 3600
+ACCESS_TOKEN_EXPIRES_IN=86400
+PASSWORD_RESET_TIMEOUT = 259200
+PASSWORD_HASHER = "argon2"
+'password' => 'required|confirmed',
+'password' => 'required|string|min:8',
+'password' => 'hashed',
+"forgot_password": "Mot de passe oublié ?",
+"forgot_password": "Passwort vergessen?",
+forgot_password: Vergessen?
+"password": "Contraseña", "newPassword": "新しいパスワード"
+  password: Passwort
+"resetPassword": "Zurücksetzen", "secret": "Geheimnis"
+SET_TOKEN = "auth/setToken"
+auth: "oauth2"
+const HTTP_TOKEN_CODEPOINTS = /^[a-z0-9]+$/;
+const CUSTOM_AUTH_START = 0x80;
+def sign(private_key: Ed25519PrivateKey, data):
+headers={"Authorization": "Bearer fake_access_token"}
+http://username:password@host.com
+api_key="test-key"
+docker login --password-stdin -u me
+docker run -p 8080:80 login
 """.strip().split("\n")
 
 
 def mask(text):
-    return Masker({}).mask(text)
+    return Masker({}).mask_unnumbered(text)
 
 
 @pytest.mark.parametrize(("template", "secret"), ASSIGNMENTS)
@@ -197,7 +241,7 @@ def test_values_from_the_environment_are_masked_wherever_they_appear():
     plain = {"PWD": "/home/me/shop", "SSH_AUTH_SOCK": "/tmp/agent.42", "USE_TOKEN": "enabled"}
     masker = Masker({"A_TOKEN": "swordfish", "DB": "pg://me:hunter22@db", **plain})
     masker.learn("swordfish-and-more")
-    masked = masker.mask("xswordfishx hunter22 swordfish-and-more")
+    masked = masker.mask_unnumbered("xswordfishx hunter22 swordfish-and-more")
     assert masked == f"x{PLACEHOLDER}x {PLACEHOLDER} {PLACEHOLDER}"
     assert has_placeholder(masked)
     assert not has_placeholder(masker.mask(" ".join(plain.values())))
@@ -244,3 +288,10 @@ def test_masking_twice_changes_nothing(text):
 )
 def test_secret_files_are_known_by_name(name, secret):
     assert looks_secret(Path("/nowhere", name)) == secret
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_the_placeholders_stand_for_exactly_what_was_taken_out(text):
+    masker = Masker({"A_TOKEN": "masked"})
+    assert masker.placeholders.reveal(masker.mask(text)) == text

@@ -1,0 +1,1 @@
+"""How often masking misses a secret, and how often it damages source code."""

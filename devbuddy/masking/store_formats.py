@@ -1,0 +1,164 @@
+"""Finding the values in a store of secrets, whatever its format.
+
+No parser of a format is used: the text may be a few lines out of a diff, and each value is needed
+as it is written, with its escapes.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+_QUOTED = r""""(?:[^"\\]|\\.){0,20000}+"|'(?:[^'\\]|\\.|''){0,20000}+'|`[^`]{0,20000}+`"""
+_KEY = (
+    r"[ \t]*+(?P<comment>[#;]++[ \t]*+)?(?:- ++)?(?:(?:export|set|readonly|declare -x) ++)?"
+    r"""(?P<key>"[^"\n]{1,200}"|'[^'\n]{1,200}'|[\w.$@/\[\]:-]{1,200}?)"""
+    r"[ \t]*+(?:=>|=(?!=*[ \t]*$)|=(?<![A-Za-z0-9+/]{16}=)|:(?=[ \t]|$))[ \t]*+"
+)
+_IN_BRACKETS = (
+    rf"""(?P<text>{_QUOTED}|[^\s"'`,:=\[\]{{}}()]++(?::[^\s"',\]}}]++)*+)"""
+    r"(?P<is_key>[ \t]*+[:=])?"
+)
+_NO_VALUE = r"[\s\[\]{}(),;-]*|\[\[?[\w .:/\"@*-]+\]\]?|-----.*-----|\.\.\."
+_PUBLIC_BLOCK = r"-----BEGIN (?:CERTIFICATE|PUBLIC KEY)[^-]*+-----[^-]*+-----END [A-Z ]+-----"
+# By the file's name. In each pattern the last group is the value.
+_PASSWORD_FIELDS = {
+    r"pgpass": r"(?m)^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}(.+)",
+    r"htpasswd|shadow": r"(?m)^(?!#)[^:\n]++:(?:[^:\n]++:(?=[\da-f]{32}$))?([^:\n]{3,})",
+    r"netrc|authinfo": r"""\b(?:password|account)\s+"?((?<=")[^"\n]+|\S+)""",
+}
+_NAMED_VALUES = {
+    r"\.php": r"""define\s*\(\s*['"](\w+)['"]\s*,\s*(['"])((?:(?!\2)[^\\\n]|\\.)*+)""",
+    r"\.xml": r"""<([\w.:-]++)[^<>]*+>\s*+([^<\n]*[^<\s])(?=\s*</)"""
+    r"""|(?<![\w-])(?!xmlns|xsi|encoding|name=|key=)([\w:-]++)="([^"\n]++)""",
+}
+
+
+class Entry(NamedTuple):
+    key: str
+    value: str
+    start: int
+
+
+def entries(name: str, text: str) -> Iterator[Entry]:
+    for names, pattern in _PASSWORD_FIELDS.items():
+        if re.search(names, name):
+            return (Entry("password", m[1], m.start(1)) for m in re.finditer(pattern, text))
+    for names, pattern in _NAMED_VALUES.items():
+        if re.search(names, name):
+            return (_named_value(found) for found in re.finditer(pattern, text))
+    if name.endswith(".csv"):
+        return _cells(text)
+    # Blanks keep the positions.
+    text = re.sub(_PUBLIC_BLOCK, lambda found: " " * len(found[0]), text)
+    return _settings(text, 0, len(text))
+
+
+def kubernetes_entries(text: str) -> Iterator[Entry]:
+    """The data of each Secret in a manifest, or in what kubectl prints."""
+    if "Secret" not in text:
+        return
+    start = 0
+    for document in re.split(r"(?m)^(?=---)", text):
+        if re.search(
+            r"""(?m)^[ -]*kind: ["']?Secret["']?\s*(?:#|$)|"kind": ?"Secret\"""", document
+        ):
+            in_yaml = r"(?m)^( *+)(?:data|stringData):.*\n((?:(?:\1 .*|#.*|)(?:\n|\Z))*+)"
+            in_json = r'("(?:data|stringData)"|\bdata|\bstringData): ?(\{[^{}]*+\})'
+            for pattern in (in_yaml, in_json):
+                for block in re.finditer(pattern, document):
+                    yield from _settings(text, start + block.start(2), start + block.end(2))
+        start += len(document)
+
+
+def _named_value(found: re.Match[str]) -> Entry:
+    last = found.lastindex or 0
+    return Entry(found[1] or found[last - 1], found[last], found.start(last))
+
+
+def _cells(text: str) -> Iterator[Entry]:
+    header, start = text.partition("\n")[0], 0
+    names = [] if re.search(r"[\d@]", header) else re.split("[,;]", header)
+    for number, line in enumerate(text.split("\n")):
+        cells = re.finditer(r'(?:^|[,;])(?:"((?:[^"]|"")*+)"|([^,;]*+))', line)
+        for column, cell in enumerate(cells if number or not names else ()):
+            group = cell.lastindex or 0
+            yield Entry("".join(names[column : column + 1]), cell[group], start + cell.start(group))
+        start += len(line) + 1
+
+
+def _settings(text: str, position: int, stop: int) -> Iterator[Entry]:
+    """.env, INI, TOML, YAML, JSON and HCL, and files that hold nothing but a secret."""
+    key, assignment = "password", re.compile(_KEY, re.MULTILINE)
+    while position < stop:
+        end = _line_end(text, position, stop)
+        line = text[position:end].strip()
+        found = None if line.startswith("{") else assignment.match(text, position, end)
+        if found and not _is_prose(found, end):
+            key = found["key"].strip("\"'")
+            end = yield from _value(key, text, found.end(), end, stop)
+        elif line.startswith(("#", ";", "//")):
+            # People keep old secrets in comments.
+            for word in re.compile(r"(?<!\S)(?=\S{0,40}\d)\S{12,}").finditer(text, position, end):
+                yield Entry("", word[0], word.start())
+        elif not re.fullmatch(_NO_VALUE, line):
+            start = text.index(line, position) + (2 if line.startswith("- ") else 0)
+            end = yield from _value(key, text, start, end, stop)
+        position = end + 1
+
+
+def _is_prose(assignment: re.Match[str], end: int) -> bool:
+    """`# Note: ask for these` is, and `# OLD_KEY=abc` is not."""
+    value = assignment.string[assignment.end() : end].strip()
+    return bool(assignment["comment"]) and "=" not in assignment[0] and " " in value
+
+
+def _value(key: str, text: str, start: int, end: int, stop: int) -> Generator[Entry, None, int]:
+    """The values that begin at `start`, in a line that ends at `end`. Returns where they end."""
+    rest = text[start:end].rstrip()
+    if re.match(r"[|>][+\d-]{0,2}(?:\s|$)|<<-?\w+$|\"{3}|'{3}", rest):
+        return (yield from _block(key, text, start, end, stop))
+    if rest.startswith("{{"):
+        yield Entry(key, rest, start)
+        return end
+    quoted = re.compile(_QUOTED, re.DOTALL).match(text, start, stop)
+    after = text[quoted.end() : _line_end(text, quoted.end(), stop)] if quoted else ""
+    if quoted and re.fullmatch(r"[\s,;\]}]*(?:(?:#|//).*)?", after):
+        yield Entry(key, quoted[0][1:-1], start + 1)
+        return quoted.end() + len(after)
+    if re.match(r"""[\[{](?:\s|$|["'\[\]{}]|[\w-]+: |.*\],?$)""", rest) or after.startswith(","):
+        for item in re.compile(_IN_BRACKETS).finditer(text, start, end):
+            edge = int(item["text"][0] in "\"'`")
+            inner = item["text"][edge : len(item["text"]) - edge]
+            if item["is_key"]:
+                key = inner
+            else:
+                yield Entry(key, inner, item.start() + edge)
+        return end
+    rest = re.split(r"(?:^|\s)#\s|\s#", rest)[0].rstrip()
+    if re.fullmatch(r"(?:true|false|null|[\d.-]+),", rest):
+        rest = rest[:-1]
+    if not re.fullmatch(r"[&*][a-z_]+", rest) or "=" in text[start - 2 : start]:
+        yield Entry(key, rest, start)
+    return end
+
+
+def _block(key: str, text: str, start: int, end: int, stop: int) -> Generator[Entry, None, int]:
+    """A value of several lines: YAML's, a heredoc, or one in triple quotes."""
+    opening = text[start:end].rstrip()
+    if opening[0] in "|>":
+        line = text[text.rfind("\n", 0, start) + 1 : start]
+        indent = len(line) - len(line.lstrip(" -"))
+        pattern, first = rf"((?:\n {{{indent + 1},}}.*|\n(?=\n))*+)", end
+    elif opening[0] == "<":
+        pattern, first = rf"(?s)(.*?)(?:\n[ \t]*{opening.lstrip('<-')}\b|\Z)", end
+    else:
+        pattern, first = rf"(?s)(.*?)(?:{opening[:3]}|\Z)", start + 3
+    found = re.compile(pattern).match(text, first, stop)
+    assert found  # Each pattern also matches nothing.
+    yield Entry(key, found[1].strip(), first + len(found[1]) - len(found[1].lstrip()))
+    return _line_end(text, found.end(), stop)
+
+
+def _line_end(text: str, position: int, stop: int) -> int:
+    end = text.find("\n", position, stop)
+    return stop if end < 0 else end

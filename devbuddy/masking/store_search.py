@@ -1,0 +1,137 @@
+"""Which stores of secrets a command may show, going by its words and by what is on disk."""
+
+import glob
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from devbuddy.base.files import decode
+from devbuddy.masking.git import stored_versions
+from devbuddy.masking.known_values import Value
+from devbuddy.masking.stores import is_store, secret_values
+
+_WORD = r""""([^"\n]{1,500})"|'([^'\n]{1,500})'"""
+_BARE_WORD = r"""(?:\\ |[^\s"'`|;&<>(),=]){1,500}"""
+_SEARCHERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack", "find", "fd", "xargs", "diff", "git"}
+_NOT_SEARCHED = {".git", "node_modules", "site-packages", "__pycache__", ".cache", "Library"}
+_MANIFESTS = (".yaml", ".yml")
+_MOST_WORDS = 300
+_MOST_ENTRIES = 10_000
+_MOST_FILES = 300
+_LARGEST = 10_000_000
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The stores around a command: those it names, may meet in a search, or may load."""
+
+    named: list[str]
+    searched: list[str]
+    nearby: list[str]
+    # From the versions that git holds.
+    past: list[Value]
+    # It names a .env file that is not here, as `docker exec app cat .env` does.
+    names_absent_env: bool
+
+
+def reach_of(command: str, folder: str, root: str) -> Reach:
+    words = _words(command)
+    folders, named = [folder], []
+    for word in words:
+        # After a `cd`, a name may be meant for any folder that came before it.
+        for path in _paths(word, [folder, *folders[1:][-3:]]):
+            if os.path.isdir(path):
+                folders.append(path)
+            elif _is_store_or_link(path) or path.endswith((*_MANIFESTS, ".json")):
+                named.append(path)
+    searches = not _SEARCHERS.isdisjoint(map(os.path.basename, words))
+    searched = list(islice(_below(folders), _MOST_FILES)) if searches else []
+    nearby = [entry.path for place in {folder, root} for entry in _listed(place)]
+    past: list[Value] = []
+    if "git" in words and not {"diff", "show", "log", "cat-file", "stash"}.isdisjoint(words):
+        names = [word for word in words if ":" in word and is_store(word.partition(":")[2])]
+        for path in filter(is_store, searched):
+            if not (relative := os.path.relpath(path, folder)).startswith("../"):
+                names += f"HEAD:./{relative}", f":./{relative}"
+        for name, data in stored_versions(names, folder):
+            past += secret_values(name.partition(":")[2], decode(data))
+    envs = [path for path in named if ".env" in os.path.basename(path) and is_store(path)]
+    absent = bool(envs) and not any(map(os.path.exists, envs))
+    nearby = list(filter(is_store, nearby))
+    return Reach(named[:_MOST_FILES], searched, nearby[:_MOST_FILES], past, absent)
+
+
+class StoreReader:
+    """Reads the values of stores, and reads a file again only when it has changed."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, tuple[tuple[int, ...], list[Value]]] = {}
+
+    def values(self, paths: Iterable[str]) -> Iterator[Value]:
+        for path in paths:
+            with suppress(OSError, ValueError):
+                yield from self._values(path)
+
+    def _values(self, path: str) -> list[Value]:
+        status = os.stat(path)
+        # Opening a named pipe would wait for ever.
+        if not (stat.S_ISREG(status.st_mode) and status.st_size):
+            return []
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if path not in self._read or self._read[path][0] != version:
+            with open(path, "rb") as file:
+                text = decode(file.read(_LARGEST))
+            name = path if is_store(path) else os.path.realpath(path)
+            self._read[path] = version, [] if "\0" in text else secret_values(name, text)
+        return self._read[path][1]
+
+
+def _words(command: str) -> list[str]:
+    """Quoted text counts whole and in parts: it may be a name, or a script that holds one."""
+    quoted = ["".join(found) for found in re.findall(_WORD, command)]
+    bare = [word.replace("\\ ", " ") for word in re.findall(_BARE_WORD, command)]
+    return list(dict.fromkeys([*bare[:_MOST_WORDS], *quoted[:_MOST_WORDS], *bare[-_MOST_WORDS:]]))
+
+
+def _paths(word: str, folders: list[str]) -> Iterator[str]:
+    if "\0" in word:
+        return
+    word = os.path.expanduser(re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", word))
+    for folder in folders:
+        if re.search(r"[*?]", word) and word.count("*") <= 3:
+            for name in islice(glob.iglob(word, root_dir=folder), _MOST_FILES):
+                yield os.path.normpath(os.path.join(folder, name))
+        else:
+            yield os.path.normpath(os.path.join(folder, word))
+
+
+def _is_store_or_link(path: str) -> bool:
+    return is_store(path) or (os.path.islink(path) and is_store(os.path.realpath(path)))
+
+
+def _below(folders: list[str]) -> Iterator[str]:
+    """Stores under these folders, the nearest first, and then manifests that may hold one."""
+    pending, seen = deque(dict.fromkeys(reversed(folders))), set(folders)
+    manifests, budget = [], _MOST_ENTRIES
+    while pending and budget > 0:
+        for entry in _listed(pending.popleft()):
+            budget -= 1
+            if not entry.is_dir(follow_symlinks=False):
+                if is_store(entry.path):
+                    yield entry.path
+                elif entry.name.endswith(_MANIFESTS):
+                    manifests.append(entry.path)
+            elif entry.name not in _NOT_SEARCHED and entry.path not in seen:
+                pending.append(entry.path)
+    yield from manifests
+
+
+def _listed(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(islice(entries, _MOST_ENTRIES))
+    return []
