@@ -48,8 +48,8 @@ class Actor:
         with ExitStack() as stack:
             step = Step()
             try:
-                if self.undo and request.kind != "read":
-                    step = stack.enter_context(self.undo.step())
+                if self.undo:
+                    step = stack.enter_context(self.undo.step(request.effects))
             except SnapshotError as error:
                 # The yes was to something that could be undone, so it is asked for again.
                 if request.coverage.level not in (Undoable.NOT_NEEDED, Undoable.NO):

@@ -15,5 +15,9 @@ class Effects:
     # It does something that no restore of files takes back.
     beyond_files: bool = False
 
+    @property
+    def writes_nothing(self) -> bool:
+        return self.complete and not self.written
+
 
 UNKNOWN_EFFECTS = Effects(complete=False)

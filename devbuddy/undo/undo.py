@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from devbuddy.base.text import encodable, headline
 from devbuddy.events import Emit
-from devbuddy.project.effects import Effects
+from devbuddy.project.effects import UNKNOWN_EFFECTS, Effects
 from devbuddy.undo.failures import SnapshotError
 from devbuddy.undo.undoable import COVERED, Coverage, Undoable
 
@@ -90,7 +90,7 @@ class Undo:
 
     def coverage(self, effects: Effects) -> Coverage:
         """What undo can promise for an action that is about to be asked about."""
-        if effects.complete and not effects.written:
+        if effects.writes_nothing:
             return Coverage(Undoable.NO, "cannot be undone") if effects.beyond_files else Coverage()
         try:
             warning = self.tracker.warning(effects.written)
@@ -103,11 +103,14 @@ class Undo:
         return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
     @contextmanager
-    def step(self) -> Iterator[Step]:
+    def step(self, effects: Effects = UNKNOWN_EFFECTS) -> Iterator[Step]:
         """Record what changes inside. Raises SnapshotError at once if that cannot be done."""
+        step = Step()
+        if effects.writes_nothing:
+            yield step
+            return
         from devbuddy.undo.recorder import Running
 
-        step = Step()
         running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
         self._own |= {running.id, running.task}
         with self.tracker.step(

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from devbuddy.project.effects import Effects
 from tests.support.undo_bench import picture
 
 BIG = "head -c 2000 /dev/zero"
@@ -190,3 +191,11 @@ def test_marking_a_folder_as_a_cache_does_not_hide_what_happens_in_it(bench):
     bench.task("touch src/CACHEDIR.TAG; rm src/a")
     bench.back()
     assert bench.picture() == before
+
+
+def test_a_save_during_a_command_that_only_reads_is_not_the_tasks(bench):
+    with bench.undo.task("wait"), bench.undo.step(Effects()) as step:
+        bench.user("echo mine > saved.txt")
+    assert step.summary == ""
+    bench.back()
+    assert bench.read("saved.txt") == "mine\n"
