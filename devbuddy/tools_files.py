@@ -2,6 +2,7 @@
 
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +12,22 @@ from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import headline
 from devbuddy.consent.acting import Actor
 from devbuddy.consent.request import Approver, Request
+from devbuddy.editing.blocks import format_blocks, parse_blocks
 from devbuddy.editing.document import Document, NotTextError, load, parse, save
+from devbuddy.editing.edits import Edit, apply_edits
 from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.tool import Observation
+from devbuddy.tool import Arguments, Observation, Tool, number_field, schema, text_field
 from devbuddy.undo.undo import Undo
 
 _RANGE = re.compile(
     r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
     re.IGNORECASE,
 )
+_PATH = text_field("Absolute, or from the shell's folder.")
 
 
 @dataclass(frozen=True)
@@ -36,30 +40,39 @@ class _Target:
 
 
 @dataclass
-class _FileTool:
+class _FileTool(Tool):
+    """What the three share: finding the file, and turning a problem into a result."""
+
     where: Callable[[], Surroundings]
     actor: Actor
     emit: Emit
     seen: Seen
 
-    def __call__(self, action: str) -> str:
-        argument, _, body = action.partition("\n")
+    def run(self, arguments: Arguments) -> Observation:
+        return self._attempt(arguments["path"], lambda: self.act(arguments))
+
+    def __call__(self, argument: str) -> Observation:
+        text = argument.replace("\r\n", "\n")
+        return self._attempt(text.partition("\n")[0], lambda: self.act(self.from_text(text)))
+
+    @abstractmethod
+    def act(self, arguments: Arguments) -> Observation:
+        """Raises UserError or OSError for what the model can mend."""
+
+    def _attempt(self, typed: str, action: Callable[[], Observation]) -> Observation:
         try:
-            return self.run(argument.strip(), body.replace("\r\n", "\n"), "\n" in action)
+            return action()
         except NoUserError:
             raise
         except NotTextError as error:
-            problem = f"{argument.strip()} {error}"
+            problem = f"{typed.strip()} {error}"
         except UserError as error:
             problem = str(error)
         except OSError as error:
-            problem = f"{argument.strip()}: {error.strerror} (in {self.where().folder})."
+            problem = f"{typed.strip()}: {error.strerror} (in {self.where().folder})."
         # The rest of it is advice for the model.
         self.emit(Notice(f"Not done: {_brief(problem)}", "warning"))
         return Observation(problem, failed=True)
-
-    def run(self, argument: str, body: str, has_body: bool) -> str:
-        raise NotImplementedError
 
     def target(self, typed: str) -> _Target:
         from devbuddy.masking.secret_files import looks_secret
@@ -77,11 +90,33 @@ class _FileTool:
 class ReadFile(_FileTool):
     limit: Callable[[], int]
 
+    description = (
+        "Read a file, with no line numbers added. A long one ends with how to get the rest."
+    )
+    parameters = schema(
+        {"path": _PATH},
+        {"first": number_field("The first line, from 1."), "last": number_field("The last line.")},
+    )
     usage = "ACT: read_file PATH [FIRST-LAST]"
 
-    def run(self, argument: str, body: str, has_body: bool) -> str:
-        typed, first, last = self._range(argument or body.strip())
-        target = self.target(typed)
+    def from_text(self, argument: str) -> Arguments:
+        typed = argument.strip().partition("\n")[0].strip()
+        found = _RANGE.fullmatch(re.sub(r" \[([\d -]+)\]$", r" \1", typed))
+        # A file may really be called `chapter 1`.
+        if not found or os.path.lexists(locate(typed, self.where().folder)):
+            return {"path": typed}
+        span = {key: max(int(found[key]), 1) for key in ("first", "last") if found[key]}
+        return {"path": found["path"], **span}
+
+    def to_text(self, arguments: Arguments) -> str:
+        span = f" {arguments.get('first', 1)}-{arguments.get('last', '')}"
+        return f"{arguments.get('path', '')}{span if span != ' 1-' else ''}"
+
+    def act(self, arguments: Arguments) -> Observation:
+        first, last = int(arguments.get("first", 1)), int(arguments.get("last", 0))
+        if 0 < last < first:
+            raise UserError("Give the lines as FIRST-LAST, counted from 1, such as 10-40.")
+        target = self.target(arguments["path"])
         if not target.caution:
             return self._read(target, first, last)
         label = f"reads {target.caution}"
@@ -89,7 +124,7 @@ class ReadFile(_FileTool):
         outcome = self.actor.act(request, lambda _: self._read(target, first, last))
         return outcome if isinstance(outcome, Observation) else outcome.value
 
-    def _read(self, target: _Target, first: int, last: int) -> str:
+    def _read(self, target: _Target, first: int, last: int) -> Observation:
         if resolve(target.path) != target.path:
             raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
         document = load(target.path)
@@ -98,26 +133,16 @@ class ReadFile(_FileTool):
         if not target.caution:
             span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
             self.emit(Notice(f"Read {target.name}{span}"))
-        return text
-
-    def _range(self, argument: str) -> tuple[str, int, int]:
-        found = _RANGE.fullmatch(re.sub(r" \[([\d -]+)\]$", r" \1", argument))
-        # A file may really be called `chapter 1`.
-        if not found or os.path.lexists(locate(argument, self.where().folder)):
-            return argument, 1, 0
-        first, last = max(int(found["first"]), 1), int(found["last"] or 0)
-        if found["last"] and last < first:
-            raise UserError("Give the lines as FIRST-LAST, counted from 1, such as 10-40.")
-        return found["path"], first, last
+        return Observation(text)
 
 
 class _Writer(_FileTool):
-    def change(self, target: _Target, old: Document | None, text: str) -> str:
+    def change(self, target: _Target, old: Document | None, text: str) -> Observation:
         """Show the change, ask, and write. `old` is None for a new file."""
         form = old or parse(b"")
         data = form.encode(text)
         if old is not None and data == old.data:
-            return f"{target.name} already has this content. Nothing was changed."
+            return Observation(f"{target.name} already has this content. Nothing was changed.")
         _check_writable(target, form.text, text)
         label = "creates a file" if old is None else "changes a file"
         request = Request(
@@ -128,41 +153,66 @@ class _Writer(_FileTool):
             return outcome
         done = f"{'created' if old is None else 'changed'} {target.name}"
         self.emit(Notice(outcome.step.summary or done, "success"))
-        return f"Done: {done}."
+        return Observation(f"Done: {done}.")
 
 
 class WriteFile(_Writer):
+    description = (
+        "Create a file and its folders, or replace one that you have read whole. "
+        "To change part of a file, use edit_file."
+    )
+    parameters = schema({"path": _PATH, "content": text_field("All of it, with nothing left out.")})
     usage = "ACT: write_file PATH, then a fenced block with the whole content"
 
-    def run(self, argument: str, body: str, has_body: bool) -> str:
-        target = self.target(argument)
+    def from_text(self, argument: str) -> Arguments:
+        typed, has_body, body = argument.partition("\n")
         if not has_body:
             raise UserError("Put the file's content in a fenced block under the ACT line.")
-        if argument.rstrip("\"'`").endswith("/"):
+        return {"path": typed.strip(), "content": body}
+
+    def to_text(self, arguments: Arguments) -> str:
+        return f"{arguments.get('path', '')}\n{arguments.get('content', '')}"
+
+    def act(self, arguments: Arguments) -> Observation:
+        target, body = self.target(arguments["path"]), arguments["content"]
+        if arguments["path"].rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
         if old is not None and self.seen.get(target.path, hash(old.data)) != hash(old.data):
             raise UserError(f"{target.name} has changed since you saw it. Use read_file again.")
-        return self.change(target, old, body)
+        # A file that has line ends keeps its own.
+        return self.change(target, old, _unix(body) if old and "\n" in old.text else body)
 
 
 class EditFile(_Writer):
+    description = (
+        "Replace exact text in a file. The edits apply in order: all of them, or none. "
+        "`old` must be there once, and not start or end inside a word."
+    )
+    _edit = schema(
+        {"old": text_field("Copied exactly, with its indent."), "new": {"type": "string"}},
+        {"all": {"type": "boolean", "description": "Replace it wherever it is."}},
+    )
+    parameters = schema({"path": _PATH, "edits": {"type": "array", "items": _edit, "minItems": 1}})
     usage = (
         "ACT: edit_file PATH, then a fenced block with one or more of:\n"
         "<<<<<<< SEARCH\nexact old lines, unique in the file\n=======\nnew lines\n>>>>>>> REPLACE"
     )
 
-    def run(self, argument: str, body: str, has_body: bool) -> str:
-        from devbuddy.editing.blocks import apply_blocks, parse_blocks
+    def from_text(self, argument: str) -> Arguments:
+        typed, _, body = argument.partition("\n")
+        return {"path": typed.strip(), "blocks": parse_blocks(body)}
 
-        target = self.target(argument)
-        blocks = parse_blocks(body)
+    def to_text(self, arguments: Arguments) -> str:
+        return f"{arguments.get('path', '')}\n{format_blocks(_edits(arguments))}"
+
+    def act(self, arguments: Arguments) -> Observation:
+        target = self.target(arguments["path"])
         if not os.path.lexists(target.path):
             raise UserError(f"There is no {target.name}. Check the path, or use write_file.")
         old = load(target.path)
-        return self.change(
-            target, old, apply_blocks(old.text, blocks, may_quote=not target.caution)
-        )
+        edits = arguments.get("blocks") or _edits(arguments)
+        return self.change(target, old, apply_edits(old.text, edits, may_quote=not target.caution))
 
 
 def file_tools(
@@ -173,13 +223,27 @@ def file_tools(
     seen: Seen,
     *,
     limit: Callable[[], int] = lambda: 16_000,
-) -> dict[str, Callable[[str], str]]:
+) -> dict[str, Tool]:
     actor = Actor(approve, emit, undo)
     return {
         "read_file": ReadFile(where, actor, emit, seen, limit),
         "write_file": WriteFile(where, actor, emit, seen),
         "edit_file": EditFile(where, actor, emit, seen),
     }
+
+
+def _edits(arguments: Arguments) -> list[Edit]:
+    """A native call's edits. `to_text` also gets calls that do not fit the schema."""
+    given = arguments.get("edits")
+    return [
+        Edit(_unix(str(e.get("old", ""))), _unix(str(e.get("new", ""))), bool(e.get("all")))
+        for e in (given if isinstance(given, list) else [])
+        if isinstance(e, dict)
+    ]
+
+
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n")
 
 
 def _brief(problem: str) -> str:

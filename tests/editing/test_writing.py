@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.consent.request import Allow, Deny
-from devbuddy.editing.blocks import apply_blocks, parse_blocks
+from devbuddy.editing.blocks import parse_blocks
 from devbuddy.editing.document import NotTextError, parse
+from devbuddy.editing.edits import apply_edits
 from devbuddy.events import Notice
 from devbuddy.masking.masker import Masker
 from devbuddy.undo.tracker import store_folder
@@ -239,7 +240,7 @@ def test_a_failed_edit_does_not_quote_a_file_that_needs_consent_to_read(desk, na
 def test_longer_marks_let_a_block_resolve_a_merge_conflict():
     conflict = "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> topic\n"
     body = f"{'<' * 11} SEARCH\n{conflict}{'=' * 11}\nab\n{'>' * 11} REPLACE\n"
-    assert apply_blocks(conflict, parse_blocks(body), may_quote=True) == "ab\n"
+    assert apply_edits(conflict, parse_blocks(body), may_quote=True) == "ab\n"
 
 
 @given(st.lists(st.sampled_from(["<<<<<<< SEARCH\n", "=======\n", ">>>>>>> REPLACE\n", "a\n"])))
@@ -250,7 +251,7 @@ def test_half_a_block_is_never_taken(rows):
         assert "block" in str(error)
     else:
         assert len(blocks) == rows.count("<<<<<<< SEARCH\n") == rows.count(">>>>>>> REPLACE\n")
-        assert all(set("".join(block)) <= {"a", "\n"} for block in blocks)
+        assert all(set(block.old + block.new) <= {"a", "\n"} for block in blocks)
 
 
 def test_the_user_hears_why_nothing_was_done(desk):

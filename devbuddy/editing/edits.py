@@ -1,0 +1,216 @@
+"""Replacing text in a file: an edit fits one clear place, or the model is told how to do better."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import NamedTuple
+
+from devbuddy.base.diffs import lines
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import clip
+from devbuddy.masking.placeholders import has_placeholder
+
+_HINT_LINES = 12
+# Thai, Lao, Myanmar, Khmer, Chinese and Japanese put no spaces between words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"[^\W{_UNSPACED}]"
+# Matches, with no width, inside `read_timeout`, `max-age`, `3.5` and `1,000`.
+_INSIDE = re.compile(
+    rf"(?<={_LETTER})(?<!\\[nrt])(?=-?{_LETTER})|(?<={_LETTER}-)(?={_LETTER})"
+    r"|(?<=\d)(?=\.\d|,\d{3}\b)|(?<=\d\.)(?=\d)|(?<=\d,)(?=\d{3}\b)"
+)
+_OPENS_BLOCK = re.compile(r"^(?!\s*(?:#|//|\*)).*(?:[:{(\[]|\b(?:do|then))\s*$")
+
+
+class Edit(NamedTuple):
+    """Old text and its replacement. `divider` is the `=======` line, if it came as a block."""
+
+    old: str
+    new: str
+    everywhere: bool = False
+    divider: str = ""
+
+
+class NoMatchError(UserError):
+    """The old text is nowhere in the file."""
+
+
+def apply_edits(text: str, edits: Sequence[Edit], *, may_quote: bool) -> str:
+    """`may_quote` says whether an error may show lines of the file."""
+    for number, edit in enumerate(edits, 1):
+        try:
+            text = _Editor(text, edit, may_quote).apply()
+        except UserError as error:
+            noun = "Block" if edit.divider else "Edit"
+            where = f"{noun} {number} of {len(edits)}: " if len(edits) > 1 else ""
+            raise type(error)(f"Nothing was changed. {where}{error}") from error
+    return text
+
+
+class _Editor:
+    """One edit on one text."""
+
+    def __init__(self, text: str, edit: Edit, may_quote: bool) -> None:
+        self._text, self._edit, self._may_quote = text, edit, may_quote
+        self._old_name = "SEARCH" if edit.divider else "`old`"
+
+    def apply(self) -> str:
+        text, (old, new, _, divider) = self._text, self._edit
+        if not old:
+            if text:
+                raise UserError(f"{self._old_name} is empty. Put in it the text next to the new.")
+            return new
+        if not divider:
+            return self._replace_part(old, new)
+        # A block is lines, so a whole line wins over part of a longer one.
+        ended = text if text.endswith("\n") else text + "\n"
+        self._check_divider(ended)
+        if places := list(islice(_places("\n" + ended, "\n" + old), 6)):
+            self._check_unique(places)
+            result = ended[: places[0]] + new + ended[places[0] + len(old) :]
+            return result if text.endswith("\n") else result.removesuffix("\n")
+        return self._replace_part(old.removesuffix("\n") or old, new.removesuffix("\n"))
+
+    def _check_divider(self, text: str) -> None:
+        """A block that lacks its divider borrows a conflict marker or a heading's underline."""
+        old, new, _, divider = self._edit
+        in_conflict = re.search(r"^<{7} ", old, re.M) or re.search(r"^>{7} ", new, re.M)
+        if old + divider + ("" if in_conflict else "".join(lines(new)[:1])) in text:
+            raise UserError(
+                "The block's line of `=` is also the file's next line, so its own divider may be "
+                f"missing. Make its three marks {len(divider) + 3} characters long."
+            )
+
+    def _replace_part(self, old: str, new: str) -> str:
+        text = self._text
+        clean = (p for p in _places(text, old) if not _splits(text, p, p + len(old)))
+        places = list(clean if self._edit.everywhere else islice(clean, 6))
+        if not places:
+            raise self._missing(old)
+        if not self._edit.everywhere:
+            self._check_unique(places)
+        parts, done = [], 0
+        for start in places:
+            if start >= done:
+                start, stop = self._fit(start, start + len(old), new)
+                parts += [text[done:start], new]
+                done = stop
+        return "".join(parts) + text[done:]
+
+    def _fit(self, start: int, stop: int, new: str) -> tuple[int, int]:
+        """The span to replace. Text that begins after its line's indent needs care."""
+        text = self._text
+        if new and "\n" not in new and not new[0].isspace():
+            return start, stop
+        old, (row, end) = text[start:stop], self._line_at(start)
+        before = text[row:start]
+        if not new and before.isspace():
+            # Left behind, the indent would join the next line.
+            if old.endswith("\n"):
+                return row, stop
+            if self._edit.divider and text.startswith("\n", stop):
+                return row, stop + 1
+        # Old text of several lines matched with its indents, so the model knows them.
+        knows_indent = not before or "\n" in old.rstrip("\n")
+        if not knows_indent and _misaligned(before, old, new + text[stop:end]):
+            raise UserError(
+                "The new lines would not be indented like the old. Give whole lines, with their "
+                f"indent, in both texts.{self._quote(start)}"
+            )
+        return start, stop
+
+    def _check_unique(self, places: list[int]) -> None:
+        if len(places) > 1:
+            numbers = ", ".join(str(self._text.count("\n", 0, place) + 1) for place in places[:5])
+            raise UserError(
+                f"The {self._old_name} text is in the file more than once (at lines {numbers}"
+                f"{' and more' * (len(places) > 5)}). Add lines around it to make it unique"
+                f"{'' if self._edit.divider else ', or set `all`'}."
+            )
+
+    def _missing(self, old: str) -> UserError:
+        if (place := self._text.find(old)) >= 0:
+            return UserError(
+                f"The {self._old_name} text is only there as part of a longer word or number. "
+                f"If you mean that place, give its whole line.{self._quote(place)}"
+            )
+        advice = _advice(self._text, self._edit.old, self._may_quote)
+        return NoMatchError(f"The {self._old_name} text is not in the file. {advice}")
+
+    def _line_at(self, place: int) -> tuple[int, int]:
+        end = self._text.find("\n", place)
+        return self._text.rfind("\n", 0, place) + 1, len(self._text) if end < 0 else end
+
+    def _quote(self, place: int) -> str:
+        start, end = self._line_at(place)
+        number = self._text.count("\n", 0, place) + 1
+        return f" Line {number} is:\n{clip(self._text[start:end], 500)}" * self._may_quote
+
+
+def _places(text: str, part: str) -> Iterator[int]:
+    """Every place of `part`, overlapping ones too."""
+    place = -1
+    while (place := text.find(part, place + 1)) >= 0:
+        yield place
+
+
+def _splits(text: str, start: int, stop: int) -> bool:
+    """Whether either end of a span is inside a word or a number."""
+    return any(
+        _INSIDE.match(text, place) or (0 < place < len(text) and _is_accent(text, place))
+        for place in (start, stop)
+    )
+
+
+def _is_accent(text: str, place: int) -> bool:
+    before, after = (unicodedata.category(letter)[0] for letter in text[place - 1 : place + 1])
+    return after == "M" or (before == "M" and after == "L" and text[place - 1] < "\u0e00")
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _misaligned(before: str, old: str, new: str) -> bool:
+    """Whether `new` was written as if its line had none of the indent that is in `before`."""
+    indent = _indent(before + old)
+    first, *later = new.split("\n")
+    later = [line for line in later if line.strip()]
+    if before.isspace() and first.strip() and len(_indent(first)) > len(_indent(old)):
+        return True
+    if indent and later and _OPENS_BLOCK.match(first) and _indent(later[0]) == indent:
+        return later[0].lstrip()[0] not in ")]}"
+    return not all(line.startswith(indent) for line in later)
+
+
+def _advice(text: str, old: str, may_quote: bool) -> str:
+    if has_placeholder(old):
+        return "It holds a masked secret, which never matches. Pick text next to the secret."
+    again = "Read the file, and copy the lines exactly."
+    if not may_quote:
+        return again
+    have, want = lines(text), lines(old)
+    start = _nearest([line.strip() for line in have], [line.strip() for line in want])
+    if start is None:
+        return again
+    near = have[start : start + min(len(want), _HINT_LINES)]
+    spaces_only = "".join(near).split() == "".join(want[: len(near)]).split()
+    difference = "differ only in white space" if spaces_only else "are the nearest"
+    return f"These lines, from line {start + 1}, {difference}. Copy them exactly:\n{''.join(near)}"
+
+
+def _nearest(have: list[str], want: list[str]) -> int | None:
+    """Where the wanted lines seem to start, going by the longest run or the likeliest line."""
+    run = SequenceMatcher(lambda line: not line, have, want[:50]).find_longest_match()
+    if any(want[run.b : run.b + run.size]):
+        return max(run.a - run.b, 0)
+    anchor = max(want, key=len)
+    matcher = SequenceMatcher(None, b=anchor[:200])
+    best, found = 0.6, None
+    for number, line in enumerate(have[:5000]):
+        matcher.set_seq1(line[:200])
+        if matcher.quick_ratio() > best and (ratio := matcher.ratio()) > best:
+            best, found = ratio, max(number - want.index(anchor), 0)
+    return found if anchor else None
