@@ -6,29 +6,30 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from devbuddy.base.errors import UserError
-from devbuddy.base.text import encodable
 from devbuddy.events import Used
-from devbuddy.llm import Chunk, CutOffError, Message, ModelError, Signature, TransientError
+from devbuddy.llm import Chunk, Message, Signature, TransientError, gemini_wire, wire
 from devbuddy.llm.adapter import Adapter
-from devbuddy.messages import Declaration, Text
+from devbuddy.llm.providers import GEMINI
+from devbuddy.messages import Call, Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from google.genai import Client, types
 
-DEFAULT_MODEL = "gemini-3.8-flash"
-DEFAULT_URL = "https://generativelanguage.googleapis.com/"
-KEY_PAGE = "https://aistudio.google.com/apikey"
-
-_GLITCHES = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "OTHER")
+DEFAULT_MODEL = GEMINI.default_model
+KEY_PAGE = GEMINI.key_page
 
 
 class GeminiLLM(Adapter):
+    """A Gemini model. The key and the address default to the environment's."""
+
     # Far below the model's own limit: every step sends it all again, against a per-minute quota.
     context_tokens = 250_000
+    calls_tools = True
+    sees_images = True
 
     def __init__(
         self,
@@ -37,32 +38,27 @@ class GeminiLLM(Adapter):
         api_key: str | None = None,
         base_url: str | None = None,
         tools: Tools | None = None,
+        thinking: wire.Effort = "low",
     ) -> None:
         super().__init__(tools)
         self.name = model
-        variables = os.environ
-        self._key = (
-            api_key or variables.get("GOOGLE_API_KEY") or variables.get("GEMINI_API_KEY", "")
-        )
-        self._base_url = base_url or variables.get("GOOGLE_GEMINI_BASE_URL") or DEFAULT_URL
+        keys = (api_key, *map(os.environ.get, GEMINI.key_variables))
+        self._key = next(filter(None, keys), "")
+        self._base_url = base_url or os.environ.get(GEMINI.address_variable) or GEMINI.address
         self._client: Client | None = None
         self._lock = threading.Lock()
-        self._thinking = True
+        self._effort = thinking
+        self._refused_signatures: set[str] = set()
 
     def stream(
         self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
     ) -> Iterator[Chunk]:
-        # First, as another thread may be in the middle of importing the SDK.
-        self._connect()
-        from devbuddy.llm.gemini_errors import ThinkingRefusedError
+        def request() -> Iterator[Chunk]:
+            turns = messages if self.sees_images else wire.without_images(messages)
+            refused = self._refused_signatures
+            return self._stream(gemini_wire.request(system, turns, tools, self._effort, refused))
 
-        try:
-            yield from self._stream(system, messages)
-        except ThinkingRefusedError:
-            if not self._thinking:
-                raise
-            self._thinking = False
-            yield from self._stream(system, messages)
+        return wire.dropping_refused(request, lambda extra: self._drop(extra, messages))
 
     def warm_up(self) -> None:
         self._connect()
@@ -73,11 +69,30 @@ class GeminiLLM(Adapter):
             models.get(model=self.name)
         return f"{self.name} is there, and the key is accepted"
 
-    def _stream(self, system: str, messages: Sequence[Message]) -> Iterator[Chunk]:
+    def _drop(self, extra: wire.Extra, messages: Sequence[Message]) -> bool:
+        if extra == "effort" and self._effort != "auto":
+            self._effort = "auto"
+        elif extra == "images" and self.sees_images and wire.has_images(messages):
+            self.sees_images = False
+        elif extra == "thoughts" and wire.signatures(messages) - self._refused_signatures:
+            self._refused_signatures |= wire.signatures(messages)
+        else:
+            return False
+        return True
+
+    def _stream(self, body: wire.Json) -> Iterator[Chunk]:
+        # First, as another thread may be in the middle of importing the SDK.
         models = self._connect().models
-        finish, usage = None, None
+        from devbuddy.llm.gemini_errors import require_whole
+
+        # The SDK must neither run a call itself, past the question, nor make requests of its own.
+        config: types.GenerateContentConfigDict = {
+            "automatic_function_calling": {"disable": True},
+            "automatic_continuation": False,
+            "http_options": {"extra_body": body},
+        }
+        finish, detail, usage = None, "", None
         with self._errors():
-            config = self._config(system, messages)
             for event in models.generate_content_stream(
                 model=self.name, contents="-", config=config
             ):
@@ -87,6 +102,7 @@ class GeminiLLM(Adapter):
                 for candidate in (event.candidates or [])[:1]:
                     yield from _chunks(candidate)
                     finish = candidate.finish_reason.name if candidate.finish_reason else finish
+                    detail = candidate.finish_message or detail
         if usage:
             yield Used(
                 usage.prompt_token_count or 0,
@@ -94,21 +110,7 @@ class GeminiLLM(Adapter):
                 usage.thoughts_token_count or 0,
                 usage.cached_content_token_count or 0,
             )
-        _require_whole(finish)
-
-    def _config(self, system: str, messages: Sequence[Message]) -> types.GenerateContentConfigDict:
-        # History goes in wire format: the SDK would validate every turn again at every step.
-        body: dict[str, Any] = {
-            "contents": [_content(message) for message in messages],
-            "systemInstruction": {"parts": [{"text": encodable(system)}]},
-        }
-        if self._thinking:
-            body["generationConfig"] = {"thinkingConfig": {"thinkingLevel": "LOW"}}
-        return {
-            "automatic_function_calling": {"disable": True},
-            "automatic_continuation": False,
-            "http_options": {"extra_body": body},
-        }
+        require_whole(finish, detail)
 
     def _connect(self) -> Client:
         with self._lock:
@@ -157,30 +159,14 @@ class GeminiLLM(Adapter):
             raise TransientError("Gemini's reply could not be read") from error
 
 
-def _content(message: Message) -> dict[str, Any]:
-    part = {"text": encodable(message.text)}
-    if signature := message.of(Text)[-1].signature:
-        part["thoughtSignature"] = signature
-    return {"role": message.role, "parts": [part]}
-
-
 def _chunks(candidate: types.Candidate) -> Iterator[Chunk]:
     from base64 import b64encode
 
     for part in (candidate.content and candidate.content.parts) or []:
+        signature = b64encode(part.thought_signature or b"").decode()
         if part.text and not part.thought:
             yield part.text
-        if part.thought_signature:
-            yield Signature(b64encode(part.thought_signature).decode())
-
-
-def _require_whole(finish: str | None) -> None:
-    """The SDK raises nothing for a reply that stops in mid-command."""
-    if finish is None:
-        raise TransientError("Gemini's reply broke off")
-    if finish == "MAX_TOKENS":
-        raise CutOffError("Gemini's reply hit the output limit. Ask for less at a time.")
-    if finish in _GLITCHES:
-        raise TransientError(f"Gemini gave no usable reply ({finish})")
-    if finish != "STOP":
-        raise ModelError(f"Gemini blocked this ({finish}). Reword it, or start over with /new.")
+        if call := part.function_call:
+            yield Call(call.id or "", call.name or "", wire.clean(call.args or {}), signature)
+        elif signature:
+            yield Signature(signature)

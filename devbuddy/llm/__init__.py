@@ -50,6 +50,14 @@ class TransientError(ModelError):
         self.delay = delay
 
 
+class DailyQuotaError(ModelError):
+    """This model's requests are spent for today. The model named `spare` has its own."""
+
+    def __init__(self, reason: str, spare: str) -> None:
+        super().__init__(reason)
+        self.spare = spare
+
+
 class CutOffError(ModelError):
     """The reply hit the output limit, so it may hold half a command."""
 
@@ -79,7 +87,8 @@ def with_retries(
             if attempt == attempts:
                 advice = "Check the connection, or try again later."
                 raise ModelError(f"{error}, after {attempts} tries. {advice}") from error
-            delay = RETRY_DELAYS[attempt - 1] if error.delay is None else max(error.delay, 0)
+            # A server may name a delay of 0 s, which would spend all the tries at once.
+            delay = max(RETRY_DELAYS[attempt - 1], error.delay or 0)
             if delay > LONGEST_WAIT:
                 raise ModelError(f"{error}. Try again in {delay / 60:.0f} minutes.") from error
             attempt += 1

@@ -59,6 +59,8 @@ def test_the_request_and_the_signature_have_the_wire_format(gemini):
         (failure(429, "Quota exceeded, limit: 0"), "billing"),
         (failure(429, "over its spending cap"), "billing"),
         (failure(402), "billing"),
+        (failure(429, "Your prepayment credits are depleted."), "billing"),
+        (quota("GenerateRequestsPerDayPerProject", "3s"), "--model gemini-3.5-flash-lite"),
         (quota("RequestsPerMinute", "3600s"), "60 minutes"),
         (failure(400, "User location is not supported", "FAILED_PRECONDITION"), "region"),
         (Stream(["ACT: run x"], "SAFETY"), "SAFETY"),
@@ -91,8 +93,9 @@ def test_a_lasting_error_is_one_line_and_is_not_retried(gemini, reply, words):
         Stream(["ACT: run x", json.dumps({"error": {"code": 503}}).encode()], None),
         Stream([]),
         Stream([{"text": "ACT: run x", "thought": True}]),
-        Stream([], "MALFORMED_FUNCTION_CALL"),
-        Stream([], "UNEXPECTED_TOOL_CALL"),
+        Stream([], "MALFORMED_RESPONSE"),
+        Stream(["ACT: run x"], "CONTINUATION"),
+        failure(499),
     ],
 )
 def test_a_passing_error_is_retried_and_nothing_of_it_runs(gemini, reply):

@@ -4,13 +4,23 @@ For a trial by hand: python -m tests.support.gemini_server PORT 'ACT: bash ls' '
 """
 
 import json
+import re
 import sys
 import threading
+from base64 import b64encode
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 
-KEY = "test-key-4f9a27c1d08e6b35"
+from tests.release.stored import SIGNATURE
+from tests.support.replies import Calls
+from tests.support.stand_in import KEY, Events, Raw, RefusedError, StandIn, new_id, require
+
 USAGE = {"promptTokenCount": 100, "candidatesTokenCount": 10}
+SKIP = "skip_thought_signature_validator"
+_UNEQUAL = (
+    "Please ensure that the number of function response parts is equal to the number of "
+    "function call parts of the function call turn."
+)
 
 
 @dataclass
@@ -21,13 +31,7 @@ class Stream:
     finish: str | None = "STOP"
     usage: dict | None = field(default_factory=USAGE.copy)
     drop: bool = False
-
-
-@dataclass
-class Raw:
-    status: int
-    body: str
-    kind: str = "application/json"
+    message: str | None = None
 
 
 def failure(code, message="no", status="ERROR", details=()):
@@ -35,102 +39,150 @@ def failure(code, message="no", status="ERROR", details=()):
     return Raw(code, json.dumps({"error": error}))
 
 
-class GeminiServer(ThreadingHTTPServer):
-    """Each reply is a text, a Stream, a Raw, or a function of the request's body that gives one."""
+class GeminiServer(StandIn):
+    """A `StandIn` that also takes a `Stream` as a reply."""
 
-    daemon_threads = True
+    model = "gemini-3.8-flash"
+    failure = staticmethod(failure)
 
     def __init__(self, *replies, port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.replies = list(replies)
-        self.requests = []
-        self.seen = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(*replies, port=port)
         self.environment = {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url}
+        # Each signature that was given out, with the model that gave it. None is any model.
+        self.signatures = {SKIP: None, SIGNATURE: None}
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
+    def declared(self, request=-1):
+        return [tool["name"] for tool in _declarations(self.requests[request])]
 
-    def __exit__(self, *details):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, address):
-        if not isinstance(sys.exception(), OSError):
-            super().handle_error(request, address)
-
-    def say(self, *replies):
-        self.replies += replies
+    def results(self, request=-1):
+        return [_text(part) for part in self._last_parts(request) if "functionResponse" in part]
 
     def told(self, request=-1):
-        """The last message of a request."""
-        return self.requests[request]["contents"][-1]["parts"][0]["text"]
+        return "\n\n".join(filter(None, map(_text, self._last_parts(request))))
 
-    def everything(self):
-        return json.dumps(self.requests, ensure_ascii=False)
+    def _last_parts(self, request):
+        turns = reversed(self.requests[request]["contents"])
+        last = list(takewhile(lambda turn: turn["role"] == "user", turns))
+        return [part for turn in reversed(last) for part in turn["parts"]]
 
+    def look_up(self, path, headers):
+        if headers.get("x-goog-api-key") != KEY:
+            return failure(400, "API key not valid", details=[{"reason": "API_KEY_INVALID"}])
+        return Raw(200, json.dumps({"name": path.partition("v1beta/")[2]}))
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+    def validate(self, path, headers, body):
+        names = [tool["name"] for tool in _declarations(body)]
+        require(self.takes_tools or not names, "Function calling is not enabled for this model")
+        require(len(names) == len(set(names)), "Duplicate function declaration found")
+        for tool in _declarations(body):
+            require(re.fullmatch(r"[A-Za-z_][\w.:-]{0,63}", tool["name"]), "Invalid function name")
+            kind = tool.get("parametersJsonSchema", {"type": "object"}).get("type")
+            require(kind == "object", "parameters_json_schema must describe an object")
+        turns = body["contents"]
+        require(turns, "contents is not specified")
+        require(turns[-1]["role"] == "user", "Requests ending with a model turn are not supported")
+        for turn in turns:
+            require(turn["role"] in ("user", "model"), "Please use a valid role: user, model.")
+            require(turn["parts"], "contents.parts must not be empty.")
+            for part in turn["parts"]:
+                self._validate_part(part, _model(path))
+        _validate_pairs(turns)
+        _validate_current_turn(turns)
 
-    def log_message(self, *arguments):
-        pass
+    def _validate_part(self, part, model):
+        require(any(part.values()), "required oneof field 'data' must have one initialized field")
+        if signature := part.get("thoughtSignature"):
+            ours = self.signatures.get(signature, "nobody") in (None, model)
+            require(ours, "Corrupted thought signature.")
+        image = "inlineData" in part or part.get("functionResponse", {}).get("parts")
+        require(self.takes_images or not image, "Image input modality is not enabled")
 
-    def do_GET(self):
-        self.server.seen.append((self.path, dict(self.headers)))
-        if self.headers.get("x-goog-api-key") != KEY:
-            self._raw(failure(400, "API key not valid", details=[{"reason": "API_KEY_INVALID"}]))
-        else:
-            self._raw(Raw(200, json.dumps({"name": self.path.partition("v1beta/")[2]})))
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.seen.append((self.path, dict(self.headers)))
-        self.server.requests.append(body)
-        replies = self.server.replies
-        reply = replies.pop(0) if replies else failure(400, "The script has no reply left")
-        reply = reply(body) if callable(reply) else reply
-        if isinstance(reply, Raw):
-            self._raw(reply)
-        else:
-            self._stream(Stream([reply]) if isinstance(reply, str) else reply)
-
-    def _raw(self, reply):
-        data = reply.body.encode()
-        self.send_response(reply.status)
-        self.send_header("Content-Type", reply.kind)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def _stream(self, reply):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+    def render(self, reply, path, body):
+        reply = _as_stream(reply) if isinstance(reply, Calls) else reply
         for piece in reply.pieces:
-            if isinstance(piece, threading.Event):
-                piece.wait(120)
-            elif isinstance(piece, bytes):
-                self._chunk(piece)
-            else:
-                part = piece if isinstance(piece, dict) else {"text": piece}
-                self._event({"candidates": [{"content": {"role": "model", "parts": [part]}}]})
-        if reply.drop:
-            self.close_connection = True
+            if isinstance(piece, dict) and "thoughtSignature" in piece:
+                self.signatures[piece["thoughtSignature"]] = _model(path)
+        return Events(_events(reply), reply.drop)
+
+
+def _model(path):
+    return path.rpartition("/")[2].partition(":")[0]
+
+
+def _declarations(body):
+    return [tool for group in body.get("tools", ()) for tool in group["functionDeclarations"]]
+
+
+def _text(part):
+    if response := part.get("functionResponse"):
+        return "\n".join(map(str, response["response"].values()))
+    return part.get("text", "")
+
+
+def _of(turn, kind):
+    return [part[kind] for part in turn["parts"] if kind in part]
+
+
+def _validate_pairs(turns):
+    waiting = []
+    for index, turn in enumerate(turns):
+        responses, calls = _of(turn, "functionResponse"), _of(turn, "functionCall")
+        require(
+            waiting or not responses,
+            "Please ensure that function response turn comes immediately after a function call.",
+        )
+        require(len(responses) == len(waiting), _UNEQUAL)
+        require(not responses or turn["role"] == "user", "A function response is the user's.")
+        require(
+            not calls or (turn["role"] == "model" and index and turns[index - 1]["role"] == "user"),
+            "Please ensure that function call turn comes immediately after a user turn.",
+        )
+        for call, response in zip(waiting, responses, strict=True):
+            require(isinstance(call["args"], dict), "Invalid value at 'function_call.args'")
+            require(isinstance(response["response"], dict), "Invalid value at 'response'")
+            if (call.get("id"), call["name"]) != (response.get("id"), response["name"]):
+                # The service gives no error for this, only an empty reply.
+                raise RefusedError("A response is not its call's", Events(_events(Stream([]))))
+        waiting = calls
+
+
+def _validate_current_turn(turns):
+    for turn in reversed(turns):
+        if turn["role"] == "user" and not _of(turn, "functionResponse"):
             return
-        if reply.finish:
-            end = {"candidates": [{"finishReason": reply.finish}], "usageMetadata": reply.usage}
-            self._event(end)
-        self._chunk(b"")
+        first = next((part for part in turn["parts"] if "functionCall" in part), None)
+        require(
+            not first or first.get("thoughtSignature"),
+            "Function call is missing a thought_signature in functionCall parts.",
+        )
 
-    def _event(self, event):
-        self._chunk(f"data: {json.dumps(event)}\r\n\r\n".encode())
 
-    def _chunk(self, data):
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+def _as_stream(reply):
+    pieces = [reply.text] if reply.text or not reply.calls else []
+    for number, (name, arguments) in enumerate(reply.calls):
+        if not isinstance(arguments, dict):
+            message = f"Malformed function call: {name}({arguments})"
+            return Stream([], "MALFORMED_FUNCTION_CALL", message=message)
+        pieces.append({"functionCall": {"id": new_id("fc"), "name": name, "args": arguments}})
+        if number == 0:
+            pieces[-1]["thoughtSignature"] = b64encode(new_id("signed").encode()).decode()
+    return Stream(pieces, "MAX_TOKENS" if reply.cut else "STOP")
+
+
+def _events(reply):
+    for piece in reply.pieces:
+        if isinstance(piece, threading.Event | bytes):
+            yield piece
+        else:
+            part = piece if isinstance(piece, dict) else {"text": piece}
+            yield _event({"candidates": [{"content": {"role": "model", "parts": [part]}}]})
+    if reply.finish and not reply.drop:
+        end = {"finishReason": reply.finish, "finishMessage": reply.message}
+        yield _event({"candidates": [end], "usageMetadata": reply.usage})
+
+
+def _event(event):
+    return f"data: {json.dumps(event)}\r\n\r\n".encode()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,84 @@
+"""A request in Gemini's wire format. Given its own types, the SDK would check every turn again."""
+
+from collections.abc import Sequence, Set
+
+from devbuddy.base.text import encodable
+from devbuddy.llm import wire
+from devbuddy.llm.wire import Effort, Json
+from devbuddy.messages import Call, Declaration, Image, Message, Result, Text
+
+# Google's stand-in for the signature of a call that this model did not make.
+_UNSIGNED = "skip_thought_signature_validator"
+
+
+def request(
+    system: str,
+    messages: Sequence[Message],
+    tools: Sequence[Declaration],
+    effort: Effort,
+    refused: Set[str],
+) -> Json:
+    """Signatures in `refused` are left out."""
+    contents: list[Json] = []
+    for message in messages:
+        contents += _user(message) if message.role == "user" else [_model(message, refused)]
+    body: Json = {
+        "contents": contents,
+        "systemInstruction": {"parts": [{"text": encodable(system)}]},
+    }
+    if tools:
+        body["tools"] = [{"functionDeclarations": [_declaration(tool) for tool in tools]}]
+    if effort != "auto":
+        body["generationConfig"] = {"thinkingConfig": {"thinkingLevel": effort.upper()}}
+    return body
+
+
+def _declaration(tool: Declaration) -> Json:
+    # `parameters` would take only a subset of OpenAPI, and refuse any other keyword.
+    return {
+        "name": tool.name,
+        "description": encodable(tool.description),
+        "parametersJsonSchema": wire.schema(tool),
+    }
+
+
+def _user(message: Message) -> list[Json]:
+    """Responses get a turn to themselves: text beside them would not count as the user's."""
+    responses = [_response(result) for result in message.of(Result)]
+    parts = [_image(image) for image in message.of(Image)]
+    if (text := wire.text_of(message)) or not (parts or responses):
+        parts.insert(0, {"text": text or "(empty)"})
+    return [{"role": "user", "parts": turn} for turn in (responses, parts) if turn]
+
+
+def _model(message: Message, refused: Set[str]) -> Json:
+    parts: list[Json] = []
+    calls = message.of(Call)
+    if (text := wire.text_of(message)) or not calls:
+        parts.append({"text": text or "(empty)"})
+        for part in message.of(Text):
+            if part.signature and part.signature not in refused:
+                parts[0]["thoughtSignature"] = part.signature
+    for call in calls:
+        made = {"id": call.id, "name": call.name, "args": wire.clean(call.arguments)}
+        parts.append({"functionCall": made})
+        if call.signature and call.signature not in refused:
+            parts[-1]["thoughtSignature"] = call.signature
+        elif call is calls[0]:
+            parts[-1]["thoughtSignature"] = _UNSIGNED
+    return {"role": "model", "parts": parts}
+
+
+def _response(result: Result) -> Json:
+    response: Json = {
+        "id": result.call_id,
+        "name": result.name,
+        "response": {"error" if result.failed else "output": wire.result_text(result)},
+    }
+    if result.images:
+        response["parts"] = [_image(image) for image in result.images]
+    return {"functionResponse": response}
+
+
+def _image(image: Image) -> Json:
+    return {"inlineData": {"mimeType": image.media_type, "data": image.data}}

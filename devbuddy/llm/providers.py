@@ -1,0 +1,66 @@
+"""The providers of models: the one table of their names, keys and addresses."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Where models come from. `name` is the prefix in `--model`, and the entry in keys.toml."""
+
+    name: str
+    title: str
+    # The default first.
+    models: tuple[str, ...] = ()
+    # The one that wins first.
+    key_variables: tuple[str, ...] = ()
+    key_page: str = ""
+    address: str = ""
+    address_setting: str = ""
+    address_variable: str = ""
+
+    @property
+    def default_model(self) -> str:
+        return self.models[0] if self.models else ""
+
+
+GEMINI = Provider(
+    "gemini",
+    "Gemini",
+    models=("gemini-3.8-flash", "gemini-3.5-flash-lite"),
+    key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    key_page="https://aistudio.google.com/apikey",
+    address="https://generativelanguage.googleapis.com/",
+    address_setting="gemini_base_url",
+    address_variable="GOOGLE_GEMINI_BASE_URL",
+)
+LOCAL = Provider("local", "A model on this machine")
+ANTHROPIC = Provider(
+    "anthropic",
+    "Anthropic",
+    models=("claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-5-5"),
+    key_variables=("ANTHROPIC_API_KEY",),
+    key_page="https://platform.claude.com/settings/keys",
+    address="https://api.anthropic.com",
+    address_setting="anthropic_base_url",
+    address_variable="ANTHROPIC_BASE_URL",
+)
+OPENAI = Provider(
+    "openai",
+    "OpenAI",
+    models=("gpt-6.2-sol", "gpt-6-luna"),
+    key_variables=("OPENAI_API_KEY",),
+    key_page="https://platform.openai.com/api-keys",
+    address="https://api.openai.com/v1",
+    address_setting="openai_base_url",
+    address_variable="OPENAI_BASE_URL",
+)
+OLLAMA = Provider(
+    "ollama",
+    "Ollama",
+    address="http://127.0.0.1:11434",
+    address_setting="ollama_host",
+    address_variable="OLLAMA_HOST",
+)
+
+# In the order in which set-up offers them.
+PROVIDERS = {provider.name: provider for provider in (GEMINI, LOCAL, ANTHROPIC, OPENAI, OLLAMA)}
