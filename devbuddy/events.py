@@ -171,6 +171,8 @@ class Ran(Event):
     note: str = ""
     changes: str = ""
     ending: str = "exit"
+    # An earlier part of a pipeline failed, whatever the status. `note` names it.
+    part_failed: bool = False
 
 
 @dataclass(frozen=True)

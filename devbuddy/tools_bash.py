@@ -133,16 +133,19 @@ class BashTool(Tool):
         if result.status == 0 and not (changes or result.job) and _rewrites_files(request):
             notes.append("no content changed")
         folder, note = str(self.shell.folder), " · ".join(notes)
-        self._emit(Ran(result.status, result.seconds, folder, note, changes, result.ending))
+        broken = bool(result.failed_parts)
+        self._emit(Ran(result.status, result.seconds, folder, note, changes, result.ending, broken))
         output = result.text(self._limit() - 500, self._masker.mask, self.shell.logs)
         stopped = result.ending in ("timeout", "interrupt") or result.status is None
         lines = [notes.pop(0) if stopped else f"exit {result.status}"]
+        if broken and result.status == 0:
+            lines[0] += ", but only from the end of a pipeline in which a part failed"
         if request.text != proposed:
             lines.append(f"The user changed the command to: {request.text}")
         lines += [output or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
         return Observation(
             self._masker.mask("\n".join(lines)),
-            failed=result.ending == "timeout" or (result.ending == "exit" and result.status != 0),
+            failed=result.failed,
             stop="interrupted" if result.ending == "interrupt" else None,
         )
 

@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 from devbuddy.base.errors import UserError
@@ -15,6 +17,10 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_LEGACY = [
+    "cp1251", "koi8_r", "gb18030", "big5", "cp932", "euc_jp", "cp949", "cp1253", "cp1255", "cp1256",
+    "cp874", "cp1252",
+]  # fmt: skip
 
 
 def byte_order_mark(data: bytes) -> tuple[bytes, str]:
@@ -23,17 +29,46 @@ def byte_order_mark(data: bytes) -> tuple[bytes, str]:
 
 
 def decode(data: bytes) -> str:
-    """Text with LF line ends, from UTF-8, marked UTF-16 or UTF-32, or else Windows-1252."""
+    """Text with LF line ends."""
+    return decode_with_doubt(data)[0]
+
+
+def decode_with_doubt(data: bytes) -> tuple[str, str]:
+    """The text, and if it may be wrong, a warning that ends the sentence "PATH ..."."""
     mark, encoding = byte_order_mark(data)
+    data, doubt = data[len(mark) :], ""
     try:
-        text = data[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        text = data[len(mark) :].decode(encoding if mark else "cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        text = data.decode(encoding, errors="replace")
+        bad = text.count("\ufffd")
+        # A few bad bytes among good characters are damage, not another encoding.
+        if mark or bad * 2 <= len(text) - len(text.encode("ascii", "ignore")):
+            line = data.count(b"\n", 0, error.start) + 1
+            doubt = f"has bytes that are not {encoding.upper()}, first in line {line}. Mend them."
+        else:
+            encoding = _likely_encoding(data)
+            text = data.decode(encoding, errors="replace")
+            doubt = (
+                f"is not in UTF-8, and was read as {encoding}, which is a guess. Save it as UTF-8."
+            )
+    return text.replace("\r\n", "\n").replace("\r", "\n"), doubt
 
 
-def read_text(path: Path, limit: int = 1_000_000) -> str:
-    """Read a file that a person typed: settings, instructions, a command, a workflow."""
+def _likely_encoding(data: bytes) -> str:
+    # Accented letters stand among plain ones, where Cyrillic or CJK fills whole words.
+    if b"\0" in data or not re.search(rb"[\x80-\xff]{4}", data):
+        return "cp1252"
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(data[:200_000].rpartition(b"\n")[0] or data, cp_isolation=_LEGACY).best()
+    return best.encoding if best else "cp1252"
+
+
+def read_text(
+    path: Path, limit: int = 1_000_000, warn: Callable[[str], None] = lambda warning: None
+) -> str:
+    """Read a file that a person typed. `warn` is told if its encoding had to be guessed."""
     try:
         # Opening a named pipe would wait for ever.
         if path.exists() and not path.is_file():
@@ -44,9 +79,11 @@ def read_text(path: Path, limit: int = 1_000_000) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
     if len(data) > limit:
         raise UserError(f"{path} is larger than {size(limit)}. Shorten it.")
-    text = decode(data)
+    text, doubt = decode_with_doubt(data)
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as UTF-8.")
+    if doubt:
+        warn(f"{path} {doubt}")
     return text
 
 

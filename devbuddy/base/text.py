@@ -1,5 +1,6 @@
 """Making outside text safe to show, short enough to send, and easy to read."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -20,6 +21,22 @@ _NOT_ASCII = re.compile("[^\t\n -~]")
 def encodable(text: str) -> str:
     """Replace NUL and lone surrogates, which JSON encoders and servers reject."""
     return _BROKEN.sub("\ufffd", text)
+
+
+def for_system(text: str) -> str:
+    """Text that can be a command or a path: what the locale cannot spell is passed as UTF-8."""
+
+    def spelt(found: re.Match[str]) -> str:
+        try:
+            return os.fsdecode(os.fsencode(found[0]))
+        except UnicodeEncodeError:
+            return os.fsdecode(found[0].encode(errors="replace"))
+
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return re.sub("[^\0-\x7f]", spelt, text)
+    return text
 
 
 def visible(text: str) -> str:

@@ -24,6 +24,7 @@ def main() -> NoReturn:
         print(_WINDOWS, file=sys.stderr)
         sys.exit(2)
     collector.pause()
+    sys.excepthook = _report_crash
     try:
         from devbuddy.cli.process import run_guarded
 
@@ -33,6 +34,12 @@ def main() -> NoReturn:
     # This also spares a collection on the way out.
     collector.resume()
     sys.exit(code)
+
+
+def _report_crash(kind: type[BaseException], *details: Any) -> None:
+    # A key that is held down also interrupts the code that handles the first interrupt.
+    if not issubclass(kind, KeyboardInterrupt):
+        sys.__excepthook__(kind, *details)
 
 
 def chat(*, commands: Iterable[Command] = (), banner: str | None = None, **flags: Any) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +11,8 @@ import click
 from devbuddy import config
 from devbuddy.base import paths
 from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.text import counted
+from devbuddy.consent.rules import Rules
 from devbuddy.events import ignore
 from devbuddy.llm import TransientError
 from devbuddy.llm_gemini import GeminiLLM
@@ -22,10 +25,11 @@ from devbuddy.ui.screen import Screen
 @click.option("-m", "--model", metavar="NAME", help="Check this model instead.")
 @click.pass_context
 def command(context: click.Context, model: str | None) -> None:
-    """Check bash, the settings, the key and the model. Spends no generation request."""
+    """Check bash, the rules, the settings, the key and the model. Spends no generation request."""
     flags = {**(context.obj or {}), **({"model": model} if model else {})}
     screen = Screen()
     local = [_report(screen, "bash", _bash), _report(screen, "storage", _storage)]
+    local.append(_report(screen, "rules", _rules))
     # Each of these needs the one before it.
     chain = {"settings": _settings, "key": _key, "model": _model}
     remote = all(_report(screen, name, partial(check, flags)) for name, check in chain.items())
@@ -59,6 +63,11 @@ def _storage() -> str:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise UserError(f"{nearest} cannot be written. Set XDG_DATA_HOME to a folder that can.")
     return paths.shorten(folder)
+
+
+def _rules() -> str:
+    listed = Rules(paths.project_root(Path.cwd())).listed()
+    return counted(len(listed), "rule") if listed else "none"
 
 
 def _settings(flags: Mapping[str, Any]) -> str:

@@ -24,8 +24,12 @@ def run_guarded(program: Callable[[], int]) -> int:
     for number in _ENDINGS:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _leave)
+    sys.unraisablehook = _report_unraisable
     try:
-        return program()
+        try:
+            return program()
+        finally:
+            ignore_interrupts()
     except UserError as error:
         _complain(str(error))
         return error.exit_code
@@ -37,6 +41,21 @@ def run_guarded(program: Callable[[], int]) -> int:
         # Python would try to flush a dead stdout once more, and say so.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return ExitCode.FAILED
+
+
+def ignore_interrupts() -> None:
+    """From here on the program only cleans up, and Ctrl+C must not cut that short."""
+    while True:
+        try:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            return
+        except KeyboardInterrupt:
+            continue
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
 
 
 def _leave(number: int, frame: object) -> None:

@@ -14,7 +14,13 @@ from devbuddy.session.instructions import read_typed
 from devbuddy.session.session import Session
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
-_DESCRIPTION = re.compile(r"^\s*description\s*:(.+)", re.IGNORECASE | re.MULTILINE)
+# Not through a YAML parser, which refuses `description: Fix: this` and cuts `Fix #12`. The value
+# may start with a block's sign, and goes on in the lines that are indented more.
+_DESCRIPTION = re.compile(
+    r"""^([ \t]*)["']?description["']?[ \t]*:[ \t]*(?:[>|][+\d-]{0,2}[ \t]*(?:#.*)?$)?"""
+    r"(.*(?:\n(?:\1[ \t].*|$))*)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def custom_commands(session: Session) -> Iterator[Command]:
@@ -35,10 +41,10 @@ def _read(file: Path, root: Path | None) -> tuple[str, str]:
     front = _FRONT_MATTER.match(text)
     task = text[front.end() if front else 0 :].strip()
     described = _DESCRIPTION.search(front[1]) if front else None
-    description = (
-        described[1].strip(" \t'\"") if described else task.partition("\n")[0].lstrip("# ")
-    )
-    return headline(description, 56), task
+    description = described[2].strip() if described else ""
+    if description[:1] in "'\"" and description.endswith(description[:1]):
+        description = description[1:-1]
+    return headline(description or task.partition("\n")[0].lstrip("# "), 56), task
 
 
 def _run(file: Path, root: Path | None, chat: Chat, argument: str) -> None:

@@ -16,8 +16,9 @@ from shlex import quote
 
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
+from devbuddy.base.text import for_system
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.shell import lifeline, process
+from devbuddy.shell import lifeline, pipelines, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
 from devbuddy.shell.logs import Logs
@@ -123,7 +124,7 @@ class Shell:
         def complaint(script: str) -> str | None:
             done = subprocess.run(
                 [find_bash(), "-O", "extglob", "-n"],
-                input=os.fsencode(script),
+                input=os.fsencode(for_system(script)),
                 capture_output=True,
                 cwd="/",
                 env={},
@@ -185,11 +186,12 @@ class Shell:
         state = replace(self._state, variables={**self._state.variables, **overlay})
         # When bash exits, its terminal hangs up on the jobs that it leaves.
         setup += "; trap '' HUP"
+        watch = pipelines.is_worth_watching(command.text) and not self.syntax_problem(command.text)
         command.start(
             [*self._wrapper, find_bash(), "--norc", "-c", WRAPPER, "bash"],
             self.folder,
             {**self._inherited, "PWD": str(self.folder)},
-            lambda channel: state.script(command.text, self._inherited, channel, setup),
+            lambda channel: state.script(command.text, self._inherited, channel, setup, watch),
         )
 
     def _finish(self, command: Command, overlay: Mapping[str, Variable]) -> Result:
@@ -206,6 +208,9 @@ class Shell:
         result = command.result(not dumped or dumped.started_job, state_kept=bool(dumped))
         for typed in result.passwords:
             self._on_password(typed)
+        if dumped and (parts := pipelines.failed_parts(dumped.pipeline_notes, command.text)):
+            parts = pipelines.real_failures(parts, result.output.text(4000))
+            return replace(result, failed_parts=parts)
         return result
 
 

@@ -14,6 +14,7 @@ from devbuddy.base.text import visible
 from devbuddy.shell.jobs import Job, Jobs, Stream
 from devbuddy.shell.logs import Logs
 from devbuddy.shell.output import Capture, Live, Mask
+from devbuddy.shell.pipelines import FailedPart
 from devbuddy.shell.process import TICK, Process
 from devbuddy.shell.tty import PrivateTerminal
 
@@ -39,6 +40,12 @@ class Result:
     job: Job | None
     passwords: Sequence[str] = ()
     state_kept: bool = True
+    failed_parts: Sequence[FailedPart] = ()
+
+    @property
+    def failed(self) -> bool:
+        badly = self.status != 0 or bool(self.failed_parts)
+        return self.ending == "timeout" or (self.ending == "exit" and badly)
 
     def text(self, limit: int, mask: Mask, logs: Logs) -> str:
         """The output, less what was typed at a password prompt, however short that was."""
@@ -59,6 +66,7 @@ class Result:
             "exit": "cannot be stopped" if self.status is None else "",
         }
         notes = [endings[self.ending], f"started job {self.job.number}" if self.job else ""]
+        notes += map(str, self.failed_parts)
         if not os.path.isdir(after):
             notes.append(f"the shell's folder {after} no longer exists")
         elif after != before:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from devbuddy.base.text import clip, plain, size
+from devbuddy.shell.redrawing import MOVES_UP, last_frame
 
 _HEAD_SIZE = 4 << 20
 _TAIL_SIZE = 1 << 18
@@ -25,6 +26,8 @@ def readable(data: bytes) -> str:
     text = data.decode(errors="replace").replace("\0", "\n")
     if "\x08" in text:
         text = _OVERSTRUCK.sub("", text)
+    if MOVES_UP.search(data):
+        return last_frame(text)
     if "\r" not in text:
         return plain(text)
     return "\n".join(_last_frame(line) for line in text.split("\n"))
@@ -78,6 +81,8 @@ class Capture:
         # Secrets are masked before the cut, which could leave half of one unrecognisable.
         if self.total <= 2 * window:
             text, total = mask(readable(first)), None
+        elif (frame := self._redrawn(2 * window)) is not None:
+            text, total = mask(frame), None
         else:
             text = f"{mask(readable(first[:window]))}\n{mask(readable(last))}"
             total = self.total
@@ -85,6 +90,16 @@ class Capture:
             return text if total is None or b"\r" in last else f"{text}\n[of {size(total)}]"
         hint = log(map(mask, self._pieces())) if log else ""
         return clip(text, limit, hint=hint, total=total)
+
+    def _redrawn(self, room: int) -> str | None:
+        """All of a long stream, if so much of it was drawn over that the rest fits in `room`."""
+        if not MOVES_UP.search(self._head):
+            return None
+        text = readable(bytes(self._head) + b"".join(self._tail))
+        if len(text) > room:
+            return None
+        lost = self.total - len(self._head) - self._tail_size
+        return f"{text}\n[{size(lost)} from the middle were not kept]" if lost else text
 
     def _last(self, count: int) -> bytes:
         return (bytes(self._head[-count:]) + b"".join(self._tail))[-count:]

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 
+from devbuddy.base.text import for_system
+from devbuddy.shell import pipelines
 from devbuddy.shell.tags import TAG_VARIABLE
 from devbuddy.shell.variables import Variable, declared
 
+_LEAVE = "{ __devbuddy_status=$?; __devbuddy_dump; } 2>/dev/null; builtin exit $__devbuddy_status"
 # One line, so that line numbers in error messages are the command's own.
-WRAPPER = (
-    'builtin eval "$(</dev/stdin)"; builtin eval "$__devbuddy_command"; '
-    "{ __devbuddy_status=$?; __devbuddy_dump; } 2>/dev/null; builtin exit $__devbuddy_status"
-)
+WRAPPER = f'builtin eval "$(</dev/stdin)"; builtin eval "$__devbuddy_command"; {_LEAVE}'
 
 _ALL_NAMES = " ".join(f'"${{!{letter}@}}"' for letter in string.ascii_letters + "_")
 _END = "end of state"
@@ -27,7 +27,8 @@ _END = "end of state"
 _DUMP = f"""\
 __devbuddy_dump() {{
   builtin set +euxv; builtin trap - DEBUG RETURN ERR
-  __devbuddy_dumped=1; builtin unset -f __devbuddy_dump; builtin unset __devbuddy_command
+  __devbuddy_dumped=1; builtin unset -f __devbuddy_dump __devbuddy_watch
+  builtin unset __devbuddy_command __devbuddy_ran
   [[ -p /dev/fd/CHANNEL ]] || return
   {{
     builtin pwd; builtin printf '\\0'; builtin dirs -l -p; builtin printf '\\0'
@@ -36,7 +37,7 @@ __devbuddy_dump() {{
     builtin declare -f; builtin printf '\\0'; builtin alias -p; builtin printf '\\0'
     if ((BASH_VERSINFO > 3)); then builtin declare -p
     else IFS=' '; builtin declare -p {_ALL_NAMES}; fi
-    builtin printf '\\0{_END}'
+    builtin printf '\\0%s\\0{_END}' "${{__devbuddy_pipes-}}"
   }} >&CHANNEL
 }}
 trap '{{ [[ ${{__devbuddy_dumped-}} ]] || __devbuddy_dump; }} 2>/dev/null' EXIT
@@ -64,6 +65,8 @@ class State:
     pushed_folders: tuple[str, ...] = ()
     clean_options: frozenset[str] = frozenset()
     started_job: bool = field(default=False, compare=False)
+    # What `pipelines.WATCH` noted during the last command.
+    pipeline_notes: str = field(default="", compare=False)
 
     @classmethod
     def fresh(cls, folder: Path, environment: Mapping[str, str]) -> "State":
@@ -83,8 +86,16 @@ class State:
             if "x" in item.flags or name == "PATH"
         }
 
-    def script(self, command: str, inherited: Mapping[str, str], channel: int, setup: str) -> bytes:
-        """What `WRAPPER` reads: bring a bash that has `inherited` to this state."""
+    def script(
+        self, command: str, inherited: Mapping[str, str], channel: int, setup: str, watch: bool
+    ) -> bytes:
+        """What `WRAPPER` reads: bring a bash that has `inherited` to this state.
+
+        `watch` follows its pipelines, and needs a command that is whole.
+        """
+        if watch:
+            # PIPESTATUS does not outlive the `eval`.
+            command += f"\n{_LEAVE}"
         # A clean bash's options are asked for once.
         clean = ":" if self.clean_options else "shopt -p"
         lines = [setup, "shopt -s expand_aliases", f"{{ {clean}; printf '\\0'; }} >&{channel}"]
@@ -101,19 +112,21 @@ class State:
         ]
         lines += [f"pushd -n {quote(path)} >/dev/null" for path in reversed(self.pushed_folders)]
         lines += [f"umask {self.umask}"] if self.umask else []
+        lines += [pipelines.WATCH] if watch else []
         if self.functions:
             lines += ["shopt -s extglob", self.functions, "builtin shopt -u extglob"]
         lines += [f"builtin {option}" for option in sorted(self.options)]
         # As one group, or an alias would change the lines that follow it.
         lines += [f"{{ :\n{self.aliases}}}"]
-        return os.fsencode("\n".join(lines))
+        return os.fsencode(for_system("\n".join(lines)))
 
     def after(self, dump: bytes) -> "State | None":
         """The state that a command left, or None if the dump is not whole, as after `exec`."""
         fields = os.fsdecode(dump).split("\0")
-        if len(fields) != 11 or fields[-1] != _END:
+        if len(fields) != 12 or fields[-1] != _END:
             return None
-        clean, folder, stack, umask, options, job, names, functions, aliases, variables, _ = fields
+        clean, folder, stack, umask, options, job, names, functions, aliases = fields[:9]
+        variables, pipeline_notes = fields[9:11]
         defined = re.findall(r"^declare -\w+ (.+)", names, re.MULTILINE)
         defined += re.findall(r"^alias (?:-- )?([^=\s]+)=", aliases, re.MULTILINE)
         clean_options = self.clean_options or frozenset({*clean.splitlines(), *_SIDE_EFFECTS})
@@ -128,6 +141,7 @@ class State:
             tuple(stack.splitlines()[1:]),
             clean_options,
             started_job=bool(job),
+            pipeline_notes=pipeline_notes,
         )
 
 
