@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -94,15 +95,17 @@ class BashTool(Tool):
         command = arguments["command"]
         self._require_whole(command)
         timeout = min(arguments.get("timeout", self._timeout), max(self._timeout, LONGEST_TIMEOUT))
-        try:
-            self.shell.require_folder()
-            where = self.shell.surroundings(self._root)
-            request = Request.for_command(command, where, arguments.get("unasked", False))
-            outcome = self._actor.act(request, partial(self._run, timeout=timeout))
-        except FolderGoneError as error:
-            self._emit(Notice(str(error), "warning"))
-            return Observation(str(error), failed=True)
-        return outcome if isinstance(outcome, Observation) else self._report(outcome, command)
+        with ExitStack() as masking:
+            try:
+                self.shell.require_folder()
+                where = self.shell.surroundings(self._root)
+                request = Request.for_command(command, where, arguments.get("unasked", False))
+                run = partial(self._run, timeout=timeout, masking=masking)
+                outcome = self._actor.act(request, run)
+            except FolderGoneError as error:
+                self._emit(Notice(str(error), "warning"))
+                return Observation(str(error), failed=True)
+            return outcome if isinstance(outcome, Observation) else self._report(outcome, command)
 
     def _require_whole(self, command: str, advice: str = "") -> None:
         if not command.strip():
@@ -111,7 +114,9 @@ class BashTool(Tool):
             raise MalformedError(f"the command is not whole (bash says: {problem}){advice}")
         self._checked = command
 
-    def _run(self, request: Request, timeout: float) -> Result:
+    def _run(self, request: Request, timeout: float, masking: ExitStack) -> Result:
+        # It lasts until the output has been reported.
+        masking.enter_context(self._masker.running(request.text, self.shell.folder, self._root))
         self._emit(Progress("running"))
         with self._frontend.lend_keyboard() as user:
             return self.shell.run(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.base.diffs import hunks, lines
+from devbuddy.base.diffs import lines
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import headline
 from devbuddy.consent.acting import Actor
@@ -18,7 +18,7 @@ from devbuddy.editing.edits import Edit, apply_edits
 from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
-from devbuddy.masking.placeholders import has_placeholder
+from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.tool import Arguments, Observation, Tool, number_field, schema, text_field
 from devbuddy.undo.undo import Undo
@@ -47,6 +47,7 @@ class _FileTool(Tool):
     actor: Actor
     emit: Emit
     seen: Seen
+    masker: Masker
 
     def run(self, arguments: Arguments) -> Observation:
         return self._attempt(arguments["path"], lambda: self.act(arguments))
@@ -83,6 +84,7 @@ class _FileTool(Tool):
         caution = "" if path.is_relative_to(resolve(where.root)) else "a file outside the project"
         if looks_secret(given):
             caution = "a file that may hold secrets"
+            self.masker.follow_link(given)
         return _Target(path, name_of(path, where), where, caution)
 
 
@@ -133,20 +135,23 @@ class ReadFile(_FileTool):
         if not target.caution:
             span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
             self.emit(Notice(f"Read {target.name}{span}"))
-        return Observation(text)
+        return Observation(self.masker.mask_file(target.path, document.text, text))
 
 
 class _Writer(_FileTool):
     def change(self, target: _Target, old: Document | None, text: str) -> Observation:
         """Show the change, ask, and write. `old` is None for a new file."""
+        from devbuddy.masking.write_back import restore
+
         form = old or parse(b"")
+        text, preview, doubt = restore(self.masker, target.path, form.text, text)
         data = form.encode(text)
         if old is not None and data == old.data:
             return Observation(f"{target.name} already has this content. Nothing was changed.")
         _check_writable(target, form.text, text)
         label = "creates a file" if old is None else "changes a file"
         request = Request(
-            "write", str(target.path), target.where, label, preview=hunks(form.text, text)
+            "write", str(target.path), target.where, label, preview=preview, doubt=doubt
         )
         outcome = self.actor.act(request, lambda _: _write(target, old, data, self.seen))
         if isinstance(outcome, Observation):
@@ -212,7 +217,12 @@ class EditFile(_Writer):
             raise UserError(f"There is no {target.name}. Check the path, or use write_file.")
         old = load(target.path)
         edits = arguments.get("blocks") or _edits(arguments)
-        return self.change(target, old, apply_edits(old.text, edits, may_quote=not target.caution))
+        edits = [edit._replace(old=self.masker.reveal_in(old.text, edit.old)) for edit in edits]
+        try:
+            text = apply_edits(old.text, edits, may_quote=not target.caution)
+        except UserError as error:
+            raise UserError(self.masker.mask_file(target.path, old.text, str(error))) from error
+        return self.change(target, old, text)
 
 
 def file_tools(
@@ -223,12 +233,13 @@ def file_tools(
     seen: Seen,
     *,
     limit: Callable[[], int] = lambda: 16_000,
+    masker: Masker | None = None,
 ) -> dict[str, Tool]:
-    actor = Actor(approve, emit, undo)
+    actor, masker = Actor(approve, emit, undo), masker or Masker(os.environ)
     return {
-        "read_file": ReadFile(where, actor, emit, seen, limit),
-        "write_file": WriteFile(where, actor, emit, seen),
-        "edit_file": EditFile(where, actor, emit, seen),
+        "read_file": ReadFile(where, actor, emit, seen, masker, limit),
+        "write_file": WriteFile(where, actor, emit, seen, masker),
+        "edit_file": EditFile(where, actor, emit, seen, masker),
     }
 
 
@@ -259,11 +270,6 @@ def _check_writable(target: _Target, old: str, new: str) -> None:
     if target.path.exists() and not os.access(target.path, os.W_OK):
         raise UserError(f"{target.name} is read-only, so it was not changed.")
     added = "".join(set(lines(new)) - set(lines(old)))
-    if has_placeholder(added):
-        raise UserError(
-            "The new text holds the placeholder of a masked secret, which would take the real "
-            "value's place. Nothing was written. Use edit_file on the other lines only."
-        )
     if "\ufffd" in added and re.search("[\ud800-\udfff]", old):
         raise UserError(
             f"{target.name} has bytes that cannot be shown as text, and this would replace them. "

@@ -129,5 +129,7 @@ class ChatWindow:
 
         if terminal.is_dumb():
             return PlainPrompt(self._screen.line, self._status)
-        history = InputHistory(self._session.masker.mask, save=self._session.settings.save)
+        history = InputHistory(
+            self._session.masker.mask_unnumbered, save=self._session.settings.save
+        )
         return Prompt(self._screen, self._status, ChatCompleter(self._chat), history)

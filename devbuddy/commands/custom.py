@@ -10,6 +10,7 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.commands.registry import Chat, Command
+from devbuddy.events import Emit, ignore
 from devbuddy.session.instructions import read_typed
 from devbuddy.session.session import Session
 
@@ -35,9 +36,9 @@ def custom_commands(session: Session) -> Iterator[Command]:
             yield Command(name, description, partial(_run, file, root))
 
 
-def _read(file: Path, root: Path | None) -> tuple[str, str]:
+def _read(file: Path, root: Path | None, emit: Emit = ignore) -> tuple[str, str]:
     """The description and the task."""
-    text = read_typed(file, root)
+    text = read_typed(file, root, emit)
     front = _FRONT_MATTER.match(text)
     task = text[front.end() if front else 0 :].strip()
     described = _DESCRIPTION.search(front[1]) if front else None
@@ -48,7 +49,7 @@ def _read(file: Path, root: Path | None) -> tuple[str, str]:
 
 
 def _run(file: Path, root: Path | None, chat: Chat, argument: str) -> None:
-    task = _read(file, root)[1]
+    task = _read(file, root, chat.session.emit)[1]
     if not task:
         raise UserError(f"{file} is empty. Write the task in it.")
     task = task.replace("$ARGUMENTS", argument) if "$ARGUMENTS" in task else f"{task}\n\n{argument}"

@@ -1,6 +1,7 @@
 """`!COMMAND` and /jobs: the user's own hand on the shell."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from devbuddy.agent.transcript import output_budget
 from devbuddy.base.errors import UserError
@@ -25,11 +26,11 @@ def run_own_command(chat: Chat, command: str) -> None:
             result = shell.run_attached(command, user)
     session.masker.learn_environment(shell.environment)
     notes = " · ".join(result.notes(folder, shell.folder))
-    session.emit(
-        Ran(result.status, result.seconds, str(shell.folder), notes, step.summary, result.ending)
-    )
+    ran = Ran(result.status, result.seconds, str(shell.folder), notes, step.summary, result.ending)
+    session.emit(replace(ran, part_failed=bool(result.failed_parts)))
     limit = output_budget(session.agent.model) - 500
-    output = result.text(limit, session.masker.mask, shell.logs)
+    with session.masker.running(command, folder, session.root):
+        output = result.text(limit, session.masker.mask, shell.logs)
     lines = [f"The user ran: {command}", f"exit {result.status}", output, notes, step.summary]
     session.agent.note("\n".join(filter(None, lines)))
 

@@ -52,6 +52,8 @@ class Gate:
     def __call__(self, request: Request) -> Allow | Deny:
         if request.kind == "command":
             return self._command(request)
+        if request.doubt:
+            return self._answer(request, (), request.doubt)
         doubt = ""
         if request.kind == "script":
             found = self._judge(request)

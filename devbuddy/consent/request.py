@@ -35,6 +35,8 @@ class Request:
     risky: bool = False
     # The model's wish to skip the question. It is never a permission.
     unasked: bool = False
+    # Why the user is asked whatever the mode and the rules say, if they must be.
+    doubt: str = ""
     # The analysis of a command or of scripts. It is made once, and travels with the request.
     reading: Reading | None = None
 

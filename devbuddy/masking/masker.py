@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from devbuddy.events import Emit, Notice
 from devbuddy.masking.assignments import mask_assignments
 from devbuddy.masking.known_values import Value, is_distinct, mask_values
 from devbuddy.masking.patterns import URL_PASSWORD, mask_patterns, mask_private_keys
-from devbuddy.masking.placeholders import Placeholders, numbers_in, without_numbers
+from devbuddy.masking.placeholders import PLACEHOLDER, Placeholders, numbers_in, without_numbers
 from devbuddy.masking.secret_names import names_secret
 from devbuddy.masking.secret_values import is_secret_value
 
@@ -39,6 +40,7 @@ class Masker:
         self.typed: set[str] = set()
         # Replaced whole, as other threads read it.
         self._known: frozenset[Value] = frozenset()
+        self._links: dict[str, str] = {}
         self._reader: StoreReader | None = None
         # While a command runs: given its output, the values of the stores that it may show.
         self._in_reach: Callable[[str], list[Value]] | None = None
@@ -70,12 +72,32 @@ class Masker:
         """Mask a file's `content`, or what is `shown` of it: some of its lines, or a diff."""
         from devbuddy.masking.stores import secret_values
 
-        values = secret_values(str(path), content)
+        values = secret_values(self.name_of(path), content)
         self._keep(values)
         text = self._mask(content if shown is None else shown, values)
         if values and " ...]\n" in text:
             text = re.sub(_AT_A_CUT, lambda found: self.placeholders.hide(found[0]), text)
         return text
+
+    def follow_link(self, link: Path) -> None:
+        """What a link with a store's name leads to is a store, whatever it is called."""
+        from devbuddy.masking.stores import is_store
+
+        if is_store(name := os.path.abspath(link)):
+            self._links[os.path.realpath(link)] = name
+
+    def name_of(self, path: Path) -> str:
+        """The name that a file is judged by, given its path with links resolved."""
+        return self._links.get(str(path), str(path))
+
+    def reveal_in(self, content: str, part: str) -> str:
+        """A masked part of a file, as it stands in the file's `content`: for an edit to find it."""
+
+        def value(found: re.Match[str]) -> str:
+            secret = self.placeholders.value(int(found[1] or 0))
+            return secret if secret and secret in content and found[0] not in content else found[0]
+
+        return re.sub(PLACEHOLDER, value, part)
 
     def mask_message(self, text: str, emit: Emit) -> str:
         """Mask what the user typed, and tell them if that took something out."""

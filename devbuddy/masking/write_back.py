@@ -5,8 +5,8 @@ secrets that git does not track. Anywhere else needs the user's yes, in every mo
 """
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from devbuddy.base.diffs import hunks, lines
 from devbuddy.base.errors import UserError
@@ -24,8 +24,7 @@ _UNKNOWN = (
 )
 
 
-@dataclass(frozen=True)
-class Restored:
+class Restored(NamedTuple):
     """A file's new text with its secrets in it."""
 
     text: str
@@ -33,16 +32,6 @@ class Restored:
     preview: str
     # Why the user must be asked even if the mode would not, or "".
     doubt: str
-
-
-def reveal_old(masker: Masker, content: str, old: str) -> str:
-    """The text that an edit looks for, as it stands in the file's `content`."""
-
-    def value(found: re.Match[str]) -> str:
-        secret = masker.placeholders.value(int(found[1] or 0))
-        return secret if secret and secret in content and found[0] not in content else found[0]
-
-    return re.sub(PLACEHOLDER, value, old)
 
 
 def restore(masker: Masker, path: Path, old: str, new: str) -> Restored:
@@ -60,17 +49,21 @@ def restore(masker: Masker, path: Path, old: str, new: str) -> Restored:
                 raise UserError(_UNKNOWN)
             for found in re.finditer(PLACEHOLDER, row):
                 secret = masker.placeholders.value(int(found[1] or 0))
-                if secret is None and found[0] not in old:
+                if secret is None:
                     raise UserError(_UNKNOWN)
                 key = _key(masker.placeholders.reveal(new[: start + found.start()][-2000:]))
-                if secret and key not in _keys_of(secret, old):
+                if key not in _keys_of(secret, old):
                     moved[found[0]] = secret
             rows.append(masker.placeholders.reveal(row))
         else:
             rows.append(row)
         start += len(row)
     text = "".join(rows)
-    if not masker.typed.isdisjoint(moved.values()) and is_store(str(path)) and is_untracked(path):
+    if (
+        not masker.typed.isdisjoint(moved.values())
+        and is_store(masker.name_of(path))
+        and is_untracked(path)
+    ):
         moved = {name: secret for name, secret in moved.items() if secret not in masker.typed}
     doubt = f"It puts the real value of {', '.join(moved)} in a new place." if moved else ""
     return Restored(text, _preview(masker, path, old, new), doubt)

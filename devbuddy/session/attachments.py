@@ -8,11 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from devbuddy.base.errors import UserError
+from devbuddy.base.files import decode_with_doubt
 from devbuddy.base.text import clip, counted, size
-from devbuddy.editing.document import NotTextError, load
+from devbuddy.editing.document import NotTextError, load, parse
 from devbuddy.editing.excerpt import Seen, excerpt
 from devbuddy.editing.naming import locate, name_of, resolve
 from devbuddy.events import Emit, Notice
+from devbuddy.masking.masker import Masker
 from devbuddy.project.ignore import IgnoreRules
 from devbuddy.project.scan import Scanner
 from devbuddy.project.surroundings import Surroundings
@@ -32,18 +34,29 @@ _FENCED = re.compile(r"^ *(`{3,}).*?^ *\1", re.MULTILINE | re.DOTALL)
 _DECORATED = re.compile(r"^[ \t]*@.*(?=\n(?:[ \t]*@.*\n){0,9}\s*(?:async )?(?:def|class) )", re.M)
 
 
-def attach(message: str, where: Surroundings, emit: Emit, seen: Seen, *, limit: int = LIMIT) -> str:
+def attach(
+    message: str,
+    where: Surroundings,
+    emit: Emit,
+    seen: Seen,
+    *,
+    limit: int = LIMIT,
+    masker: Masker | None = None,
+) -> str:
     """The files and folders that a message mentions, as text of about `limit` bytes at most."""
     mentions = list(dict.fromkeys(_mentions(message, where.folder, emit)))
     if len(mentions) > _MOST_FILES:
         emit(Notice(f"Only the first {_MOST_FILES} files are attached.", "warning"))
         del mentions[_MOST_FILES:]
     parts = []
-    for place, (path, first, last) in enumerate(mentions):
+    masker = masker or Masker({})
+    for place, (given, first, last) in enumerate(mentions):
+        masker.follow_link(given)
+        path = resolve(given)
         name = name_of(path, where)
         try:
             text, extent = _content(
-                path, name, where, seen, limit // (len(mentions) - place), first, last
+                path, name, where, seen, masker, emit, limit // (len(mentions) - place), first, last
             )
         except (UserError, OSError) as error:
             problem = _problem(name, error)
@@ -95,19 +108,31 @@ def _may_end(word: str, end: int) -> bool:
 def _existing(word: str, folder: Path) -> Path | None:
     with suppress(UserError):
         if os.path.exists(path := locate(word, folder)):
-            return resolve(path)
+            return path
     return None
 
 
 def _content(
-    path: Path, name: str, where: Surroundings, seen: Seen, limit: int, first: int, last: int
+    path: Path,
+    name: str,
+    where: Surroundings,
+    seen: Seen,
+    masker: Masker,
+    emit: Emit,
+    limit: int,
+    first: int,
+    last: int,
 ) -> tuple[str, str]:
     """The text to attach, and a few words on how much that is."""
     if path.is_dir():
         names = list(listing(path, where.root))
         return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
     document = load(path)
-    text = excerpt(document, name, limit, first, last)
+    content, doubt = decode_with_doubt(document.data)
+    if doubt:
+        emit(Notice(f"{name} {doubt}", "warning"))
+    shown = parse(content.encode()) if doubt else document
+    text = masker.mask_file(path, shown.text, excerpt(shown, name, limit, first, last))
     seen[path] = hash(document.data)
     part = re.search(r"\n\[(lines \d+-\d+ of \d+)[^\n]*\]\Z", text)
     return text, part[1] if part else size(len(document.data))

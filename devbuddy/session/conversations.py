@@ -16,6 +16,8 @@ from devbuddy.base.text import counted
 from devbuddy.events import Emit, Event, Noted, Notice, TaskStarted
 
 FORMAT = 1
+# The user has been told of the damaged lines above this one.
+_DAMAGE_REPORTED = b'{"type": "damage_reported"}\n'
 
 # What they carry is in another event too.
 _FLEETING = (events.AnswerChunk, events.Output, events.Progress)
@@ -101,6 +103,9 @@ class Conversation:
         if damaged:
             lines = counted(damaged, "damaged line")
             self._emit(Notice(f"Skipped {lines} in the saved conversation.", "warning"))
+            if self._descriptor is not None:
+                with suppress(OSError):
+                    os.write(self._descriptor, b"\n" + _DAMAGE_REPORTED)
 
     def close(self) -> None:
         """End this conversation. The next event begins another."""
@@ -169,6 +174,8 @@ def _load(path: Path) -> tuple[list[Event], int]:
         with path.open("rb") as file:
             _check_header(file.readline(), path)
             for line in filter(bytes.strip, file):
+                if line == _DAMAGE_REPORTED:
+                    damaged = 0
                 try:
                     if event := _event(line):
                         loaded.append(event)

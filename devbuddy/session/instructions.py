@@ -6,7 +6,7 @@ from pathlib import Path
 from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import clip, size
-from devbuddy.events import Emit, Notice
+from devbuddy.events import Emit, Notice, ignore
 
 LIMIT = 32_000
 
@@ -19,7 +19,7 @@ def load(root: Path, folder: Path, emit: Emit) -> tuple[str, list[Path]]:
     for place in dict.fromkeys([own, *reversed(below_root)]):
         try:
             if file := _find(place):
-                texts[file] = read_typed(file, None if place == own else root).strip()
+                texts[file] = read_typed(file, None if place == own else root, emit).strip()
         except UserError as error:
             emit(Notice(f"Left out: {error}", "warning"))
     texts = {file: text for file, text in texts.items() if text}
@@ -35,7 +35,7 @@ def load(root: Path, folder: Path, emit: Emit) -> tuple[str, list[Path]]:
     return joined, list(texts)
 
 
-def read_typed(file: Path, root: Path | None) -> str:
+def read_typed(file: Path, root: Path | None, emit: Emit = ignore) -> str:
     """A file for the model. A repository's must not be a link to one of the user's others."""
     if root and not Path(os.path.realpath(file)).is_relative_to(root):
         raise UserError(f"{file} links to a file outside the project. Copy it in instead.")
@@ -44,7 +44,7 @@ def read_typed(file: Path, root: Path | None) -> str:
 
         if looks_secret(file.resolve()):
             raise UserError(f"{file} links to a file that may hold secrets. Remove the link.")
-    return files.read_text(file, limit=20_000_000)
+    return files.read_text(file, 20_000_000, lambda warning: emit(Notice(warning, "warning")))
 
 
 def _find(folder: Path) -> Path | None:

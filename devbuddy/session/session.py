@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devbuddy.agent.transcript import input_budget
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
-from devbuddy.events import Event, Notice, Ran, TaskEnded, TaskStarted
+from devbuddy.events import Event, Notice, Ran, Steered, TaskEnded, TaskStarted
 
 if TYPE_CHECKING:
     from devbuddy.base.cancellation import Cancellation
@@ -52,6 +52,10 @@ class Session:
     instruction_files: list[Path]
     # Joins a retry to the task that it goes on with, for undo.
     _undo_key: str = ""
+    _steered: dict[str, list[Event]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.readers.append(self._tell_of_masking)
 
     def surroundings(self) -> Surroundings:
         return self.shell.surroundings(self.root)
@@ -69,7 +73,7 @@ class Session:
                 "Save the text in a file, and name the file."
             )
         with self.working(text) as self._undo_key:
-            return self.agent.run(text, attached)
+            return self.agent.run(self.masker.mask_message(text, self.emit), attached)
 
     def proceed(self, title: str) -> TaskEnded:
         """Go on with the last task from its failed request, so no command runs a second time."""
@@ -79,7 +83,8 @@ class Session:
     @contextmanager
     def working(self, title: str, undo_key: str = "") -> Iterator[str]:
         """Work that is cancelled as one, and undone as one."""
-        with self.cancellation.scope(), self.undo.task(self.masker.mask(title), undo_key) as key:
+        title = self.masker.mask_unnumbered(title)
+        with self.cancellation.scope(), self.undo.task(title, undo_key) as key:
             yield key
 
     def cancel(self) -> None:
@@ -88,7 +93,14 @@ class Session:
 
     def steer(self, text: str) -> None:
         """Queue a message, which goes to the model with its next request."""
+        # Only the working thread may emit, so it is the one that tells of a masked secret.
+        notices: list[Event] = []
+        self._steered[self.masker.mask_message(text, notices.append)] = notices
         self.agent.inbox.put(text)
+
+    def _tell_of_masking(self, event: Event) -> None:
+        for notice in self._steered.pop(event.text, ()) if isinstance(event, Steered) else ():
+            self.emit(notice)
 
     def attach(self, typed: str) -> str:
         """The files that the user named with @."""
@@ -97,7 +109,9 @@ class Session:
         from devbuddy.session.attachments import attach
 
         room = input_budget(self.agent.model) * 9 // 10
-        return attach(typed, self.surroundings(), self.emit, self.seen, limit=room)
+        return attach(
+            typed, self.surroundings(), self.emit, self.seen, limit=room, masker=self.masker
+        )
 
     def start_over(self) -> None:
         self.conversation.close()
@@ -107,6 +121,7 @@ class Session:
     def resume(self, path: Path) -> None:
         """Carry on a saved conversation, in the folder where its shell was."""
         self.conversation.resume(path)
+        self.masker.resume(repr(self.conversation.events))
         self._undo_key = ""
         self.agent.requester.forget()
         self.seen.clear()

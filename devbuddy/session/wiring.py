@@ -97,7 +97,7 @@ def open_session(
                 limit=limit,
                 heeds_unasked=lambda: gate.mode == "intent",
             ),
-            **file_tools(where, approve, emit, undo, seen, limit=limit),
+            **file_tools(where, approve, emit, undo, seen, limit=limit, masker=masker),
             "job": JobTool(shell, emit, masker.mask, settings.timeout, limit),
         }
         text, instruction_files = instructions.load(root, folder, emit)

@@ -23,7 +23,7 @@ def test_reading_outside_or_a_secret_asks_about_the_real_file(desk, typed, real)
     file = desk.file(real, "private\n").resolve()
     os.symlink("../notes", "out")
     os.symlink(".env", "plain")
-    assert desk.read(typed) == "private\n"
+    assert desk.read(typed) == ("[masked-secret-1]\n" if real == ".env" else "private\n")
     assert [(request.kind, request.text) for request in desk.asked] == [("read", str(file))]
     assert desk.events == [desk.asked[0].proposal()]
     desk.answer = Deny
