@@ -18,6 +18,7 @@ VERSION = 1
 class Settings:
     model: str = ""
     approve: Mode = "ask"
+    trials: bool = True
     max_steps: int = 30
     max_tokens: int = 0
     timeout: float = 120
@@ -72,6 +73,7 @@ def _address(text: str) -> str:
 KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "model": ("DEVBUDDY_MODEL", str),
     "approve": ("DEVBUDDY_APPROVE", _choice(*get_args(Mode))),
+    "trials": ("DEVBUDDY_TRIALS", _switch),
     "max_steps": ("DEVBUDDY_MAX_STEPS", _count(1)),
     "max_tokens": ("DEVBUDDY_MAX_TOKENS", _count(0)),
     "timeout": ("DEVBUDDY_TIMEOUT", _seconds),

@@ -7,7 +7,7 @@ Fields hold only what JSON can.
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 
 from devbuddy.base.errors import ExitCode, UserError
 
@@ -158,7 +158,35 @@ class Proposed(Event):
 
 @dataclass(frozen=True)
 class Output(Event):
+    """With `trial`, it is the command's real output only if `Ran` follows with no other run."""
+
     text: str
+    trial: bool = False
+
+
+class ChangedPath(TypedDict):
+    """One row of what a trial did. `caution` says why even `auto` asks about it, if it does."""
+
+    action: str
+    path: str
+    folder: bool
+    detail: str
+    outside: bool
+    caution: str
+
+
+@dataclass(frozen=True)
+class Tried(Event):
+    """A trial ended, and nothing has changed yet. With no `status`, it is dropped.
+
+    `limit` names what it could not show, and `reason` says that in words.
+    """
+
+    seconds: float
+    status: int | None
+    changes: list[ChangedPath]
+    limit: str = ""
+    reason: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from devbuddy.base.errors import NoUserError
-from devbuddy.consent.gate import Always
-from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.gate import Answer
+from devbuddy.consent.request import Request
 from devbuddy.consent.rules import Rule
 from devbuddy.events import Event
 from devbuddy.shell.tty import User
@@ -25,10 +25,11 @@ class Frontend:
     def emit(self, event: Event) -> None:
         """Show what happened. Kinds of event that it does not know are to be ignored."""
 
-    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny | Always:
+    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Answer:
         """Ask for consent to a request whose proposal has just been emitted.
 
         `offer` holds the rules for "always", and `why` says why it is asked if that is not plain.
+        A request with a `review` has been tried: show its `seen` changes, and ask about those.
         """
         raise NoUserError("There is nobody to ask.")
 

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from devbuddy.base import paths
-from devbuddy.consent.acting import Actor, Outcome
+from devbuddy.consent.acting import Actor, Outcome, Settle
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.request import Approver, Request
+from devbuddy.consent.request import Approver, Request, Try
+from devbuddy.consent.trials import Trials
 from devbuddy.events import Emit, Notice, Output, Progress, Ran
 from devbuddy.frontend import Frontend
 from devbuddy.llm import prompts
@@ -66,6 +67,7 @@ class BashTool(Tool):
         root: Path | None = None,
         limit: Callable[[], int] = lambda: 16_000,
         heeds_unasked: Callable[[], bool] = lambda: False,
+        trials: Trials | None = None,
     ) -> None:
         self._masker = masker or Masker(os.environ)
         self.shell = shell or Shell(on_password=self._masker.learn)
@@ -77,6 +79,7 @@ class BashTool(Tool):
         self._timeout = timeout
         self._limit = limit
         self._heeds_unasked = heeds_unasked
+        self._trials = trials
         self._checked = ""
 
     @property
@@ -100,8 +103,11 @@ class BashTool(Tool):
                 self.shell.require_folder()
                 where = self.shell.surroundings(self._root)
                 request = Request.for_command(command, where, arguments.get("unasked", False))
-                run = partial(self._run, timeout=timeout, masking=masking)
-                outcome = self._actor.act(request, run)
+                outcome = self._actor.act(
+                    self._trials.offer(request) if self._trials else request,
+                    partial(self._run, timeout=timeout, masking=masking),
+                    partial(self._try, timeout=timeout, masking=masking),
+                )
             except FolderGoneError as error:
                 self._emit(Notice(str(error), "warning"))
                 return Observation(str(error), failed=True)
@@ -127,6 +133,21 @@ class BashTool(Tool):
                 on_timeout=self._after_timeout,
             )
 
+    def _try(
+        self,
+        request: Request,
+        wish: Try,
+        settle: Settle[Result],
+        timeout: float,
+        masking: ExitStack,
+    ) -> Outcome[Result] | Observation | Request:
+        from devbuddy.consent.trying import Trying
+
+        assert self._trials
+        masking.enter_context(self._masker.running(request.text, self.shell.folder, self._root))
+        trying = Trying(self._trials, self.shell, self._emit, timeout, self._after_timeout)
+        return trying(request, wish, settle)
+
     def _after_timeout(self, seconds: float) -> Choice:
         question = f"Still running after {seconds:.0f} s."
         return _AFTER_TIMEOUT[self._frontend.choose(question, list(_AFTER_TIMEOUT), "stop")]
@@ -147,7 +168,10 @@ class BashTool(Tool):
             lines[0] += ", but only from the end of a pipeline in which a part failed"
         if request.text != proposed:
             lines.append(f"The user changed the command to: {request.text}")
-        lines += [output or "(no output)", *(f"[{n}]" for n in [*notes, changes] if n)]
+        lines += [
+            output or "(no output)",
+            *(f"[{n}]" for n in [*notes, changes, *outcome.notes] if n),
+        ]
         return Observation(
             self._masker.mask("\n".join(lines)),
             failed=result.failed,

@@ -29,8 +29,8 @@ _OPTIONS = [
     click.option(
         "--approve",
         metavar="MODE",
-        shell_complete=_starting_with("ask", "safe", "intent", "all"),
-        help="What runs unasked: ask (default), safe, intent or all.",
+        shell_complete=_starting_with("ask", "safe", "preview", "auto", "plan", "intent", "all"),
+        help="What runs unasked: ask (default), safe, preview, auto, plan, intent or all.",
     ),
     click.option("-y", "--yes", is_flag=True, help="Approve everything: --approve all."),
     click.option("--max-steps", metavar="N", help="Steps for one task (default 30)."),

@@ -17,11 +17,14 @@ from devbuddy.base.errors import ExitCode, UserError
 def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
     """Take back the last task's changes to files."""
     from devbuddy.commands.undo_dialog import UndoDialogue
+    from devbuddy.consent.trials import finish_left_layers
     from devbuddy.events import ignore
     from devbuddy.session.conversations import leave_note
     from devbuddy.ui.screen import Screen
+    from devbuddy.ui.view import View
     from devbuddy.undo.undo import Undo
 
+    finish_left_layers(View(Screen.for_progress()))
     with closing(Undo(_root(), ignore)) as undo:
         dialogue = UndoDialogue(undo, Screen(), "devbuddy undo", "devbuddy undo --redo")
         if listing:

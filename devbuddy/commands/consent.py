@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 _MODES: dict[Mode, str] = {
     "ask": "Every command asks, unless a rule of yours covers it.",
     "safe": "Commands that only read, and touch no likely secret, run unasked.",
+    "preview": "As safe, and other commands are tried first. You are asked about what they change.",
+    "auto": "As preview, and changes that stay in the project and can be undone apply unasked.",
+    "plan": "Only commands that read run. Anything else is refused, and the model writes a plan.",
     "intent": "As safe, and the model may run what you told it to run without asking. "
     "Deleting and root still ask. This trusts the model.",
     "all": "Everything runs unasked, unless a deny rule stops it.",

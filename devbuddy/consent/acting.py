@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from devbuddy.consent.request import Approver, Deny, Request
+from devbuddy.consent.request import Approver, Deny, Request, Try, Verdict
 from devbuddy.events import Emit, Notice
 from devbuddy.tool import Observation
 from devbuddy.undo.undo import SnapshotError, Step, Undo
@@ -21,6 +21,13 @@ class Outcome(Generic[T]):
     request: Request
     value: T
     step: Step
+    notes: tuple[str, ...] = ()
+
+
+# Asks about what a trial did, and after a yes calls the action that applies it.
+Settle = Callable[[Request, Callable[[Request], T]], Outcome[T] | Observation]
+# Tries a command. It gives a request back if the usual question has to be asked after all.
+Trier = Callable[[Request, Try, Settle[T]], Outcome[T] | Observation | Request]
 
 
 @dataclass(frozen=True)
@@ -31,17 +38,33 @@ class Actor:
     emit: Emit
     undo: Undo | None = None
 
-    def act(self, request: Request, action: Callable[[Request], T]) -> Outcome[T] | Observation:
-        """Call `action` once, and only after a yes. After a no, give what the model should hear."""
-        return self._ask_and_act(self._covered(request), action)
-
-    def _ask_and_act(
-        self, request: Request, action: Callable[[Request], T]
+    def act(
+        self, request: Request, action: Callable[[Request], T], trier: Trier[T] | None = None
     ) -> Outcome[T] | Observation:
+        """Call `action` at most once, and only after a yes.
+
+        A yes to a trial applies its layer instead. After a no, give what the model should hear.
+        """
+        request = self._covered(request)
         self.emit(request.proposal())
-        verdict = self.approve(request)
+        while isinstance(verdict := self.approve(request), Try):
+            assert trier, "only a request that can be tried gets this answer"
+            outcome = trier(request, verdict, self._settle)
+            if not isinstance(outcome, Request):
+                return outcome
+            request = outcome
+        return self._obey(verdict, request, action)
+
+    def _settle(self, request: Request, apply: Callable[[Request], T]) -> Outcome[T] | Observation:
+        request = self._covered(request)
+        return self._obey(self.approve(request), request, apply)
+
+    def _obey(
+        self, verdict: Verdict, request: Request, action: Callable[[Request], T]
+    ) -> Outcome[T] | Observation:
+        assert not isinstance(verdict, Try)
         if isinstance(verdict, Deny):
-            return self._refusal(verdict)
+            return self._refusal(verdict, request)
         if verdict.edited:
             edited = verdict.request or Request.for_command(verdict.edited, request.where)
             request = self._covered(edited)
@@ -54,7 +77,10 @@ class Actor:
                 # The yes was to something that could be undone, so it is asked for again.
                 if request.coverage.level not in (Undoable.NOT_NEEDED, Undoable.NO):
                     lost = Coverage(Undoable.NO, str(error))
-                    return self._ask_and_act(replace(request, coverage=lost, unasked=False), action)
+                    request = replace(request, coverage=lost, unasked=False, can_try=False)
+                    if not request.review:
+                        self.emit(request.proposal())
+                    return self._obey(self.approve(request), request, action)
             value = action(request)
         return Outcome(request, value, step)
 
@@ -63,8 +89,11 @@ class Actor:
             return request
         return replace(request, coverage=self.undo.coverage(request.effects))
 
-    def _refusal(self, denial: Deny) -> Observation:
+    def _refusal(self, denial: Deny, request: Request) -> Observation:
+        tried = ""
+        if request.review and request.preview:
+            tried = f"\n[it was only tried; a real run {request.preview}]"
         if not denial.reason:
-            return Observation("The user refused, so nothing was done.", stop="declined")
-        self.emit(Notice(f"Not run: {denial.reason}"))
-        return Observation(f"Refused, so nothing was done. The reason: {denial.reason}")
+            return Observation(f"The user refused, so nothing was done.{tried}", stop="declined")
+        self.emit(Notice(f"{'Not applied' if request.review else 'Not run'}: {denial.reason}"))
+        return Observation(f"Refused, so nothing was done. The reason: {denial.reason}{tried}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devbuddy.consent.request import Allow, Deny, Mode, Request
+from devbuddy.consent.request import TRYING_MODES, Allow, Deny, Mode, Request, Try, Verdict
 from devbuddy.consent.rules import Rule, Rules, Scope
 from devbuddy.masking.placeholders import has_placeholder
 
@@ -17,17 +17,22 @@ _WRITES_PLACEHOLDER = (
     "Write it with write_file or edit_file, or refer to it by its variable."
 )
 _HELD_BACK = "A new message from the user comes first. Do this again only if it still fits."
+_PLANNING = (
+    "This is plan mode: only commands that are known to just read can run. "
+    "Go on without this, and end by writing your plan."
+)
 
 
 @dataclass(frozen=True)
 class Always:
-    """A yes that also keeps the rules that were offered."""
+    """A yes that also keeps the rules that were offered, or stops asking about routine edits."""
 
     scope: Scope
 
 
+Answer = Verdict | Always
 # Gets the request, the rules to offer for "always", and why it is asked if that is not plain.
-Ask = Callable[[Request, Sequence[Rule], str], Allow | Deny | Always]
+Ask = Callable[[Request, Sequence[Rule], str], Answer]
 
 
 class Gate:
@@ -49,46 +54,78 @@ class Gate:
         self._ask = ask
         self._user_is_waiting = user_is_waiting
 
-    def __call__(self, request: Request) -> Allow | Deny:
+    @property
+    def mode(self) -> Mode:
+        return self._mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        """Choosing a mode also takes back an "always" for edits."""
+        self._mode = mode
+        self._trusts_edits = False
+
+    def __call__(self, request: Request) -> Verdict:
         if request.kind == "command":
             return self._command(request)
-        if request.doubt:
-            return self._answer(request, (), request.doubt)
-        doubt = ""
         if request.kind == "script":
             found = self._judge(request)
-            if found.denial:
-                return found.denial
-            doubt = found.doubt
-        if self.mode != "all" or doubt:
-            return self._answer(request, (), doubt)
-        return Allow() if request.kind == "script" else self._unasked()
+            if found.denial or (self.mode == "all" and not found.doubt):
+                return found.denial or Allow()
+            return self._answer(request, (), found.doubt)
+        if self.mode == "plan":
+            return Deny(_PLANNING)
+        if request.doubt:
+            return self._answer(request, (), request.doubt)
+        if self.mode == "all":
+            return self._unasked()
+        return self._edit(request) if request.kind == "write" else self._answer(request, (), "")
 
     def forbids(self, request: Request) -> Deny | None:
         """What the deny rules say of a command or a script. It never asks."""
         return self._judge(request).denial
 
-    def _command(self, request: Request) -> Allow | Deny:
-        found = self._judge(request)
+    def _command(self, request: Request) -> Verdict:
+        found, mode = self._judge(request), self.mode
         if found.denial:
             return found.denial
         if has_placeholder(request.text) and not found.reading.read_only:
             return Deny(_WRITES_PLACEHOLDER)
-        if found.runs_unasked(self.mode):
+        if request.is_harmless:
+            return Allow()
+        if mode == "plan":
+            return self._unasked() if found.only_reads else Deny(_PLANNING)
+        if request.review:
+            applies = found.applies_unasked(mode)
+            return self._unasked() if applies else self._answer(request, (), "")
+        if mode in TRYING_MODES and found.needs_trial:
+            return self._unasked(Try())
+        if found.runs_unasked(mode):
             return self._unasked()
-        answer = self._answer(request, found.offer(self.mode), found.why_asked(self.mode))
+        answer = self._answer(request, found.offer(mode), found.why_asked(mode))
         if isinstance(answer, Allow) and answer.edited is not None:
             edited = Request.for_command(answer.edited, request.where)
             return self.forbids(edited) or Allow(answer.edited, edited)
         return answer
 
-    def _unasked(self) -> Allow | Deny:
-        return Deny(_HELD_BACK) if self._user_is_waiting() else Allow()
+    def _edit(self, request: Request) -> Verdict:
+        from devbuddy.consent.routine import caution_for_edit, is_routine
 
-    def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny:
+        routine = is_routine(request)
+        if self.mode != "auto" and not self._trusts_edits:
+            return self._answer(replace(request, routine=routine), (), "")
+        if routine:
+            return self._unasked()
+        caution = caution_for_edit(request)
+        return self._answer(request, (), f"This still asks ({caution})." if caution else "")
+
+    def _unasked(self, verdict: Verdict | None = None) -> Verdict:
+        return Deny(_HELD_BACK) if self._user_is_waiting() else verdict or Allow()
+
+    def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Verdict:
         answer = self._ask(request, offer, why)
         if not isinstance(answer, Always):
             return answer
+        self._trusts_edits |= request.routine
         for rule in offer:
             self.rules.add(rule, answer.scope)
         return Allow()

@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
 from devbuddy.consent import matching
-from devbuddy.consent.request import Deny, Mode, Request
+from devbuddy.consent.cautions import holds_home
+from devbuddy.consent.request import TRYING_MODES, Deny, Mode, Request
+from devbuddy.consent.routine import is_routine
 from devbuddy.consent.rules import Rule
+from devbuddy.sandbox.limits import Need
+from devbuddy.undo.undoable import Undoable
 
 _TOO_MUCH_FOR_A_WISH = Effect.DELETES | Effect.ROOT | Effect.DRASTIC | Effect.FOREIGN
+_WRITING = (Need.MOUNT, Need.OWNER, Need.HARD_LINK)
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,32 @@ class Judgement:
     # Says which deny rule could not be ruled out, if any.
     doubt: str
 
+    @property
+    def only_reads(self) -> bool:
+        return not self.doubt and all(map(matching.is_safe, self.reading.calls))
+
+    @property
+    def needs_trial(self) -> bool:
+        """An allow rule spares no trial: it says nothing of changes outside the project."""
+        return self.request.can_try and not (self.doubt or self.only_reads)
+
+    def applies_unasked(self, mode: Mode) -> bool:
+        """Whether the changes that a trial has shown need no question."""
+        request = self.request
+        if self.doubt or mode not in TRYING_MODES or not request.review or request.review.cautions:
+            return False
+        if request.coverage.level not in (Undoable.FULLY, Undoable.NOT_NEEDED):
+            return False
+        if holds_home(request.where.root):
+            return False
+        return mode == "auto" or not self._pending(mode)
+
     def runs_unasked(self, mode: Mode) -> bool:
-        if self.doubt:
+        if self.doubt or _went_too_far(self.request):
             return False
         pending = self._pending(mode)
+        if mode == "auto" and pending and not self.request.limit:
+            return is_routine(self.request)
         if mode == "intent" and self.request.unasked:
             return not any(map(_may_delete, pending))
         return mode == "all" or not pending
@@ -37,16 +65,31 @@ class Judgement:
         """Only where the label beside the command does not explain the question."""
         if self.doubt:
             return self.doubt
+        limit = self.request.limit
+        if limit and (limit.subject or limit.need is not Need.SECRET):
+            return f"A trial cannot show this: {limit.text}."
         if self.reading.effect & Effect.FOREIGN:
             return "A name here is a function, an alias, or not the usual program."
         if mode == "intent" and self.request.unasked:
             return "This still asks: it may delete something or need root."
-        if self.reading.effect & Effect.SECRET and self.reading.read_only and mode != "ask":
+        is_reader = self.reading.read_only and mode != "ask"
+        if self.reading.effect & Effect.SECRET and (is_reader or limit):
             return "It may show a secret file or variable."
         return ""
 
     def _pending(self, mode: Mode) -> list[Call]:
         return [call for call in self.uncovered if mode == "ask" or not matching.is_safe(call)]
+
+
+def _went_too_far(request: Request) -> bool:
+    """Whether a dropped trial showed something that no rule about the text can allow."""
+    if request.limit is None:
+        return False
+    need, subject = request.limit.need, Path(request.limit.subject)
+    is_elsewhere = subject.is_absolute() and not subject.is_relative_to(request.where.root)
+    if need in (Need.OUTSIDE, Need.DISK) or (need in _WRITING and is_elsewhere):
+        return True
+    return any(row["outside"] for row in request.seen)
 
 
 def _may_delete(call: Call) -> bool:

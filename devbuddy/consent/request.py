@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from devbuddy.events import Proposed
+from devbuddy.events import ChangedPath, Proposed
 from devbuddy.project.effects import Effects
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.undo.undoable import Coverage
 
 if TYPE_CHECKING:
     from devbuddy.bash_analysis.reading import Reading
+    from devbuddy.consent.review import Review
+    from devbuddy.sandbox.limits import Limit
+    from devbuddy.shell.command import Result
 
-Mode = Literal["ask", "safe", "intent", "all"]
+Mode = Literal["ask", "safe", "preview", "auto", "plan", "intent", "all"]
+TRYING_MODES: tuple[Mode, ...] = ("preview", "auto")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,18 @@ class Request:
     doubt: str = ""
     # The analysis of a command or of scripts. It is made once, and travels with the request.
     reading: Reading | None = None
+    # The command could be tried on a layer first.
+    can_try: bool = False
+    # After a trial: how it ended, and what a yes applies. Then that is the question.
+    tried: Result | None = None
+    review: Review | None = None
+    # What the trial did, or with a `limit`, how far it got.
+    seen: Sequence[ChangedPath] = ()
+    # Why a trial is no use, and the secret file that stopped it, if that can be allowed.
+    limit: Limit | None = None
+    closed_file: str = ""
+    # An edit of the kind that "always" would stop asking about.
+    routine: bool = False
 
     @classmethod
     def for_command(cls, command: str, where: Surroundings, unasked: bool = False) -> Request:
@@ -52,9 +68,16 @@ class Request:
 
     @property
     def effects(self) -> Effects:
+        if self.review:
+            return self.review.effects
         if self.reading:
             return self.reading.effects
         return Effects((Path(self.text),)) if self.kind == "write" else Effects()
+
+    @property
+    def is_harmless(self) -> bool:
+        """A trial has shown that it changes nothing worth a question or a snapshot."""
+        return bool(self.review and not self.review.items)
 
     @property
     def undo(self) -> str:
@@ -96,5 +119,17 @@ class Deny:
     reason: str = ""
 
 
+@dataclass(frozen=True)
+class Try:
+    """Try the command on a layer, and come back with what it did.
+
+    It answers a request that has `can_try`, or with `allow_file`, one that has a `closed_file`.
+    """
+
+    allow_file: bool = False
+
+
+Verdict = Allow | Deny | Try
+
 # Raises NoUserError when it would have to ask and cannot.
-Approver = Callable[[Request], Allow | Deny]
+Approver = Callable[[Request], Verdict]

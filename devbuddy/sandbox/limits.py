@@ -2,26 +2,30 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
+
+from devbuddy.base import paths
 
 
 class Need(Enum):
     """Something that a layer cannot show. The value completes "It ..."."""
 
-    NETWORK = "tried the network"
-    DAEMON = "tried a daemon's socket"
-    SIGNAL = "tried to signal or change another process"
-    ROOT = "tried something that needs root"
-    TERMINAL = "wanted the terminal, as a password prompt does"
+    NETWORK = "needs the network"
+    DAEMON = "needs a daemon's socket"
+    SIGNAL = "signals or changes another process"
+    ROOT = "needs root"
+    TERMINAL = "needs the terminal, as a password prompt does"
     BACKGROUND = "starts a background job"
-    OWNER = "met a file of another owner or group"
-    HARD_LINK = "met a file that has hard links"
-    MOUNT = "met a mount"
-    OUTSIDE = "tried to write outside the project, the home folder and the temporary folder"
-    DEVICE = "tried a device or a named pipe"
-    LOCK = "met a lock that another program holds"
-    SECRET = "tried to read a secret file"
-    DISK = "would have filled the disk"
-    UNSEEN = "did something that a trial cannot follow"
+    OWNER = "meets a file of another owner or group"
+    HARD_LINK = "meets a file with a hard link"
+    MOUNT = "meets a mount"
+    OUTSIDE = "writes outside the project, the home folder and the temporary folder"
+    DEVICE = "needs a device or a named pipe"
+    LOCK = "meets a lock that another program holds"
+    OPEN_FILE = "changes a file that is open in another program"
+    SECRET = "reads a secret"
+    DISK = "would fill the disk"
+    UNSEEN = "does something that a trial cannot follow"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class Limit:
 
     need: Need
     subject: str = ""
+
+    @property
+    def text(self) -> str:
+        is_path = self.subject.startswith("/")
+        subject = paths.shorten(Path(self.subject)) if is_path else self.subject
+        return f"it {self.need.value}" + (f" ({subject})" if subject else "")
 
 
 class LimitError(Exception):

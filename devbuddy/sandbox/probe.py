@@ -27,7 +27,7 @@ def probe(folders: Sequence[str]) -> NoLayerError | None:
                 timeout=20,
                 check=False,
             )
-            outcome = trial.finish()
+            limit = trial.finish()[1]
     except NoLayerError as error:
         return error
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -35,8 +35,8 @@ def probe(folders: Sequence[str]) -> NoLayerError | None:
     if os.path.lexists(mark):
         os.unlink(mark)
         return NoLayerError(Lack.CONFINEMENT, "its write was real")
-    if isinstance(outcome, Limit) and outcome.need is Need.UNSEEN:
-        return NoLayerError(Lack.LISTENER, outcome.subject)
-    if done.stdout != b"written\n" or outcome != Limit(Need.SIGNAL, f"process {os.getpid()}"):
+    if limit and limit.need is Need.UNSEEN:
+        return NoLayerError(Lack.LISTENER, limit.subject)
+    if done.stdout != b"written\n" or limit != Limit(Need.SIGNAL, f"process {os.getpid()}"):
         return NoLayerError(Lack.CONFINEMENT)
     return None

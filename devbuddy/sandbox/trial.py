@@ -50,13 +50,13 @@ class Trial:
         """See that no process of the command is left. Raises NoLayerError if it never started."""
         self._supervisor.finish()
 
-    def finish(self) -> list[Change] | Limit:
-        """What the command changed, or why the trial says nothing of a real run."""
+    def finish(self) -> tuple[list[Change], Limit | None]:
+        """What the command changed. With a limit, that is only how far it got: never apply it."""
         self.end()
         try:
-            return self._supervisor.limit or read_changes(self._layer, self._supervisor.timed)
+            return read_changes(self._layer, self._supervisor.timed), self._supervisor.limit
         except LimitError as error:
-            return error.limit
+            return [], self._supervisor.limit or error.limit
 
     def check(self, changes: Sequence[Change]) -> None:
         """Raise ConflictError if any of them can no longer be applied."""

@@ -15,7 +15,8 @@ from devbuddy.base import paths
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.request import Request, Verdict
+from devbuddy.consent.trials import Trials, finish_left_layers
 from devbuddy.editing.excerpt import Seen
 from devbuddy.events import Emit, Event
 from devbuddy.frontend import Frontend, confirm
@@ -63,6 +64,7 @@ def open_session(
             closing(Conversation(root, masker.mask, emit, settings.save))
         )
         readers += [conversation.observe, frontend.emit]
+        finish_left_layers(emit)
         undo = stack.enter_context(closing(Undo(root, emit, titles=settings.save)))
         shell = Shell(folder, wrapper=wrapper, on_password=masker.learn, cancellation=cancellation)
         stack.callback(shell.close)
@@ -70,7 +72,7 @@ def open_session(
         where = partial(shell.surroundings, root)
         gate = Gate(settings.approve, root, frontend.approve, user_is_waiting=inbox.has_mail)
 
-        def approve(request: Request) -> Allow | Deny:
+        def approve(request: Request) -> Verdict:
             verdict = gate(request)
             # A yes that crosses a cancel starts nothing.
             cancellation.check()
@@ -96,6 +98,9 @@ def open_session(
                 root=root,
                 limit=limit,
                 heeds_unasked=lambda: gate.mode == "intent",
+                trials=Trials(
+                    root, masker, emit, lambda: gate.mode, settings.trials and not wrapper
+                ),
             ),
             **file_tools(where, approve, emit, undo, seen, limit=limit, masker=masker),
             "job": JobTool(shell, emit, masker.mask, settings.timeout, limit),

@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from shlex import quote
+from typing import Protocol
 
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
@@ -44,9 +45,22 @@ _UNATTENDED = {
 _MAY_GO_ON = re.compile(r"[\n'\"`]|<<|[\\|&({]\s*$")
 _WORD_CHANGERS = {"CDPATH", "GLOBIGNORE", "EXECIGNORE"}
 
+# Variables that one command gets in place of the shell's own. None takes one away.
+Overlay = Mapping[str, Variable | None]
+
 
 class FolderGoneError(UserError):
     """The command was meant for a folder that it cannot have."""
+
+
+class Sandbox(Protocol):
+    """Confines one command. `wrapper` goes before bash, and inherits `descriptor`."""
+
+    wrapper: list[str]
+    descriptor: int
+
+    def end(self) -> None:
+        """Called once bash has exited. Afterwards no process of the command is left."""
 
 
 @cache
@@ -59,7 +73,7 @@ def find_bash() -> str:
 class Shell:
     """A folder, variables and jobs that carry from one command to the next.
 
-    `wrapper` goes before bash on its command line, as a sandbox would.
+    `wrapper` goes before bash on every command line, to confine a whole session.
     """
 
     def __init__(
@@ -86,6 +100,12 @@ class Shell:
     @property
     def environment(self) -> dict[str, str]:
         return self._state.environment
+
+    @property
+    def values(self) -> dict[str, str]:
+        """All variables, exported or not."""
+        variables = self._state.variables.items()
+        return self._inherited | {name: v.value or v.declaration for name, v in variables}
 
     @property
     def defined(self) -> frozenset[str]:
@@ -151,15 +171,36 @@ class Shell:
         terminal = PrivateTerminal(user) if user else None
         # A session's leader gets its controlling terminal by opening one.
         setup = "exec </dev/null" + (f"; : <>{quote(terminal.path)}" if terminal else "")
-        overlay = {
-            name: Variable(value)
-            for name, value in _UNATTENDED.items()
-            if self.environment.get(name) == self._inherited.get(name)
-        }
+        overlay = self._unattended()
         with Command(text, self.jobs, terminal, show, self.cancellation) as command:
             self._start(command, setup, overlay)
             command.wait(timeout, on_timeout)
         return self._finish(command, overlay)
+
+    def try_out(
+        self,
+        text: str,
+        sandbox: Sandbox,
+        withheld: Collection[str],
+        *,
+        timeout: float,
+        show: Callable[[str], None],
+        on_timeout: OnTimeout,
+    ) -> tuple[Result, State]:
+        """Run confined, with no terminal and without the `withheld` variables.
+
+        The shell stays as it was, until it is told to `adopt` the state that this returns.
+        """
+        overlay = {**self._unattended(), **dict.fromkeys(withheld)}
+        with Command(text, self.jobs, None, show, self.cancellation) as command:
+            self._start(command, "exec </dev/null", overlay, sandbox)
+            command.wait(timeout, on_timeout)
+        sandbox.end()
+        state = self._state_after(command, overlay)
+        return _result(command, state, look_for_job=False), state or self._state
+
+    def adopt(self, state: State) -> None:
+        self._state = state
 
     def run_attached(self, text: str, user: User) -> Result:
         """Run on a whole terminal, as the user's own shell would."""
@@ -178,40 +219,64 @@ class Shell:
             self._tags.clear()
         self.logs.close()
 
-    def _start(self, command: Command, setup: str, overlay: Mapping[str, Variable]) -> None:
+    def _unattended(self) -> Overlay:
+        return {
+            name: Variable(value)
+            for name, value in _UNATTENDED.items()
+            if self.environment.get(name) == self._inherited.get(name)
+        }
+
+    def _start(
+        self, command: Command, setup: str, overlay: Overlay, sandbox: Sandbox | None = None
+    ) -> None:
         self.require_folder()
         if not self._tags:
             atexit.register(self.close)
         self._tags.append(command.tag)
-        state = replace(self._state, variables={**self._state.variables, **overlay})
+        variables = {**self._state.variables, **overlay}
+        state = replace(self._state, variables={n: v for n, v in variables.items() if v})
+        inherited = {n: v for n, v in self._inherited.items() if overlay.get(n, v) is not None}
         # When bash exits, its terminal hangs up on the jobs that it leaves.
         setup += "; trap '' HUP"
         watch = pipelines.is_worth_watching(command.text) and not self.syntax_problem(command.text)
+        wrapper = sandbox.wrapper if sandbox else self._wrapper
         command.start(
-            [*self._wrapper, find_bash(), "--norc", "-c", WRAPPER, "bash"],
+            [*wrapper, find_bash(), "--norc", "-c", WRAPPER, "bash"],
             self.folder,
-            {**self._inherited, "PWD": str(self.folder)},
-            lambda channel: state.script(command.text, self._inherited, channel, setup, watch),
+            {**inherited, "PWD": str(self.folder)},
+            lambda channel: state.script(command.text, inherited, channel, setup, watch),
+            [sandbox.descriptor] if sandbox else [],
         )
 
-    def _finish(self, command: Command, overlay: Mapping[str, Variable]) -> Result:
+    def _state_after(self, command: Command, overlay: Overlay) -> State | None:
+        """What the command left, with the overlay taken off again."""
         before = self._state
-        dumped = before.after(command.dump)
-        after = dumped or before
+        if (after := before.after(command.dump)) is None:
+            return None
         variables = dict(after.variables)
         for name, item in overlay.items():
             if variables.get(name) == item:
-                del variables[name]
+                variables.pop(name, None)
                 if name in before.variables:
                     variables[name] = before.variables[name]
-        self._state = replace(after, variables=variables)
-        result = command.result(not dumped or dumped.started_job, state_kept=bool(dumped))
+        return replace(after, variables=variables)
+
+    def _finish(self, command: Command, overlay: Overlay) -> Result:
+        state = self._state_after(command, overlay)
+        self._state = state or self._state
+        result = _result(command, state, look_for_job=not state or state.started_job)
         for typed in result.passwords:
             self._on_password(typed)
-        if dumped and (parts := pipelines.failed_parts(dumped.pipeline_notes, command.text)):
-            parts = pipelines.real_failures(parts, result.output.text(4000))
-            return replace(result, failed_parts=parts)
         return result
+
+
+def _result(command: Command, state: State | None, *, look_for_job: bool) -> Result:
+    result = command.result(look_for_job, state_kept=bool(state))
+    if state and (parts := pipelines.failed_parts(state.pipeline_notes, command.text)):
+        return replace(
+            result, failed_parts=pipelines.real_failures(parts, result.output.text(4000))
+        )
+    return result
 
 
 def _can_enter(folder: Path) -> bool:

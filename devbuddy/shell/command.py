@@ -117,12 +117,13 @@ class Command:
         folder: Path,
         environment: Mapping[str, str],
         script: Callable[[int], bytes],
+        inherit: Sequence[int] = (),
     ) -> None:
         output = self._process.pipe(self._on_output)
         channel = self._process.pipe(self._on_dump, private=True)
         if self._terminal and not self._live:
             self._process.adopt(os.dup(self._terminal.master), self._on_terminal_output)
-        self._process.start(argv, folder, environment, (output, output), script(channel))
+        self._process.start(argv, folder, environment, (output, output), script(channel), inherit)
 
     def wait(self, timeout: float, on_timeout: OnTimeout | None) -> None:
         while not self._wait_for(timeout):

@@ -66,6 +66,7 @@ class Process:
         environment: Mapping[str, str],
         outputs: tuple[int, int],
         feed: bytes | None = None,
+        inherit: Sequence[int] = (),
     ) -> None:
         all_tags = f"{environment.get(tags.TAG_VARIABLE, '')} {self.tag}".strip()
         # Finishing is the program's exit, not its output's end: a background child holds that open.
@@ -79,7 +80,7 @@ class Process:
                 stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
                 stdout=outputs[0],
                 stderr=outputs[1],
-                pass_fds=[end for end in self._child_ends if end not in outputs],
+                pass_fds=[end for end in (*self._child_ends, *inherit) if end not in outputs],
                 start_new_session=True,
             )
         except BaseException:

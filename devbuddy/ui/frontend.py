@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from devbuddy.base.errors import NoUserError
-from devbuddy.consent.gate import Always
-from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.gate import Answer
+from devbuddy.consent.request import Request
 from devbuddy.consent.rules import Rule
 from devbuddy.events import Emit, Event
 from devbuddy.frontend import Frontend
@@ -36,7 +36,7 @@ class TerminalFrontend(Frontend):
     def emit(self, event: Event) -> None:
         self._show(event)
 
-    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny | Always:
+    def approve(self, request: Request, offer: Sequence[Rule], why: str) -> Answer:
         from devbuddy.ui.question import Question
 
         if not self.screen.can_ask or (not self._as_json and self.screen.stream.isatty()):

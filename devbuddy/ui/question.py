@@ -1,11 +1,12 @@
 """Asking the user for consent."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from devbuddy.base.text import exact
-from devbuddy.consent.gate import Always
-from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.gate import Always, Answer
+from devbuddy.consent.request import Allow, Deny, Request, Try
 from devbuddy.consent.rules import Rule
 from devbuddy.ui.screen import Screen
 
@@ -24,9 +25,15 @@ class Question:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
-    def __call__(self, request: Request, offer: Sequence[Rule], why: str) -> Allow | Deny | Always:
+    def __call__(self, request: Request, offer: Sequence[Rule], why: str) -> Answer:
+        if request.seen:
+            from devbuddy.ui.changes import show_trial
+
+            show_trial(self._screen, request)
         if why:
             self._screen.line(("warning", why), indent=2)
+        if request.closed_file and self._screen.can_ask:
+            self._hint("f lets trials read that file from now on, with its values masked.")
         try:
             while (answer := self._ask_once(request, offer)) is None:
                 pass
@@ -34,21 +41,47 @@ class Question:
             return Deny()
         return answer
 
-    def _ask_once(self, request: Request, offer: Sequence[Rule]) -> Allow | Deny | Always | None:
-        command = request.kind == "command"
-        choices = "[y]es [N]o [e]dit [a]lways" if command else "[y]es [N]o"
-        typed = self._read(_QUESTIONS[request.kind], choices)
+    def _ask_once(self, request: Request, offer: Sequence[Rule]) -> Answer | None:
+        others = self._other_answers(request, offer)
+        question = "Apply these changes?" if request.review else _QUESTIONS[request.kind]
+        typed = self._read(
+            question, " ".join(["[y]es [N]o", *(f"[{w[0]}]{w[1:]}" for w in others)])
+        )
         if typed.lower() in ("y", "yes"):
             return Allow()
         if no := _NO.fullmatch(typed):
             return Deny(no[1] or "")
-        if command and typed.lower() in ("e", "edit"):
-            return self._edit(request.text)
-        if command and typed.lower() in ("a", "always"):
-            return self._always(offer)
-        hint = "Type y, n, e or a." if command else "Type y or n."
-        self._hint(f"{hint} After n you can give a reason, which goes to the model.")
+        for word, answer in others.items():
+            if typed.lower() in (word[0], word, word.split()[0]):
+                return answer()
+        *keys, last = ["y", "n", *(word[0] for word in others)]
+        advice = "After n you can give a reason, which goes to the model."
+        self._hint(f"Type {', '.join(keys)} or {last}. {advice}")
         return None
+
+    def _other_answers(
+        self, request: Request, offer: Sequence[Rule]
+    ) -> dict[str, Callable[[], Answer | None]]:
+        """Those beside yes and no. One that gives None leaves the question open."""
+        if request.review:
+            from devbuddy.ui.changes import show_diff
+
+            return {"diff": partial(show_diff, self._screen, request.review, request.where.root)}
+        if request.kind != "command":
+            return {"all edits": self._all_edits} if request.routine else {}
+        answers: dict[str, Callable[[], Answer | None]] = {
+            "edit": partial(self._edit, request.text),
+            "always": partial(self._always, offer),
+        }
+        if request.can_try:
+            answers["preview"] = Try
+        if request.closed_file:
+            answers["file"] = partial(Try, allow_file=True)
+        return answers
+
+    def _all_edits(self) -> Always:
+        self._hint("Edits in the project that can be undone no longer ask. /mode takes that back.")
+        return Always("run")
 
     def _edit(self, command: str) -> Allow | Deny:
         if "\n" in command:

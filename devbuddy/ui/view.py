@@ -61,6 +61,12 @@ class View:
             case events.Output():
                 if self._output.write(event.text):
                     self._wait(self._progress[0], self._progress[1])
+            case events.Tried():
+                self._output.close()
+                if event.limit:
+                    self._say(
+                        "dim", "The trial is dropped: nothing has changed, and its output is void."
+                    )
             case events.Ran():
                 self._ran(event)
             case events.Observed():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from devbuddy.base import paths
 from devbuddy.base.errors import ExitCode, NoUserError, UserError
-from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.request import Deny, Request, Verdict
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session.session import Session
 from devbuddy.workflow.model import State, Workflow, outline
@@ -62,7 +62,7 @@ def _approve(
                 mark.touch()
 
 
-def _obey(answer: Allow | Deny | None, workflow: Workflow) -> None:
+def _obey(answer: Verdict | None, workflow: Workflow) -> None:
     if isinstance(answer, Deny):
         raise DeclinedError(f"The scripts of {workflow.name} were refused. {answer.reason}".strip())
 

@@ -12,6 +12,11 @@ CHOICES = "[y]es [N]o [e]dit [a]lways:"
 WISH = "@@@execute: yes\n```bash\n{}\n```"
 
 
+@pytest.fixture(autouse=True)
+def without_trials(monkeypatch):
+    monkeypatch.setenv("DEVBUDDY_TRIALS", "false")
+
+
 def propose(window, gemini, command):
     gemini.replies[:] = [f"ACT: bash {command}", "DONE: finished"]
     window.send("go")

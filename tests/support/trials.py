@@ -60,10 +60,10 @@ def tried(command, folders, is_secret=lambda path: False):
                 start_new_session=True,
                 timeout=120,
             )
-            outcome = trial.finish()
+            changes, limit = trial.finish()
             output.seek(0)
             text = output.read().decode(errors="replace")
-        yield Tried(trial, text, status, outcome)
+        yield Tried(trial, text, status, limit or changes)
 
 
 def tree(top, skip=(".local",)):

@@ -1,0 +1,38 @@
+"""Which changes need a yes even in `auto`."""
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+
+from devbuddy.consent.obeyed import Obeyed
+from devbuddy.masking.secret_files import named_secret
+
+# Packages bring their own CI files and test keys, which nothing here obeys or keeps secret.
+PACKAGES = re.compile(r"/(?:node_modules|(?:site|dist)-packages)/")
+
+
+class Caution(StrEnum):
+    OUTSIDE = "outside the project"
+    SECRET = "may hold secrets"
+    OBEYED = "tools obey it later"
+    LOST = "cannot be undone"
+
+
+def holds_home(root: Path) -> bool:
+    """In such a project, "inside the project" promises nothing."""
+    return Path.home().resolve().is_relative_to(root.resolve())
+
+
+def caution_for(paths: Iterable[str], root: Path, obeyed: Obeyed) -> Caution | None:
+    inside = f"{root}/".replace("//", "/")
+    for path in paths:
+        if not f"{path}/".startswith(inside):
+            return Caution.OUTSIDE
+        if PACKAGES.search(path, len(inside) - 1):
+            continue
+        if path in obeyed:
+            return Caution.OBEYED
+        if named_secret(path):
+            return Caution.SECRET
+    return None

@@ -1,0 +1,115 @@
+"""A trial's changes, sorted into those that need a yes and those that do not."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devbuddy.consent.cautions import Caution, caution_for
+from devbuddy.consent.obeyed import Obeyed
+from devbuddy.project.effects import Effects
+from devbuddy.sandbox import noise
+from devbuddy.sandbox.changes import Change
+from devbuddy.sandbox.mounts import is_within
+
+# What undo takes back through git itself, or what nobody misses.
+_GIT_RECORD = re.compile(
+    r"index|[A-Z_]+|packed-refs|sharedindex\.\w+|(?:logs/)?refs/(?!remotes/).+|logs(?:/HEAD|/refs)?"
+    r"|(?:rebase-merge|rebase-apply|sequencer|rr-cache)(?:/.+)?",
+    re.DOTALL,
+)
+# pytest keeps its last three temporary folders, and a link to the newest.
+_PYTEST_TURNOVER = re.compile(r"/pytest-of-[^/]+/(?:pytest-(?:\d+|current)|garbage-[\w-]+)")
+
+
+@dataclass(frozen=True)
+class Places:
+    """The three folders that a trial can change, with links resolved."""
+
+    project: str
+    home: str
+    temporary: str
+
+    @property
+    def all(self) -> list[str]:
+        return [self.project, self.home, self.temporary]
+
+    def holding(self, path: str) -> str:
+        if is_within(path, self.project):
+            return self.project
+        return max((self.home, self.temporary), key=lambda top: is_within(path, top) * len(top))
+
+    def is_temporary(self, path: str) -> bool:
+        return self.holding(path) not in (self.project, self.home)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A change that the user is told of. `in_git` is for git's records, such as its objects."""
+
+    change: Change
+    caution: Caution | None
+    in_git: bool = False
+
+    @property
+    def git_folder(self) -> str:
+        return "".join(self.change.path.partition("/.git/")[:2])[:-1] if self.in_git else ""
+
+
+@dataclass
+class Review:
+    """What a trial did. With no `items`, there is nothing to ask about."""
+
+    items: list[Item] = field(default_factory=list)
+    # The run's own temporary files, and caches that it only deleted.
+    harmless: list[Change] = field(default_factory=list)
+    # Kept only along with `items`, as a cache may hold code that runs later.
+    caches: list[Change] = field(default_factory=list)
+
+    @property
+    def cautions(self) -> list[Caution]:
+        return [kind for kind in Caution if any(item.caution is kind for item in self.items)]
+
+    @property
+    def effects(self) -> Effects:
+        named = (item.git_folder or item.change.path for item in self.items)
+        written = tuple(map(Path, dict.fromkeys(named)))
+        return Effects(written, beyond_files=Caution.LOST in self.cautions)
+
+
+def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> Review:
+    """`made` holds what earlier trials of this run created in the temporary folder."""
+    found, root = Review(), Path(places.project)
+    obeyed = Obeyed(root)
+    for change in changes:
+        path = change.path
+        if places.is_temporary(path) and _is_own(change, places.temporary, made):
+            found.harmless.append(change)
+        elif noise.is_noise(change, places.holding(path)):
+            (found.caches if change.new else found.harmless).append(change)
+        elif "/.git/" in path and path not in obeyed:
+            caution = None if _is_recorded(change, places.project) else Caution.LOST
+            outside = not is_within(path, places.project)
+            found.items.append(Item(change, Caution.OUTSIDE if outside else caution, in_git=True))
+        else:
+            found.items.append(Item(change, caution_for(change.paths, root, obeyed)))
+    return found
+
+
+def _is_own(change: Change, temporary: str, made: Collection[str]) -> bool:
+    if change.action == "create":
+        return True
+    if _PYTEST_TURNOVER.fullmatch(change.path.removeprefix(temporary)):
+        return change.action == "delete" or os.path.islink(change.path)
+    return any(str(path) in made for path in (change.path, *Path(change.path).parents))
+
+
+def _is_recorded(change: Change, project: str) -> bool:
+    name = change.path.removeprefix(f"{project}/.git/")
+    if name.startswith("objects/"):
+        return change.action in ("create", "touch")
+    if name.startswith("logs/") and name != "logs/refs/stash" and change.old and change.new:
+        return change.new.size >= change.old.size
+    is_whole_log = name in ("logs", "logs/HEAD", "logs/refs")
+    return bool(_GIT_RECORD.fullmatch(name)) and not (is_whole_log and change.action == "delete")

@@ -1,0 +1,92 @@
+"""What a trial may not read: secret files, devbuddy's own, and secret variables."""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from devbuddy.base import files, paths
+from devbuddy.base.errors import UserError
+from devbuddy.consent.cautions import PACKAGES
+from devbuddy.masking.masker import Masker
+from devbuddy.masking.secret_files import named_secret
+from devbuddy.masking.stores import secret_values
+from devbuddy.sandbox.mounts import is_within
+
+_VERSION = 1
+# Certificates and test data are named like keys.
+_INSTALLED = re.compile(r"/(?:usr|nix/store|etc/(?:ssl/certs|pki/(?:ca-trust|tls/certs)))/")
+_NEVER_SECRET = ("PATH", "HOME", "PWD", "OLDPWD")
+
+
+class TrialSecrets:
+    """One project's secrets, less the files that the user has let its trials read."""
+
+    def __init__(self, root: Path, masker: Masker) -> None:
+        self._file = paths.project_data_dir(root) / "trial-files.json"
+        self._masker = masker
+        self._own = [str(folder.resolve()) for folder in (paths.config_dir(), paths.data_dir())]
+        self._judged: dict[tuple[str, str], bool] = {}
+
+    def can_allow(self, path: str) -> bool:
+        return not self._is_own(path) and os.path.isfile(path)
+
+    def allow(self, path: str) -> None:
+        listed = sorted({*self._allowed(), path, os.path.realpath(path)})
+        text = json.dumps({"version": _VERSION, "readable": listed}, indent=2)
+        try:
+            paths.make_private(self._file.parent)
+            files.write_atomic(self._file, text.encode())
+        except OSError as error:
+            raise UserError(f"Cannot save {self._file}: {error.strerror}.") from error
+
+    def closed_files(self) -> Callable[[str], bool]:
+        """The test for one trial. The values of the files that it lets through are now masked."""
+        allowed = self._allowed()
+        for path in allowed:
+            with suppress(UserError):
+                for value in secret_values(path, files.read_text(Path(path))):
+                    self._masker.learn(value.text)
+
+        def is_closed(path: str) -> bool:
+            if self._is_own(path):
+                return True
+            return named_secret(path) and path not in allowed and not _is_installed(path)
+
+        return is_closed
+
+    def variables(self, values: Mapping[str, str]) -> list[str]:
+        """The names of those that would be masked if they were printed."""
+        for pair in values.items() - self._judged.keys():
+            line = "=".join(pair)
+            self._judged[pair] = pair[0] not in _NEVER_SECRET and self._masker.mask(line) != line
+        return sorted(name for name, value in values.items() if self._judged[name, value])
+
+    def named_in(self, command: str, names: Sequence[str]) -> str:
+        """The first of these variables that the command would find empty in a trial."""
+        return next((n for n in names if re.search(rf"\$\{{?[#!]?{re.escape(n)}\b", command)), "")
+
+    def _is_own(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self._own)
+
+    def _allowed(self) -> set[str]:
+        if not os.path.lexists(self._file):
+            return set()
+        with suppress(ValueError):
+            match json.loads(files.read_text(self._file)):
+                case {"version": version, "readable": [*listed]} if version == _VERSION:
+                    return set(map(str, listed))
+        raise UserError(f"{self._file} is broken, or of a newer devbuddy. Mend or remove it.")
+
+
+def _is_installed(path: str) -> bool:
+    try:
+        is_public = os.stat(path).st_mode & stat.S_IROTH
+    except OSError:
+        return False
+    # A project may live in /usr/src.
+    in_system = _INSTALLED.match(path) and path.endswith((".pem", ".key"))
+    return bool(is_public and (in_system or PACKAGES.search(path)))

@@ -1,0 +1,289 @@
+"""The modes that try a command first, in real sessions with a scripted user."""
+
+import os
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from devbuddy.base import paths
+from devbuddy.consent.gate import Always
+from devbuddy.consent.request import Allow, Deny, Try
+from devbuddy.consent.rules import Rule
+from devbuddy.events import Notice, Observed, Output, Tried
+from devbuddy.sandbox.limits import Lack, Need, NoLayerError
+from tests.support.trials import require_layer, tree
+from tests.support.window import eventually
+
+EDIT = "ACT: write_file {}\n```\nnew\n```"
+
+
+def sh(command):
+    return subprocess.check_output(["bash", "-ec", command], text=True)
+
+
+@pytest.fixture(autouse=True)
+def temp(tmp_path, monkeypatch):
+    (tmp_path / "temp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temp"))
+    return tmp_path / "temp"
+
+
+class User:
+    """Has a session run one action at a time, and gives the answers that it is handed."""
+
+    def __init__(self, session):
+        self.session, self.frontend = session, session.frontend
+
+    def acts(self, action, *answers):
+        """What the model hears. Each answer must be asked for, and no other."""
+        pending = list(answers)
+
+        def answer(request):
+            assert pending, f"asked about {request.text}: {request.limit or request.seen}"
+            given = pending.pop(0)
+            return given() if callable(given) else given
+
+        self.frontend.answer = answer
+        self.session.agent.model.replies[:] = [action, "DONE: ok", "DONE: ok"]
+        self.session.run_task("go")
+        assert not pending
+        return self.frontend.seen(Observed)[-1].text
+
+    def runs(self, command, *answers):
+        return self.acts(f"ACT: bash {command}", *answers)
+
+    def scripts(self, text, *answers):
+        """Through a script, so that nothing is known of it beforehand."""
+        (self.session.root / "s.sh").write_text(text)
+        return self.runs("bash s.sh", *answers)
+
+    @property
+    def asked(self):
+        return self.frontend.asked[-1]
+
+
+@pytest.fixture
+def without_layer(open_session):
+    return lambda mode, **flags: User(open_session("-", approve=mode, **flags))
+
+
+@pytest.fixture
+def user(without_layer):
+    require_layer()
+    return without_layer
+
+
+def test_a_command_that_changes_nothing_keeps_its_output_and_state(user, project):
+    (project / "sub").mkdir()
+    me = user("preview")
+    assert "49" in me.runs(
+        "cd sub; export A=$(awk 'BEGIN { system(\"echo 49\") }'); f() { :; }; eval echo \\$A"
+    )
+    assert (me.session.shell.folder, me.session.shell.environment["A"]) == (project / "sub", "49")
+
+
+def test_a_yes_applies_the_one_run_and_a_no_drops_it(user, project, home):
+    (home / "thesis").write_text("years of work")
+    me = user("preview")
+    command = "mkdir d; cd d; X=$RANDOM$RANDOM; echo out-$X | tee f; rm ~/thesis"
+    heard = me.runs(command, Deny("keep it"))
+    assert "out-" not in heard and "deletes ~/thesis" in heard
+    assert [(r["action"], r["outside"]) for r in me.asked.seen] == [
+        ("deletes", True),
+        ("creates", False),
+    ]
+    assert (os.listdir(project), me.session.shell.folder) == ([], project)
+    heard = me.runs(command, Allow())
+    assert (project / "d/f").read_text() == f"out-{me.session.shell.values['X']}\n"
+    assert (project / "d/f").read_text() in heard
+    assert me.session.shell.folder == project / "d" and not (home / "thesis").exists()
+    assert not os.listdir(paths.data_dir() / "layers")
+
+
+def test_ask_runs_nothing_before_p(user, project):
+    me = user("ask")
+    me.runs("touch a", Deny())
+    assert me.asked.can_try and not me.frontend.seen(Tried)
+    me.runs("touch a", Try(), Deny())
+    assert me.asked.review and not (project / "a").exists()
+
+
+def test_auto_applies_project_changes_and_edits(user, project):
+    me = user("auto")
+    me.scripts("echo 1 >a; mkdir -p __pycache__; touch __pycache__/x")
+    me.acts(EDIT.format("b"))
+    assert sh("cat a b") == "1\nnew\n"
+
+
+GUARDED = """.git/hooks/pre-commit .git/config tools/hooks/pre-push scripts/linked .envrc .mcp.json
+.devbuddy/commands/x.md AGENTS.md docs/guide.md sub/CLAUDE.md .agents/skills/a/SKILL.md a.donna.md
+.github/workflows/ci.yml .gitlab-ci.yml .vscode/tasks.json .env new/id_rsa ../.bashrc""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("trials", [True, False])
+def test_what_auto_still_asks_about(without_layer, project, trials):
+    if trials:
+        require_layer()
+    sh("git init -q; git config core.hooksPath tools/hooks; mkdir -p tools/hooks docs scripts")
+    sh("ln -s ../../scripts/linked tools/hooks/pre-commit; ln -s docs/guide.md GEMINI.md")
+    me, before = without_layer("auto", trials=trials), tree(project)
+    for name in GUARDED:
+        me.runs(f"mkdir -p {os.path.dirname(name) or '.'}; echo >>{name}", Deny())
+        me.acts(EDIT.format(name), Deny())
+    assert tree(project) == before
+
+
+def test_auto_asks_about_what_undo_cannot_take_back(user, project):
+    sh("git init -q; echo lost | git hash-object -w --stdin; truncate -s 3G large")
+    me = user("auto")
+    me.scripts("git prune", Deny())
+    me.scripts("rm large", Deny())
+
+
+def test_auto_in_the_home_folder_is_preview(user, home):
+    me = user("auto", folder=home)
+    me.runs("touch a", Deny())
+    assert me.asked.review
+    me.acts(EDIT.format("b"), Deny())
+
+
+def test_caches_and_temporary_files(user, project, temp):
+    sh("git init -q; echo 1 >a; git add a; touch -d 2001-01-01 a; mkdir .ruff_cache")
+    (temp / "theirs").write_text("1")
+    me = user("preview")
+    me.scripts("GIT_OPTIONAL_LOCKS=1 git status; mkdir __pycache__ $TMPDIR/d; rmdir .ruff_cache")
+    me.scripts("echo 1 >$TMPDIR/d/f")
+    me.scripts("echo 2 >>$TMPDIR/d/f")
+    assert (temp / "d/f").read_text() == "1\n2\n"
+    assert sorted(os.listdir(project)) == [".git", "a", "s.sh"]
+    me.scripts("echo 2 >>$TMPDIR/theirs", Deny())
+
+
+def test_a_limit_leads_to_the_usual_question_and_one_real_run(user, project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = (
+            f"echo run-$$; echo x >>log; (: >/dev/tcp/127.0.0.1/{server.getsockname()[1]}) || true"
+        )
+        me = user("auto")
+        assert "run-" not in me.scripts(script, Deny("no"))
+        assert me.asked.limit.need is Need.NETWORK and not (project / "log").exists()
+        assert all(output.trial for output in me.frontend.seen(Output))
+        assert me.scripts(script, Allow()).count("run-") == 1
+        assert (project / "log").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("command", ["sudo true", "git fetch", "./serve &", "cat .env", "env"])
+def test_what_is_known_to_need_more_is_not_tried(user, command):
+    me = user("auto")
+    me.runs(command, Deny())
+    assert not me.frontend.seen(Tried) and not me.asked.can_try
+
+
+def test_rules(user, project, home):
+    me = user("preview")
+    me.session.gate.rules.add(Rule("deny", "touch"), "run")
+    assert "forbids" in me.runs("touch a") and not me.frontend.seen(Tried)
+    me.session.gate.rules.remove(Rule("deny", "touch"), "run")
+    me.session.gate.rules.add(Rule("allow", "bash s.sh", project), "run")
+    me.scripts("touch a")
+    me.scripts("touch b; df . >/dev/null")
+    me.scripts("touch ~/c", Deny())
+    me.scripts("touch ~/c; df .", Deny())
+    me.scripts(f"touch {home.parent}/c", Deny())
+    assert sorted(os.listdir(project)) == ["a", "b", "s.sh"]
+
+
+def test_a_secret_file_can_be_allowed_for_good(user, project):
+    (project / ".env").write_text("DB_PASSWORD=hunter2hunter2\n")
+    script = '. ./.env; echo "got $DB_PASSWORD"'
+    me = user("preview")
+    heard = me.scripts(script, Try(allow_file=True))
+    assert me.asked.closed_file == str(project / ".env")
+    for text in (heard, user("preview").scripts(script)):
+        assert "got [masked" in text and "hunter2" not in text
+
+
+def test_devbuddys_own_files_cannot_be_allowed(user):
+    paths.make_private(paths.config_dir()).joinpath("anything").write_text("mine")
+    me = user("auto")
+    me.scripts(f"cat {paths.config_dir()}/anything", Deny())
+    assert (me.asked.limit.need, me.asked.closed_file) == (Need.SECRET, "")
+
+
+def test_a_trial_gets_no_secret_variable_and_the_shell_keeps_it(user, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "a1b2c3d4e5f6g7h8")
+    monkeypatch.setenv("DB", "postgres://me:s3cr3tpassw0rd@db/shop")
+    me = user("preview")
+    heard = me.scripts("echo ${#SHOP_TOKEN} ${#DB}; grep -c a1b2 /proc/$PPID/environ")
+    assert "0 0\n0" in heard and "without the secret variables DB, SHOP_TOKEN" in heard
+    assert me.session.shell.environment["SHOP_TOKEN"] == "a1b2c3d4e5f6g7h8"
+    me.runs('./migrate "$DB"', Deny())
+
+
+def test_a_change_made_during_the_question_is_kept(user, project):
+    (project / "a").write_text("old")
+    me = user("preview")
+    heard = me.runs("echo new >a; touch b; X=1", lambda: sh("echo mine >a") or Allow())
+    assert "Nothing was applied: a was changed" in heard
+    assert sh("cat a; ls") == "mine\na\n" and "X" not in me.session.shell.values
+
+
+def test_a_file_that_is_open_elsewhere_is_written_for_real(user, project):
+    with open("log", "a") as log:
+        me = user("auto")
+        me.scripts("echo one >>log", Allow())
+        assert me.asked.limit.need is Need.OPEN_FILE
+        log.write("two\n")
+    assert (project / "log").read_text() == "one\ntwo\n"
+
+
+def test_a_trial_that_times_out_or_is_cancelled_is_not_applied(user, project):
+    assert "nothing has changed" in user("auto", timeout=0.5).scripts("touch a; sleep 60")
+    me = user("auto")
+    cancel = threading.Thread(
+        target=lambda: eventually(lambda: me.frontend.seen(Output)) and me.session.cancel()
+    )
+    cancel.start()
+    assert "interrupted" in me.scripts("touch a; echo started; sleep 60")
+    cancel.join()
+    assert os.listdir(project) == ["s.sh"] and not os.listdir(paths.data_dir() / "layers")
+
+
+@pytest.mark.parametrize("cause", ["setting", "probe"])
+def test_with_no_layer(without_layer, project, monkeypatch, cause):
+    monkeypatch.setattr("devbuddy.sandbox.probe.probe", lambda _: NoLayerError(Lack.NAMESPACES))
+    me = without_layer("preview", trials=cause == "probe")
+    me.runs("touch a", Deny())
+    me.runs("ls")
+    me.session.gate.mode = "auto"
+    me.runs("mkdir d; echo 1 >d/a; cp -r d e")
+    me.acts(EDIT.format("b"))
+    sh("touch d/AGENTS.md")
+    for command in ("touch ~/a", "rm -r d", "cp -r d f", "ln -s ~ l; touch l/a", "bash s.sh"):
+        me.runs(command, Deny())
+    assert sh("cat e/a b") == "1\nnew\n" and not me.frontend.seen(Tried)
+    assert sum("cannot be tried" in notice.text for notice in me.frontend.seen(Notice)) == 1
+
+
+def test_an_edits_question_can_stop_asking_about_edits(without_layer, project):
+    me = without_layer("ask")
+    me.acts(EDIT.format("a"), Always("run"))
+    me.acts(EDIT.format("b"))
+    me.acts(EDIT.format("AGENTS.md"), Deny())
+    assert not me.asked.routine
+    me.runs("touch c", Deny())
+    me.session.gate.mode = "ask"
+    me.acts(EDIT.format("c"), Deny())
+    assert sorted(os.listdir(project)) == ["a", "b"]
+
+
+def test_plan_runs_only_readers_and_never_asks(without_layer, project):
+    sh("echo text >a; echo A=1 >.env")
+    me = without_layer("plan")
+    me.session.gate.rules.add(Rule("allow", "touch"), "run")
+    assert "text" in me.runs("cat a") and "text" in me.acts("ACT: read_file a")
+    for action in ("ACT: bash touch b", "ACT: bash ./x", "ACT: bash cat .env", EDIT.format("b")):
+        assert "writing your plan" in me.acts(action)
+    assert not (project / "b").exists()

@@ -1,0 +1,69 @@
+"""Trials in the real program."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from devbuddy.base import paths
+from tests.support.trials import require_layer
+from tests.support.window import Window, run
+
+CLEAN = """
+rm ~/thesis.tex; rm -r build; echo '*.o' >>.gitignore; touch $'odd\\ncreates  x\\e[2J'
+for n in {10..40}; do touch a$n; done; rm z
+"""
+
+
+@pytest.fixture(autouse=True)
+def shop(project, home, gemini):
+    require_layer()
+    (project / "build").mkdir()
+    for path in (home / "thesis.tex", project / "build/a", project / ".gitignore", project / "z"):
+        path.write_text("text\n")
+    (project / "clean.sh").write_text(CLEAN)
+    gemini.replies[:] = ["ACT: bash bash clean.sh", "DONE: finished"]
+
+
+def test_preview_from_the_question_then_the_diff_and_a_yes(project, home):
+    with Window() as window:
+        window.send("go")
+        window.answer("[a]lways [p]review:", "p")
+        window.answer("Apply these changes? [y]es [N]o [d]iff:", "d")
+        window.wait_for("Apply these changes?", 2)
+        rows = [
+            " ".join(row.split()) for row in window.text.partition("changed yet\n")[2].split("\n")
+        ]
+        assert rows[:4] == [
+            "deletes ~/thesis.tex outside the project · 5 bytes",
+            "deletes build/ 1 file, 5 bytes",
+            "deletes z 5 bytes",
+            "changes .gitignore +1 -0",
+        ]
+        assert "and 23 more" in window.text and "+*.o" in window.text
+        assert r"odd\ncreates  x\x1b[2J" in window.text
+        assert (home / "thesis.tex").exists()
+        window.answer("Apply these changes?", "y")
+        window.wait_for("finished")
+    assert not (home / "thesis.tex").exists() and (project / "a40").exists()
+
+
+def test_with_no_terminal_the_changes_are_printed_and_not_applied(home):
+    done = run("-p", "go", "--approve", "auto", "--json")
+    [tried] = [e for e in map(json.loads, done.stdout.splitlines()) if e["type"] == "tried"]
+    first = tried["changes"][0]
+    assert (first["action"], first["path"]) == ("deletes", str(home / "thesis.tex"))
+    assert done.returncode == 4 and "~/thesis.tex" in done.stderr
+    assert (home / "thesis.tex").exists() and not os.listdir(paths.data_dir() / "layers")
+
+
+def test_the_next_start_clears_the_layer_of_a_killed_devbuddy(home):
+    with Window("--approve", "preview") as window:
+        window.send("go")
+        window.wait_for("Apply these changes?")
+        window.child.kill(signal.SIGKILL)
+        window.wait_for_exit()
+    assert os.listdir(paths.data_dir() / "layers")
+    assert run("-p", "go on").returncode == 0
+    assert (home / "thesis.tex").exists() and not os.listdir(paths.data_dir() / "layers")
