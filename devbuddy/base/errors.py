@@ -9,6 +9,7 @@ class ExitCode(IntEnum):
     USAGE = 2
     GAVE_UP = 3
     NEEDS_USER = 4
+    NOT_GREEN = 5
     INTERRUPTED = 130
 
 

@@ -28,6 +28,9 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON 
 _external_option = click.option(
     "--external", is_flag=True, help="Use no model: print each request, and exit with 4."
 )
+_allow_stale_option = click.option(
+    "--allow-stale", is_flag=True, help="Exit with 0, not 5, if the run is not proven green."
+)
 
 
 def _root() -> Path:
@@ -75,14 +78,20 @@ def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
     from devbuddy.workflow.control import Control, exit_code
 
     as_json = bool(flags.get("json"))
+    allow_stale = flags.pop("allow_stale")
     screen = Screen(sys.stderr if as_json else sys.stdout)
+
+    def confirm(question: str) -> bool:
+        watched = not as_json and sys.stdin.isatty() and screen.stream.isatty()
+        return watched and screen.can_ask and screen.confirm(question)
+
     with (
         _telling_refusals(as_json),
         open_session(flags, TerminalFrontend(screen, as_json=as_json)) as session,
         watching(session, WorkflowView(screen)),
         terminal.quiet(),
     ):
-        outcome = action(Control(session))
+        outcome = action(Control(session, confirm, allow_stale))
     sys.exit(exit_code(outcome))
 
 
@@ -90,7 +99,8 @@ def _drive(flags: dict[str, Any], action: Callable[[Control], Outcome]) -> None:
 def command() -> None:
     """Run checks in a fixed order, with the model only for repairs.
 
-    Exit codes: 0 finished, 1 a failure finish, 2 bad input, 3 no progress, 4 waiting for you.
+    Exit codes: 0 finished, 1 a failure finish, 2 bad input, 3 no progress, 4 waiting for you,
+    5 finished but not proven green.
     """
 
 
@@ -98,6 +108,7 @@ def command() -> None:
 @click.argument("name", shell_complete=_complete_name)
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a variable.")
 @click.option("--recheck", is_flag=True, help="Treat each script that has a repair as a check.")
+@_allow_stale_option
 @_external_option
 @agent_options
 def run(name: str, settings: tuple[str, ...], recheck: bool, external: bool, **flags: Any) -> None:
@@ -112,6 +123,7 @@ def run(name: str, settings: tuple[str, ...], recheck: bool, external: bool, **f
 @click.option(
     "--in", "workflow", default="", metavar="NAME", help="Refuse another workflow's request."
 )
+@_allow_stale_option
 @click.option("--external", is_flag=True, hidden=True, expose_value=False)
 @click.option("--yes", "-y", is_flag=True, help="Run scripts without asking.")
 @click.option("--json", is_flag=True, help="Print JSON lines.")
@@ -121,6 +133,7 @@ def take_exit(state: str, workflow: str, **flags: Any) -> None:
 
 
 @command.command()
+@_allow_stale_option
 @_external_option
 @agent_options
 def resume(external: bool, **flags: Any) -> None:

@@ -54,9 +54,11 @@ def show_runs(runs: Sequence[Event], screen: Screen, in_chat: bool = False) -> N
 
 
 def create_polish(root: Path, screen: Screen, force: bool = False) -> None:
-    from devbuddy.workflow.starter import write_polish
+    from devbuddy.workflow.starter import cautions, write_polish
 
     path, checks = write_polish(root, force)
     screen.line(("success", "✓ "), f"Wrote {os.path.relpath(path)}")
     for check in checks:
         screen.line(check.id, ("dim", f" · {check.command}"), indent=2)
+    for caution in cautions(root, path, checks):
+        screen.line(("warning", f"! {caution}"))

@@ -20,6 +20,7 @@ _DEFAULTS = {
     "primary_section_kind": "head_kind",
     "tail_section_kind": "tail_kind",
 }
+_DONNA_KEYS = {"session_dir", "workflow_dirs", "template_dirs", "defaults", "journal"}
 _ENDING = re.compile(r"(\.donna)?\.(md|markdown)$", re.IGNORECASE)
 _FIRST_KIND = re.compile(r"""^\W*kind\W+(?:\w+\.lib\.)?(\w+)""", re.MULTILINE)
 
@@ -128,7 +129,11 @@ def _donna_config(root: Path) -> dict[str, Any]:
         config = parse_toml(read_text(path)) if path.exists() else {}
     except ValueError as error:
         raise UserError(f"{path} is not valid TOML: {error}. Mend it.") from error
-    if str(config.get("version", 1)) != "1":
+    version, keys = str(config.get("version", 1)), config.keys() - {"version"}
+    # Other tools have a donna.toml too. Donna's has a whole number for a version, and its own keys.
+    if not version.isdigit() or (keys and not keys & _DONNA_KEYS):
+        return {}
+    if version != "1":
         raise UserError(f"{path} has a version other than 1, the only one known. Update devbuddy.")
     return config
 

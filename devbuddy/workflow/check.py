@@ -9,19 +9,21 @@ from devbuddy.base.text import counted, headline
 from devbuddy.events import TaskEnded
 from devbuddy.session.session import Session
 from devbuddy.workflow import wording
+from devbuddy.workflow.answers import GIVE_UP
 from devbuddy.workflow.events import WorkflowEnded
 from devbuddy.workflow.journal import Journal, Start, Step
 from devbuddy.workflow.model import Route, Source, State, Workflow
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.runner import Runner
 from devbuddy.workflow.scripts import Scripts
+from devbuddy.workflow.worker import do_request
 
 REPAIRS = 3
 SHORTEST_TIMEOUT = 600
 
 _REPAIR = (
     "That is the user's check, so the task is not done yet. Fix the cause, without weakening the "
-    "check. Then reply DONE: with your answer to the whole task, and it runs again."
+    "check. Then reply DONE: with your answer to the whole task, and it runs again. " + GIVE_UP
 )
 
 
@@ -35,12 +37,15 @@ def run_checked(session: Session, task: str, attached: str, commands: Sequence[s
 
         def repair(run: Run, request: State) -> Step | TaskEnded:
             limit = min(wording.SHOWN_BYTES, output_budget(session.agent.model))
-            ends.append(session.agent.run(wording.request(run, request, limit=limit)))
-            return Step(request.id, request.targets[0]) if ends[-1].status == "done" else ends[-1]
+            text = wording.request(run, request, limit=limit)
+            step, end = do_request(session, session.agent, run, request, text)
+            ends.append(end)
+            return step
 
         workflow = _workflow(commands, max(session.settings.timeout, SHORTEST_TIMEOUT))
         run = Run(Journal(Start(workflow.source, trusted=True)), workflow)
         outcome = Runner(session, run, repair, scripts).drive()
+    session.emit(outcome)
     assert isinstance(outcome, WorkflowEnded)
     if outcome.finished:
         return TaskEnded("done", ends[-1].answer)
@@ -51,6 +56,9 @@ def run_checked(session: Session, task: str, attached: str, commands: Sequence[s
         command = headline(workflow.states[run.failure.state].title)
         reason = f"Not done: `{command}` still fails after {counted(REPAIRS, 'repair')}."
         end = TaskEnded("limit", reason=reason)
+        if answer := run.journal.steps[-1].answer:
+            reason = f"Not done: `{command}` still fails, and the model gave up: {answer}"
+            end = TaskEnded("stuck", reason=reason)
     session.agent.note(end.reason)
     session.emit(end)
     return end

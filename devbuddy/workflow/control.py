@@ -1,14 +1,15 @@
 """Starting runs, answering their requests and resuming them."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.base.text import encodable
-from devbuddy.events import Notice, TaskEnded
+from devbuddy.events import Notice
+from devbuddy.frontend import confirm as confirm_in
 from devbuddy.session.session import Session
 from devbuddy.tool import Observation
 from devbuddy.workflow import catalog, stack, wording
@@ -36,9 +37,7 @@ def parse_variables(settings: Iterable[str]) -> dict[str, str]:
 
 
 def exit_code(outcome: Outcome) -> ExitCode:
-    if isinstance(outcome, WorkflowWaiting):
-        return ExitCode.NEEDS_USER
-    return TaskEnded(outcome.status).exit_code
+    return ExitCode.NEEDS_USER if isinstance(outcome, WorkflowWaiting) else outcome.exit_code
 
 
 def _as_child(start: Start, parent: Start) -> Start:
@@ -47,7 +46,16 @@ def _as_child(start: Start, parent: Start) -> Start:
 
 
 class Control:
-    def __init__(self, session: Session) -> None:
+    """A project's runs, as one command drives them. For the options, see `Runner`."""
+
+    def __init__(
+        self,
+        session: Session,
+        confirm: Callable[[str], bool] | None = None,
+        allow_stale: bool = False,
+    ) -> None:
+        self._confirm = confirm or partial(confirm_in, session.frontend)
+        self._allow_stale = allow_stale
         self._session = session
         self._runs = Runs(session.root)
         self._scripts = Scripts(session, self._runs.folder)
@@ -59,7 +67,9 @@ class Control:
         with self._working():
             approve_workflow(self._session, workflow)
             below = self._make_way(workflow, external)
-            start = Start(workflow.source, variables, recheck, external)
+            start = Start(
+                workflow.source, variables, recheck, external, allow_stale=self._allow_stale
+            )
             # Whoever answers the request below runs this workflow as a part of that work.
             if external and below and Run(below[-1]).state.kind == "request_action":
                 start = _as_child(start, below[-1].start)
@@ -136,10 +146,14 @@ class Control:
         run_child = partial(self._run_child, run)
         worker = None if external else AgentWorker(self._session, run_child)
         with self._session.working(f"workflow {run.name}", run.start.undo_key):
-            outcome = Runner(self._session, run, worker, self._scripts).drive()
+            outcome = Runner(
+                self._session, run, worker, self._scripts, self._confirm, self._allow_stale
+            ).drive()
         if stack.edited(run):
             text = f"The file of {run.name} has changed. This run keeps to what it began with."
             self._session.emit(Notice(text, "warning"))
+        # Programs read the last line of --json.
+        self._session.emit(outcome)
         return outcome
 
     def _run_child(self, parent: Run, argument: str) -> Observation:
@@ -161,7 +175,7 @@ class Control:
         assert isinstance(end, WorkflowEnded)
         if end.finished:
             parent.record_child(child, end.green)
-            return Observation(wording.summary(end), failed=end.status != "done")
+            return Observation(wording.summary(end), failed=not end.green)
         # The parent cannot go on while its child is open.
         return Observation(f"Its child {end.workflow} has stopped.", stop=end.status)
 

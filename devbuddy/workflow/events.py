@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from devbuddy.base.errors import ExitCode
 from devbuddy.events import Event, Status
 
 
@@ -64,23 +65,21 @@ class WorkflowEnded(Event):
     """The run reached a finish, whose message is `text`, or it stopped for `reason`.
 
     `stale` scripts passed before the files last changed; `failing` ones failed when they last ran.
-    `children` are the child workflows that are either.
+    `children` are the child workflows that are either. With any of these, a run is not `green`.
     """
 
     workflow: str
     state: str
     status: Status
     finished: bool
+    exit_code: ExitCode
     text: str = ""
     reason: str = ""
     stale: tuple[str, ...] = ()
     failing: tuple[str, ...] = ()
     children: tuple[str, ...] = ()
     exits: tuple[Exit, ...] = ()
-
-    @property
-    def green(self) -> bool:
-        return self.status == "done" and not self.doubts
+    green: bool = False
 
     @property
     def doubts(self) -> list[str]:

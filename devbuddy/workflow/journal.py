@@ -43,6 +43,7 @@ class Start:
     external: bool = False
     child: bool = False
     trusted: bool = False
+    allow_stale: bool = False
     undo_key: str = field(default_factory=lambda: os.urandom(8).hex())
 
 
@@ -52,6 +53,7 @@ class Step:
 
     `ignored` stands for the files that git ignores, on the way into and out of a request. Two kinds
     of step stay where they are: one that `stopped` the run, for that reason, and a `child`'s end.
+    A request keeps the model's `answer`, and its `actions`, one on each line.
     """
 
     state: str
@@ -64,6 +66,7 @@ class Step:
     changed: bool = False
     recheck: bool = False
     answer: str = ""
+    actions: str = ""
     ignored: str = ""
     stopped: str = ""
     child: str = ""

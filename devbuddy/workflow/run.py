@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devbuddy.base.text import counted
@@ -25,9 +25,21 @@ _NOISE = re.compile(
     r"/(tmp|T)/[^/\s]+(/pytest-\d+)?|\b(0x)?[0-9a-f]{8,}\b|\d{4,}"
     r"|\b\d+(\.\d+|:\d\d:\d\d| ?m?s\b)"
 )
+# Donna has no failure finish, so its authors name one.
+_BAD_END = re.compile(r"(?<![a-z])(fail|blocked|error|abort|broken)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A repair, and the failure that it was for."""
+
+    failure: Step
+    repair: Step
 
 
 class Run:
+    """A workflow and the steps that it has taken."""
+
     def __init__(self, journal: Journal, workflow: Workflow | None = None) -> None:
         self.journal = journal
         self.start = journal.start
@@ -39,6 +51,8 @@ class Run:
         self.children: dict[str, Step] = {}
         # The failure that the next request is about, if any.
         self.failure: Step | None = None
+        self.recheck = self.start.recheck
+        self._attempts: list[Attempt] = []
         self._ignored = ""
         self._ignored_edits = 0
         self._visits: Counter[str] = Counter()
@@ -76,7 +90,7 @@ class Run:
         return refresh(self.workflow, state, {"variables": self.variables, **ids})
 
     def is_check(self, state: State) -> bool:
-        return state.check or (self.start.recheck and self.looks_like_check(state))
+        return state.check or (self.recheck and self.looks_like_check(state))
 
     def looks_like_check(self, state: State) -> bool:
         return state.check or self.workflow.has_repair(state)
@@ -101,6 +115,17 @@ class Run:
             if not (holds and self.passed(check)):
                 found.append(check)
         return found + [state for state in self._skipped() if state.check]
+
+    def failed_into(self, finish: State) -> list[State]:
+        """A script with no repair, if its failure has just led to a finish named for that."""
+        if not (self.failure and _BAD_END.search(finish.id)):
+            return []
+        return [self.workflow.states[self.failure.state]]
+
+    def attempts(self) -> list[Attempt]:
+        """The earlier repairs of the script that has failed."""
+        script = self.failure.state if self.failure else None
+        return [attempt for attempt in self._attempts if attempt.failure.state == script]
 
     def unproven_children(self) -> tuple[str, ...]:
         fresh = ("", fingerprint(self.root)) if self.children else ()
@@ -153,6 +178,8 @@ class Run:
             self.children[step.child] = step
             return
         self.state = self.workflow.states[step.next]
+        if state.kind == "request_action" and self.failure and (step.answer or not step.stopped):
+            self._attempts.append(Attempt(self.failure, step))
         if step.stopped:
             # Whoever goes on after a stop has decided to, and gets the limits anew.
             for counter in (self._visits, self._rechecks, self._symptoms):
@@ -176,6 +203,10 @@ class Run:
         ):
             if name:
                 self.variables[name] = text
+
+
+def same_failure(one: Step, other: Step) -> bool:
+    return _symptom_keys(one)[1] == _symptom_keys(other)[1]
 
 
 def _symptom_keys(failure: Step) -> list[tuple[object, ...]]:

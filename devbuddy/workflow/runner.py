@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from devbuddy.base.errors import UserError
+from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.base.text import clip
 from devbuddy.events import Notice, Status, TaskEnded
 from devbuddy.session.session import Session
@@ -16,6 +16,7 @@ from devbuddy.workflow import wording
 from devbuddy.workflow.approval import approve_rendered
 from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
+from devbuddy.workflow.missing import NOT_FOUND, missing_tool
 from devbuddy.workflow.model import TIMED_OUT, State
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.scripts import Scripts
@@ -27,16 +28,29 @@ Outcome = WorkflowEnded | WorkflowWaiting
 
 
 class Runner:
-    """With no `worker`, it pauses at each request."""
+    """Takes a run from state to state. With no `worker`, it pauses at each request.
 
-    def __init__(self, session: Session, run: Run, worker: Worker | None, scripts: Scripts) -> None:
+    `confirm` offers to rerun stale scripts. If a doubt stays, only `allow_stale` lets it exit 0.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        run: Run,
+        worker: Worker | None,
+        scripts: Scripts,
+        confirm: Callable[[str], bool] = lambda question: False,
+        allow_stale: bool = False,
+    ) -> None:
+        self._confirm = confirm
+        self._allow_stale = allow_stale or run.start.allow_stale
         self._session = session
         self._run = run
         self._worker = worker
         self._scripts = scripts
 
     def drive(self) -> Outcome:
-        """Go on until the run finishes, stops or pauses."""
+        """Go on until the run finishes, stops or pauses. The caller emits the outcome."""
         try:
             while (outcome := self._enter(self._run.state)) is None:
                 pass
@@ -44,7 +58,6 @@ class Runner:
             outcome = self._stopped("interrupted", "Interrupted.")
         except UserError as error:
             outcome = self._stopped(TaskEnded.from_error(error).status, str(error))
-        self._session.emit(outcome)
         return outcome
 
     def _enter(self, state: State) -> Outcome | None:
@@ -82,6 +95,8 @@ class Runner:
         if isinstance(step, TaskEnded):
             return self._stopped(step.status, step.reason)
         run.record(step)
+        if step.stopped:
+            return self._stopped("stuck", step.stopped)
         seconds = time.monotonic() - began
         self._session.emit(StateEnded(run.name, state.id, state.kind, step.next, seconds))
         return None
@@ -109,12 +124,27 @@ class Runner:
             changed=before not in ("", after),
             recheck=recheck,
         )
-        run.record(step)
+        if missing := "" if passed else self._missing_tool(state, status, finished):
+            # The step is not kept, so `resume` runs the script again.
+            step = replace(step, next=run.state.id)
+        else:
+            run.record(step)
         text = "" if passed else clip(wording.joined(step.stdout, step.stderr), wording.SHOWN_BYTES)
         ended = StateEnded(run.name, state.id, state.kind, step.next, seconds, status, passed)
         self._session.emit(
             replace(ended, timed_out=step.timed_out, recheck=recheck, text=text, changes=changes)
         )
+        if missing:
+            raise UserError(
+                f"{state.id} cannot run: {missing} was not found. Install it, or put it on PATH."
+            )
+
+    def _missing_tool(self, script: State, status: int, finished: Finished) -> str:
+        """No repair of the code brings a tool back, so the run stops unless it has a route."""
+        routed = any(route.when in (str(status), str(NOT_FOUND)) for route in script.routes)
+        if routed or not self._run.looks_like_check(script):
+            return ""
+        return missing_tool(status, wording.joined(finished.stdout, finished.stderr))
 
     def _execute(self, script: State) -> tuple[Finished, str]:
         with ExitStack() as stack:
@@ -130,24 +160,40 @@ class Runner:
         run = self._run
         succeeds = state.outcome == "success"
         unproven = run.unproven() if succeeds else []
+        if unproven and not any(map(run.is_check, unproven)):
+            run.recheck = self._offer_rerun(unproven)
         if check := next(filter(run.is_check, unproven), None):
             if reason := run.recheck_limit_reached(check):
                 return self._give_up(reason)
             self._script(check, recheck=True)
             return None
-        text = wording.body(run, run.rendered(state))
+        if succeeds:
+            unproven += [script for script in run.failed_into(state) if script not in unproven]
         end = WorkflowEnded(
             run.name,
             state.id,
             "done" if succeeds else "failed",
             finished=True,
-            text=text,
+            exit_code=ExitCode.DONE if succeeds else ExitCode.FAILED,
+            text=wording.body(run, run.rendered(state)),
             stale=tuple(check.id for check in unproven if run.passed(check)),
             failing=tuple(check.id for check in unproven if not run.passed(check)),
             children=run.unproven_children() if succeeds else (),
         )
         run.journal.remove()
-        return end
+        if not end.doubts:
+            return replace(end, green=succeeds)
+        code = ExitCode.DONE if self._allow_stale else ExitCode.NOT_GREEN
+        return replace(end, exit_code=code, reason=" ".join(["Not proven green.", *end.doubts]))
+
+    def _offer_rerun(self, unproven: list[State]) -> bool:
+        run, files = self._run, self._run.files()
+        # A script that failed on these very files would only fail again.
+        hopeless = any(not run.passed(s) and run.results[s.id].files == files for s in unproven)
+        if hopeless or self._allow_stale:
+            return False
+        names = ", ".join(script.id for script in unproven)
+        return self._confirm(f"Files have changed since {names} ran. Run again?")
 
     def _give_up(self, reason: str) -> WorkflowEnded:
         self._run.record(Step(self._run.state.id, self._run.state.id, stopped=reason))
@@ -156,4 +202,5 @@ class Runner:
     def _stopped(self, status: Status, reason: str) -> WorkflowEnded:
         run, state = self._run, self._run.state
         exits = wording.exits(run, state) if state.kind == "request_action" else ()
-        return WorkflowEnded(run.name, state.id, status, False, reason=reason, exits=exits)
+        code = TaskEnded(status).exit_code
+        return WorkflowEnded(run.name, state.id, status, False, code, reason=reason, exits=exits)

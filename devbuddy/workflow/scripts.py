@@ -11,6 +11,7 @@ from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.shell import process, tags
 from devbuddy.workflow import wording
 from devbuddy.workflow.binding import bind
+from devbuddy.workflow.missing import NOT_FOUND
 from devbuddy.workflow.model import Slot, State, outline
 from devbuddy.workflow.places import interpreter
 from devbuddy.workflow.run import Run
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from devbuddy.session.session import Session
 
 KEPT_BYTES = 32_000
-_NOT_FOUND = 127
 
 
 class Scripts:
@@ -59,7 +59,7 @@ class Scripts:
                 mask=lambda text: self._session.masker.mask(text.replace(str(path), script.id)),
             )
         except OSError as error:
-            return process.Finished(_NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")
+            return process.Finished(NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")
         finally:
             path.unlink(missing_ok=True)
 
@@ -83,6 +83,11 @@ def end_leftovers(scratch: Path) -> None:
 
 def _value(run: Run, slot: Slot) -> str:
     if slot.kind == "variable" and slot.value not in run.variables:
+        # In a loop, a script may read the output of the round before, and the first has none.
+        if any(
+            slot.value in (s.save_stdout_to, s.save_stderr_to) for s in run.workflow.states.values()
+        ):
+            return ""
         advice = f"Start the run with --set {slot.value}=VALUE."
         raise UserError(f"The variable {slot.value} has no value. {advice}")
     value = wording.value(run, slot)

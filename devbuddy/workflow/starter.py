@@ -1,11 +1,13 @@
 """Writing a first `polish` workflow for a project, which its people then edit."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.files import write_atomic
-from devbuddy.workflow.catalog import OWN_FOLDER
-from devbuddy.workflow.toolchains import Check, Role, detect
+from devbuddy.workflow.catalog import OWN_FOLDER, entries
+from devbuddy.workflow.toolchains import detect
+from devbuddy.workflow.toolchains.folder import Check, Role
 
 _ROLE_RULES: dict[Role, str] = {
     "format": "If it cannot parse a file, mend the syntax and nothing else. If it only lists "
@@ -102,8 +104,26 @@ def write_polish(root: Path, force: bool = False) -> tuple[Path, list[Check]]:
     return path, checks
 
 
+def cautions(root: Path, path: Path, checks: list[Check]) -> Iterator[str]:
+    """What would surprise the user in the workflow that was just written."""
+    for missing in dict.fromkeys(check.missing for check in checks if check.missing):
+        steps = ", ".join(check.id for check in checks if check.missing == missing)
+        yield f"Not installed: {missing}. Until then, these steps cannot run: {steps}."
+    if all(check.role != "test" for check in checks):
+        yield "Found no tests, so no step runs any."
+    for entry in entries(root):
+        if entry.path != path and entry.path.name.lower().split(".")[0] == "polish":
+            yield (
+                f"`polish` now means this file, and no longer {entry.path.name}. "
+                f"Run that one as {entry.id}, or delete the new one."
+            )
+
+
 def _pair(check: Check, following: str) -> str:
-    rules = filter(None, [_ROLE_RULES[check.role], _TOOL_RULES.get(check.id)])
+    place = f"The tool runs in `{check.folder}/`, so its paths start there."
+    rules = filter(
+        None, [_ROLE_RULES[check.role], _TOOL_RULES.get(check.tool), check.folder and place]
+    )
     return _PAIR.format(
         title=check.id.replace("_", " "),
         id=check.id,

@@ -4,14 +4,15 @@ import re
 import shlex
 from collections.abc import Callable
 
-from devbuddy.base.text import clip
+from devbuddy.base.text import clip, counted, headline
 from devbuddy.workflow import catalog
 from devbuddy.workflow.events import Exit, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
 from devbuddy.workflow.model import Slot, State, outline
-from devbuddy.workflow.run import Run
+from devbuddy.workflow.run import Run, same_failure
 
 SHOWN_BYTES = 8000
+SHOWN_ATTEMPTS = 5
 
 
 def command(run: Run, target: str) -> str:
@@ -69,7 +70,25 @@ def request(
     parts = [f"`{script.id}` {_verdict(failure, script)}. Its script:", _fenced(clip(code, 600))]
     if unshown.strip():
         parts += ["It printed:", _fenced(clip(unshown, limit))]
-    return "\n\n".join([*parts, text])
+    return "\n\n".join([*parts, *_attempts(run, failure, limit), text])
+
+
+def _attempts(run: Run, failure: Step, limit: int) -> list[str]:
+    """What was tried for this script before, and what came of each try."""
+    if not (attempts := run.attempts()):
+        return []
+    outcomes = [attempt.failure for attempt in attempts[1:]] + [failure]
+    lines = []
+    for number, (attempt, after) in enumerate(zip(attempts, outcomes, strict=True), 1):
+        files = "No file changed" if after.files == attempt.failure.files else "Files changed"
+        way = "the same" if same_failure(attempt.failure, after) else "another"
+        entry = [f"{number}. {files}, and it failed in {way} way."]
+        entry += [f"   Did: {action}" for action in attempt.repair.actions.splitlines()]
+        entry += [f"   Said: {headline(attempt.repair.answer, 400)}"] * bool(attempt.repair.answer)
+        lines.append("\n".join(entry))
+    lead = f"`{failure.state}` has had {counted(len(attempts), 'repair')} already:"
+    tried = clip("\n".join(lines[-SHOWN_ATTEMPTS:]), limit // 2)
+    return [f"{lead}\n{tried}", "Do not repeat what did not help."]
 
 
 def waiting(run: Run) -> WorkflowWaiting:
@@ -81,7 +100,8 @@ def summary(end: WorkflowEnded) -> str:
     """How a run ended, for a model."""
     if not end.finished:
         return f"The workflow {end.workflow} stopped at {end.state}, unfinished. {end.reason}"
-    result = "succeeded" if end.status == "done" else "failed"
+    unproven = "is not proven green" if end.status == "done" else "failed"
+    result = "succeeded" if end.green else unproven
     return joined(f"The workflow {end.workflow} {result}, at {end.state}.", *end.doubts, end.text)
 
 

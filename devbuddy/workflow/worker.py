@@ -1,20 +1,23 @@
 """Doing a request with devbuddy's own agent: a fresh, short task that ends by naming an exit."""
 
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from devbuddy.agent.transcript import output_budget
 from devbuddy.base.text import clip, headline
-from devbuddy.events import Notice, TaskEnded
+from devbuddy.events import Acted, Event, Notice, TaskEnded
+from devbuddy.loop import Agent
 from devbuddy.session.session import Session
 from devbuddy.tool import FunctionTool
 from devbuddy.tools_ask import AskTool
 from devbuddy.workflow import wording
+from devbuddy.workflow.answers import GIVE_UP, gives_up, named_exit
 from devbuddy.workflow.journal import Step
 from devbuddy.workflow.model import Slot, State
 from devbuddy.workflow.run import Run
 
 REFUSALS = 2
+KEPT_ACTIONS = 8
 
 _WORKFLOW_USAGE = (
     "workflow NAME [VARIABLE=VALUE ...]: runs another workflow to its end. No NAME lists them."
@@ -22,6 +25,8 @@ _WORKFLOW_USAGE = (
 
 
 class AgentWorker:
+    """Does each request as a fresh task, with `run_child` as its `workflow` tool."""
+
     def __init__(self, session: Session, run_child: Callable[[str], str]) -> None:
         self._session = session
         self._tools = {
@@ -40,31 +45,45 @@ class AgentWorker:
 
     def _work(self, run: Run, request: State) -> Step | TaskEnded:
         agent = self._session.agent.fork(self._tools)
-        exits = request.targets
         text = _task(run, request, min(wording.SHOWN_BYTES, output_budget(agent.model)))
+        return do_request(self._session, agent, run, request, text)[0]
+
+
+def do_request(
+    session: Session, agent: Agent, run: Run, request: State, text: str
+) -> tuple[Step | TaskEnded, TaskEnded]:
+    """The step that the agent chose, or how it ended without one; and its last task's end."""
+    actions: list[str] = []
+
+    def note(event: Event) -> None:
+        if isinstance(event, Acted):
+            actions.append(headline(session.masker.mask(f"{event.tool} {event.argument}"), 200))
+
+    session.readers.append(note)
+    try:
         for _ in range(1 + REFUSALS):
-            end = agent.run(text)
-            if end.status != "done":
-                return end
-            if chosen := named_exit(end.answer, exits):
-                return Step(
-                    request.id, chosen, answer=clip(self._session.masker.mask(end.answer), 1500)
-                )
+            if (end := agent.run(text)).status != "done":
+                return end, end
+            if step := _step(run, request, end.masked(session.masker.mask)):
+                return replace(step, actions="\n".join(actions[-KEPT_ACTIONS:])), end
             refusal = f"The answer names no exit of {request.id}"
-            self._session.emit(Notice(f"{refusal}, so it is refused.", "warning"))
-            text = (
-                f"Refused: `{headline(end.answer, 40)}` is no exit of this step. {_ending(exits)}"
-            )
-        return TaskEnded("stuck", reason=f"The model would not name an exit of {request.id}.")
+            session.emit(Notice(f"{refusal}, so it is refused.", "warning"))
+            text = f"Refused: `{headline(end.answer, 40)}` is no exit of this step. "
+            text += _ending(request.targets)
+    finally:
+        session.readers.remove(note)
+    return TaskEnded("stuck", reason=f"The model would not name an exit of {request.id}."), end
 
 
-def named_exit(answer: str, exits: Sequence[str]) -> str | None:
-    """The exit that the answer starts with. Any answer takes an only exit."""
-    if len(exits) == 1:
-        return exits[0]
-    first = re.match(r"""[\s`*"'<\[(]*([\w.-]*)""", answer)
-    word = first[1] if first else ""
-    return next((name for name in (word, word.rstrip(".-")) if name in exits), None)
+def _step(run: Run, request: State, end: TaskEnded) -> Step | None:
+    exits, answer = request.targets, clip(end.answer, 1500)
+    chosen = named_exit(end.answer, exits)
+    # Among several exits, the author may have one for a failure that cannot be fixed.
+    failure = None if chosen and len(exits) > 1 else run.failure
+    if failure and gives_up(end.answer, changed_files=run.files() != failure.files):
+        reason = f"The model gave up on {failure.state}: {answer}"
+        return Step(request.id, request.id, answer=answer, stopped=reason)
+    return Step(request.id, chosen, answer=answer) if chosen else None
 
 
 def _task(run: Run, request: State, limit: int) -> str:
@@ -79,7 +98,7 @@ def _task(run: Run, request: State, limit: int) -> str:
     parts.append(text)
     if "@/" in text:
         parts.append(f"`@/` stands for the project's root, {run.root}")
-    return "\n\n".join([*parts, _ending(request.targets)])
+    return "\n\n".join([*parts, _ending(request.targets), *[GIVE_UP] * bool(run.failure)])
 
 
 def _unused_settings(run: Run) -> list[str]:

@@ -8,9 +8,9 @@ import pytest
 from devbuddy.commands.task import run_task
 from devbuddy.commands.workflow_view import WorkflowView
 from devbuddy.workflow import stack
+from devbuddy.workflow.answers import named_exit
 from devbuddy.workflow.control import exit_code
 from devbuddy.workflow.starter import write_polish
-from devbuddy.workflow.worker import named_exit
 from tests.support.workflows import finish, request, script, value, write
 
 
@@ -24,7 +24,7 @@ def test_each_repair_is_a_fresh_task_with_one_tools_output_and_rules(project, be
         finish(),
     )
     b = bench("ACT: bash touch one", "DONE: made", "ACT: bash touch two", "DONE: made")
-    assert exit_code(b.run()) == 0
+    assert exit_code(b.run(recheck=True)) == 0
     first, second = b.model.prompts[0], b.model.prompts[2]
     assert "Rules of a." in first and first.count("one: No such file") == 1
     assert "Rules of b." in second and second.count("two: No such file") == 1

@@ -41,6 +41,15 @@ def test_donna_toml_gives_the_folders_and_the_defaults(project):
     assert [state.kind for state in load_valid(project, "x").states.values()][1] == "finish"
 
 
+@pytest.mark.parametrize(
+    "text", ['version = "0.1.1"\ndefaults = 3', "version = 0.2", 'version = 3\nname = "shop"']
+)
+def test_another_tools_donna_toml_is_ignored(project, text):
+    put(project, "donna.toml", text)
+    put(project, "workflows/x.donna.md")
+    assert load_valid(project, "x").name == "x"
+
+
 @pytest.mark.parametrize("text", ["version = 2", "version =", "workflow_dirs = 3"])
 def test_a_bad_donna_toml_is_named(project, text):
     put(project, "donna.toml", text)

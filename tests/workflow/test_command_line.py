@@ -48,6 +48,36 @@ def test_json_gives_the_exits_as_data_and_nothing_else(project):
     assert "No workflow" in records(workflow("next", "probe", "--json"))[-1]["reason"]
 
 
+def goes_stale(project):
+    return write(
+        project,
+        script("test", "true", ok="edit", bad="fix"),
+        script("edit", "echo >> .devbuddy/workflows/flow.md", ok="fix"),
+        request("fix", "done"),
+        finish(),
+    )
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 5), (["--allow-stale"], 0)])
+def test_the_last_json_line_says_that_a_run_is_not_proven_green(project, flags, code):
+    goes_stale(project)
+    workflow("run", "flow", "--external", "--yes", *flags)
+    result = workflow("next", "done", "--json")
+    *_, notice, last = records(result)
+    assert "has changed" in notice["text"]
+    assert (last["type"], last["green"], last["stale"]) == ("workflow_ended", False, ["test"])
+    assert result.returncode == last["exit_code"] == code
+
+
+def test_a_terminal_is_offered_the_rerun(project):
+    goes_stale(project)
+    workflow("run", "flow", "--external", "--yes")
+    with Window("workflow", "next", "done") as window:
+        window.answer("Run again?", "y")
+        assert window.wait_for_exit() == 0
+    assert "rechecked" in window.text
+
+
 def test_a_clean_run_needs_no_model_and_a_repair_says_that_it_does(project):
     retry(project)
     failed = workflow("run", "flow", "--yes")

@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from devbuddy.base.errors import UserError
+from devbuddy.commands.workflow_reports import create_polish
+from devbuddy.ui.screen import Screen
 from devbuddy.workflow.model import outline
 from devbuddy.workflow.starter import write_polish
 from devbuddy.workflow.validator import load_valid, validate
@@ -31,7 +34,7 @@ PROJECTS = [
     ),
     (
         {"setup.cfg": "[flake8]\n[tool:pytest]\n"},
-        ["flake8 --extend-exclude .venv", "pytest -q || [ $? = 5 ]"],
+        ["flake8 --extend-exclude .venv"],
     ),
     ({"tests/test_a.py": "import unittest\n"}, ["python3 -m unittest discover -s tests"]),
     (
@@ -78,14 +81,65 @@ PROJECTS = [
     ),
     ({"src/shop/tests/test_a.py": "async def test_a(): ..."}, ["pytest -q"]),
     ({"shop/tests/test_a.py": "import unittest"}, ["python3 -m unittest discover -s shop/tests"]),
+    ({"setup.cfg": "[tool:pytest]", "pkg/sub/deep/tests/test_a.py": "x = 1"}, ["pytest -q"]),
+    (
+        {
+            "api/pyproject.toml": "[tool.ruff]",
+            "api/tests/test_a.py": "def test_a(): ...",
+            "my site/package.json": '{"scripts": {"test": "x"}}',
+            "examples/one/go.mod": "",
+            "out/go.mod": "",
+            "{{ x }}/go.mod": "",
+            ".gitignore": "out/",
+        },
+        ["cd api && ruff check .", "cd api && pytest -q", "cd 'my site' && CI=true npm run test"],
+    ),
+    (
+        {
+            "test_a.py": "def test_a(): ...",
+            ".venv/pyvenv.cfg": "",
+            "api/requirements.txt": "",
+            "api/test_b.py": "def test_b(): ...",
+        },
+        [
+            'PATH="$PWD/.venv/bin:$PATH" pytest -q --ignore=api',
+            'cd api && PATH="$PWD/../.venv/bin:$PATH" pytest -q',
+        ],
+    ),
+    (
+        {
+            "package.json": '{"workspaces": ["apps/*"], "scripts": {"lint": "x", "test": "true"}}',
+            "yarn.lock": "",
+            "apps/a/package.json": '{"scripts": {"lint": "x", "test": "echo go && y"}}',
+        },
+        ["CI=true yarn run lint", "cd apps/a && CI=true yarn run test"],
+    ),
+    (
+        {
+            "pyproject.toml": "[dependency-groups]\ndev = ['black']\nlint = [\n'ruff',\n]\n"
+            "[project.optional-dependencies]\ntyping = ['mypy>=1']",
+            "uv.lock": "",
+        },
+        ["uv run black .", "uv run --group lint ruff check .", "uv run --extra typing mypy ."],
+    ),
 ]
+
+
+def put(project, files):
+    for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(text)
+
+
+def init(project):
+    screen = Screen(io.StringIO())
+    create_polish(project, screen, force=True)
+    return " ".join(screen.stream.getvalue().split())
 
 
 @pytest.mark.parametrize(("files", "commands"), PROJECTS)
 def test_polish_has_a_check_and_a_repair_for_each_tool_in_use(project, files, commands):
-    for name, text in files.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
+    put(project, files)
     write_polish(project)
     workflow = load_valid(project, "polish")
     checks = [state for state in workflow.states.values() if state.check]
@@ -130,6 +184,32 @@ def test_with_no_tools_nothing_is_written(project):
     with pytest.raises(UserError, match="Found no formatter"):
         write_polish(project)
     assert list(project.iterdir()) == []
+
+
+def test_a_tool_that_is_only_a_hook_is_left_to_pre_commit(project):
+    hooks = "repos:\n- repo: x\n  hooks:\n  - id: ruff-check\n  - id: ruff-format\n"
+    settings = "[tool.poetry]\n[tool.ruff]\n[tool.mypy]\n"
+    put(project, {".pre-commit-config.yaml": hooks, "pyproject.toml": settings})
+    assert [check.id for check in write_polish(project)[1]] == ["pre_commit", "mypy"]
+
+
+def test_init_says_what_is_missing_and_does_without_it_if_it_can(project, monkeypatch):
+    monkeypatch.setenv("PATH", str(project.parent))
+    put(project, {"pyproject.toml": "[dependency-groups]\ndev = ['ruff']", "uv.lock": ""})
+    shown = init(project)
+    assert "Not installed: uv. Until then, these steps cannot run: ruff." in shown
+    assert "Found no tests" in shown
+    put(project, {".venv/pyvenv.cfg": "", ".venv/bin/ruff": ""})
+    (project / ".venv/bin/ruff").chmod(0o755)
+    shown = init(project)
+    assert "Not installed" not in shown and "uv run" not in shown
+
+
+def test_init_says_which_workflow_it_hides(project):
+    put(project, {"go.mod": ""})
+    assert "no longer" not in init(project)
+    put(project, {"workflows/polish.donna.md": "# Theirs"})
+    assert "Run that one as @/workflows/polish.donna.md" in init(project)
 
 
 def test_devbuddys_own_polish_is_valid():

@@ -216,7 +216,7 @@ def test_an_unset_value_is_refused_in_a_script_though_a_filter_worked_on_it(proj
 @pytest.mark.parametrize(
     "code",
     [
-        "no_such_tool",
+        "no_such_tool; echo broken; false",
         "echo \"thread 'a' ($$) panicked\"; false",
         "echo /tmp/$(head -c 500 /dev/urandom | tr -dc a-z)/a.txt is missing; false",
         "printf '%s failed\\n' a b c d e f | sort -R; false",
@@ -229,5 +229,5 @@ def test_a_failure_is_the_same_whatever_its_ids_folders_and_order(project, bench
 
 
 def test_an_interpreters_message_names_the_state(project, bench):
-    write(project, script("lint", "no_such_tool", bad="fix"), request("fix", "lint"), finish())
-    assert "\nlint: line 1: no_such_tool" in bench().run(external=True).text
+    write(project, script("lint", "cd no_such_folder", bad="fix"), request("fix", "lint"), finish())
+    assert "\nlint: line 1: cd: no_such_folder" in bench().run(external=True).text

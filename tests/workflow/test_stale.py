@@ -1,6 +1,6 @@
 import pytest
 
-from devbuddy.workflow.control import exit_code
+from devbuddy.workflow.control import Control, exit_code
 from tests.support.workflows import finish, request, script, write
 
 BREAKS_SPELLING = ("ACT: bash echo 'works teh' > text", "DONE: it works")
@@ -43,9 +43,32 @@ def test_a_recheck_that_passes_goes_back_to_the_finish(two_checks, bench):
 def test_an_unmarked_script_is_named_and_not_run_again(two_checks, bench):
     two_checks()
     b = bench(*BREAKS_SPELLING)
-    assert b.run().stale == ("spell",)
+    end = b.run()
+    assert (end.stale, exit_code(end), end.green) == (("spell",), 5, False)
     assert b.order == "spell=0 test=1 fix_test test=0"
     assert "not run again: spell" in b.shown and "✓ flow" not in b.shown
+
+
+def test_a_yes_reruns_the_stale_scripts_and_repairs_them(two_checks, bench):
+    two_checks()
+    b, questions = bench(*BREAKS_SPELLING, "ACT: bash echo works > text", "DONE: spelled"), []
+    end = Control(b.session, lambda text: not questions.append(text)).start("flow", {})
+    assert questions == ["Files have changed since spell ran. Run again?"]
+    assert b.order == "spell=0 test=1 fix_test test=0 spell=1 fix_spell spell=0 test=0"
+    assert (exit_code(end), end.green) == (0, True)
+
+
+def test_a_failing_check_exits_5_with_no_offer_whatever_finish_is_taken(project, bench):
+    ends = finish(), finish("later")
+    write(project, script("a", "false", bad="fix"), request("fix", "a", "later"), *ends)
+    end = Control(bench("DONE: later").session, pytest.fail).start("flow", {})
+    assert (end.failing, exit_code(end)) == (("a",), 5)
+
+
+@pytest.mark.parametrize(("name", "code"), [("tests_failed", 5), ("nothing_to_do", 0)])
+def test_a_failure_that_leads_straight_to_a_finish_named_for_it_exits_5(project, bench, name, code):
+    write(project, script("a", "false", bad=name), finish(), finish(name))
+    assert exit_code(bench().run()) == code
 
 
 def test_a_script_with_no_repair_is_never_run_again(project, bench):
@@ -220,4 +243,5 @@ def test_a_child_that_failed_or_went_stale_is_named(project, bench, code, afterw
     (project / "new").unlink(missing_ok=True)
     bench().run(external=True)
     bench().run("child", external=True)
-    assert bench().control.answer("last").children == named
+    end = bench().control.answer("last")
+    assert (end.children, exit_code(end)) == (named, 5 if named else 0)
