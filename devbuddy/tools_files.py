@@ -4,19 +4,21 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from devbuddy.base.diffs import lines
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import headline
 from devbuddy.consent.acting import Actor
 from devbuddy.consent.request import Approver, Request
 from devbuddy.editing.blocks import format_blocks, parse_blocks
-from devbuddy.editing.document import Document, NotTextError, load, parse, save
+from devbuddy.editing.document import Document, NotTextError, load, parse
 from devbuddy.editing.edits import Edit, apply_edits
-from devbuddy.editing.excerpt import Seen, excerpt
-from devbuddy.editing.naming import locate, name_of, resolve
+from devbuddy.editing.excerpt import excerpt
+from devbuddy.editing.images import load_image
+from devbuddy.editing.naming import Target, locate, resolve, suggestion
+from devbuddy.editing.notebook import Notebook
+from devbuddy.editing.seen import Seen
+from devbuddy.editing.writing import check_text, check_writable, write
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
@@ -28,15 +30,8 @@ _RANGE = re.compile(
     re.IGNORECASE,
 )
 _PATH = text_field("Absolute, or from the shell's folder.")
-
-
-@dataclass(frozen=True)
-class _Target:
-    path: Path
-    name: str
-    where: Surroundings
-    # Why reading it needs consent, if it does.
-    caution: str
+# A model with this much room for a command's output gets three times as much for a file.
+_ROOMY = 24_000
 
 
 @dataclass
@@ -48,6 +43,7 @@ class _FileTool(Tool):
     emit: Emit
     seen: Seen
     masker: Masker
+    limit: Callable[[], int]
 
     def run(self, arguments: Arguments) -> Observation:
         return self._attempt(arguments["path"], lambda: self.act(arguments))
@@ -71,29 +67,36 @@ class _FileTool(Tool):
             problem = str(error)
         except OSError as error:
             problem = f"{typed.strip()}: {error.strerror} (in {self.where().folder})."
+            if isinstance(error, FileNotFoundError):
+                problem += suggestion(locate(typed, self.where().folder), self.where())
         # The rest of it is advice for the model.
         self.emit(Notice(f"Not done: {_brief(problem)}", "warning"))
         return Observation(problem, failed=True)
 
-    def target(self, typed: str) -> _Target:
-        from devbuddy.masking.secret_files import looks_secret
+    def reading(self, target: Target, read: Callable[[], Observation]) -> Observation:
+        """Call `read`, after a yes if the file needs one."""
 
-        where = self.where()
-        given = locate(typed, where.folder)
-        path = resolve(given)
-        caution = "" if path.is_relative_to(resolve(where.root)) else "a file outside the project"
-        if looks_secret(given):
-            caution = "a file that may hold secrets"
-            self.masker.follow_link(given)
-        return _Target(path, name_of(path, where), where, caution)
+        def checked() -> Observation:
+            if resolve(target.path) != target.path:
+                raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
+            return read()
+
+        if not target.caution:
+            return checked()
+        label = f"reads {target.caution}"
+        request = Request("read", str(target.path), target.where, label, risky=True)
+        outcome = self.actor.act(request, lambda _: checked())
+        return outcome if isinstance(outcome, Observation) else outcome.value
+
+    @property
+    def room(self) -> int:
+        return self.limit() * (3 if self.limit() >= _ROOMY else 1)
 
 
-@dataclass
 class ReadFile(_FileTool):
-    limit: Callable[[], int]
-
     description = (
-        "Read a file, with no line numbers added. A long one ends with how to get the rest."
+        "Read a text file (no line numbers are added), a notebook's cells, or an image. "
+        "A long file ends with how to get the rest."
     )
     parameters = schema(
         {"path": _PATH},
@@ -118,28 +121,26 @@ class ReadFile(_FileTool):
         first, last = int(arguments.get("first", 1)), int(arguments.get("last", 0))
         if 0 < last < first:
             raise UserError("Give the lines as FIRST-LAST, counted from 1, such as 10-40.")
-        target = self.target(arguments["path"])
-        if not target.caution:
-            return self._read(target, first, last)
-        label = f"reads {target.caution}"
-        request = Request("read", str(target.path), target.where, label, risky=True)
-        outcome = self.actor.act(request, lambda _: self._read(target, first, last))
-        return outcome if isinstance(outcome, Observation) else outcome.value
+        target = Target.find(arguments["path"], self.where(), self.masker)
+        return self.reading(target, lambda: self._read(target, first, last))
 
-    def _read(self, target: _Target, first: int, last: int) -> Observation:
-        if resolve(target.path) != target.path:
-            raise UserError(f"{target.name} now leads somewhere else, so it was not read.")
-        document = load(target.path)
-        text = excerpt(document, target.name, self.limit(), first, last)
-        self.seen[target.path] = hash(document.data)
+    def _read(self, target: Target, first: int, last: int) -> Observation:
+        if picture := load_image(target.path):
+            image, words = picture
+            result, extent = Observation(f"{target.name} is {words}.", images=[image]), f", {words}"
+        else:
+            document = load(target.path)
+            page = excerpt(document, target.name, self.room, first, last)
+            self.seen.show(target.path, document, page.rows)
+            result = Observation(self.masker.mask_file(target.path, document.text, page.text))
+            extent = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
         if not target.caution:
-            span = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
-            self.emit(Notice(f"Read {target.name}{span}"))
-        return Observation(self.masker.mask_file(target.path, document.text, text))
+            self.emit(Notice(f"Read {target.name}{extent}"))
+        return result
 
 
 class _Writer(_FileTool):
-    def change(self, target: _Target, old: Document | None, text: str) -> Observation:
+    def change(self, target: Target, old: Document | None, text: str, whole: bool) -> Observation:
         """Show the change, ask, and write. `old` is None for a new file."""
         from devbuddy.masking.write_back import restore
 
@@ -148,17 +149,46 @@ class _Writer(_FileTool):
         data = form.encode(text)
         if old is not None and data == old.data:
             return Observation(f"{target.name} already has this content. Nothing was changed.")
-        _check_writable(target, form.text, text)
+        check_writable(target)
+        check_text(target.name, form.text, text)
+        if old and whole and (refusal := self._unseen(target, old, text)) is not None:
+            return refusal
         label = "creates a file" if old is None else "changes a file"
         request = Request(
             "write", str(target.path), target.where, label, preview=preview, doubt=doubt
         )
-        outcome = self.actor.act(request, lambda _: _write(target, old, data, self.seen))
+        outcome = self.actor.act(request, lambda _: write(target, old, data))
         if isinstance(outcome, Observation):
             return outcome
+        self.seen.wrote(target.path, old, replace(form, data=data, raw=text), whole)
         done = f"{'created' if old is None else 'changed'} {target.name}"
         self.emit(Notice(outcome.step.summary or done, "success"))
         return Observation(f"Done: {done}.")
+
+    def _unseen(self, target: Target, old: Document, text: str) -> Observation | None:
+        """Refuse, once, to replace lines that the model does not know, and show them."""
+        first = self.seen.first_lost(target.path, old, text)
+        if self.seen.is_stale(target.path, old):
+            problem = f"{target.name} has changed since you saw it."
+        elif first:
+            problem = f"This would replace lines of {target.name} that you have not read."
+        else:
+            return None
+
+        def show() -> Observation:
+            advice = (
+                "Nothing was written. Use edit_file, or write it again with all that must stay."
+            )
+            room = self.room - len(f"{problem} {advice} It holds:\n".encode(errors="replace"))
+            page = excerpt(old, target.name, room)
+            if page.part and first > 1 and not Notebook.parse(target.name, old.text):
+                page = excerpt(old, target.name, room, first)
+            self.seen.show(target.path, old, page.rows, warned=True)
+            shown = self.masker.mask_file(target.path, old.text, page.text)
+            return Observation(f"{problem} {advice} It holds:\n{shown}", failed=True)
+
+        self.emit(Notice(f"Not done: the model must first see all of {target.name}", "warning"))
+        return self.reading(target, show)
 
 
 class WriteFile(_Writer):
@@ -179,14 +209,16 @@ class WriteFile(_Writer):
         return f"{arguments.get('path', '')}\n{arguments.get('content', '')}"
 
     def act(self, arguments: Arguments) -> Observation:
-        target, body = self.target(arguments["path"]), arguments["content"]
+        target, body = (
+            Target.find(arguments["path"], self.where(), self.masker),
+            arguments["content"],
+        )
         if arguments["path"].rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
-        if old is not None and self.seen.get(target.path, hash(old.data)) != hash(old.data):
-            raise UserError(f"{target.name} has changed since you saw it. Use read_file again.")
         # A file that has line ends keeps its own.
-        return self.change(target, old, _unix(body) if old and "\n" in old.text else body)
+        text = _unix(body) if old and "\n" in old.text else body
+        return self.change(target, old, text, whole=True)
 
 
 class EditFile(_Writer):
@@ -212,17 +244,21 @@ class EditFile(_Writer):
         return f"{arguments.get('path', '')}\n{format_blocks(_edits(arguments))}"
 
     def act(self, arguments: Arguments) -> Observation:
-        target = self.target(arguments["path"])
+        target = Target.find(arguments["path"], self.where(), self.masker)
         if not os.path.lexists(target.path):
-            raise UserError(f"There is no {target.name}. Check the path, or use write_file.")
+            advice = suggestion(target.path, target.where) or " Check the path, or use write_file."
+            raise UserError(f"There is no {target.name}.{advice}")
         old = load(target.path)
         edits = arguments.get("blocks") or _edits(arguments)
         edits = [edit._replace(old=self.masker.reveal_in(old.text, edit.old)) for edit in edits]
         try:
-            text = apply_edits(old.text, edits, may_quote=not target.caution)
+            if notebook := Notebook.parse(target.name, old.text):
+                text = notebook.edited(edits, may_quote=not target.caution)
+            else:
+                text = apply_edits(old.text, edits, may_quote=not target.caution)
         except UserError as error:
             raise UserError(self.masker.mask_file(target.path, old.text, str(error))) from error
-        return self.change(target, old, text)
+        return self.change(target, old, text, whole=False)
 
 
 def file_tools(
@@ -238,8 +274,8 @@ def file_tools(
     actor, masker = Actor(approve, emit, undo), masker or Masker(os.environ)
     return {
         "read_file": ReadFile(where, actor, emit, seen, masker, limit),
-        "write_file": WriteFile(where, actor, emit, seen, masker),
-        "edit_file": EditFile(where, actor, emit, seen, masker),
+        "write_file": WriteFile(where, actor, emit, seen, masker, limit),
+        "edit_file": EditFile(where, actor, emit, seen, masker, limit),
     }
 
 
@@ -259,35 +295,3 @@ def _unix(text: str) -> str:
 
 def _brief(problem: str) -> str:
     return headline(problem.removeprefix("Nothing was changed. ").partition(". ")[0], 160)
-
-
-def _check_writable(target: _Target, old: str, new: str) -> None:
-    if not (above := next(filter(os.path.lexists, target.path.parents))).is_dir():
-        raise UserError(f"{name_of(above, target.where)} is a file, not a folder.")
-    if not os.access(above, os.W_OK):
-        raise UserError(f"The folder of {target.name} is read-only, so nothing was written.")
-    # A rename would get past the file's own protection.
-    if target.path.exists() and not os.access(target.path, os.W_OK):
-        raise UserError(f"{target.name} is read-only, so it was not changed.")
-    added = "".join(set(lines(new)) - set(lines(old)))
-    if "\ufffd" in added and re.search("[\ud800-\udfff]", old):
-        raise UserError(
-            f"{target.name} has bytes that cannot be shown as text, and this would replace them. "
-            "Use edit_file on the other lines only."
-        )
-
-
-def _write(target: _Target, old: Document | None, data: bytes, seen: Seen) -> None:
-    """Write, unless the file is no longer the one that the diff was made from."""
-    path = target.path
-    now = load(path) if os.path.lexists(path) else None
-    if resolve(path) != path or now != old:
-        raise UserError(
-            f"{target.name} changed after the diff was shown, so it was not overwritten. "
-            "Read it again."
-        )
-    save(path, data)
-    if old is None:
-        seen.pop(path, None)
-    elif seen.get(path) == hash(old.data):
-        seen[path] = hash(data)

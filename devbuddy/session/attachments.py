@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from devbuddy.base.errors import UserError
 from devbuddy.base.files import decode_with_doubt
 from devbuddy.base.text import clip, counted, size
 from devbuddy.editing.document import NotTextError, load, parse
-from devbuddy.editing.excerpt import Seen, excerpt
-from devbuddy.editing.naming import locate, name_of, resolve
+from devbuddy.editing.excerpt import excerpt
+from devbuddy.editing.naming import locate, name_of, resolve, suggestion
+from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.masker import Masker
 from devbuddy.project.ignore import IgnoreRules
@@ -29,6 +31,15 @@ _MENTION = re.compile(
     r"""(?<![A-Za-z0-9_.+\-/:@\\`%=])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |\S)+))"""
 )
 _PUNCTUATION = re.compile(r"""[.,;:!?)\]}>"'`…。，、；：！？）]|(?<=[ -~])[^ -~]""")
+_ENDINGS = (
+    "bash c cc cfg conf cpp cs css csv dart docx env ex gif go gradle h hpp htm html ini ipynb "
+    "java jpeg jpg js json jsonl jsx kt lock log lua md mdx mjs pdf php png proto py pyi r rb rs "
+    "rst scala scss sh sql svelte svg swift tex tf toml ts tsv tsx txt vue webp xlsx xml yaml yml"
+)
+_PATH_LIKE = re.compile(
+    rf"[.~]*/\S+|[\w.-]+/(?:\S*\.\w+)?|\.\w[\w.-]+|[^(]+\.(?i:{_ENDINGS.replace(' ', '|')})"
+    r"|(?:Make|Docker|Gem|Just)file|README|LICENSE"
+)
 _LINES = re.compile(r":(\d{1,9})(?:-(\d{1,9}))?\b")
 _FENCED = re.compile(r"^ *(`{3,}).*?^ *\1", re.MULTILINE | re.DOTALL)
 _DECORATED = re.compile(r"^[ \t]*@.*(?=\n(?:[ \t]*@.*\n){0,9}\s*(?:async )?(?:def|class) )", re.M)
@@ -44,20 +55,18 @@ def attach(
     masker: Masker | None = None,
 ) -> str:
     """The files and folders that a message mentions, as text of about `limit` bytes at most."""
-    mentions = list(dict.fromkeys(_mentions(message, where.folder, emit)))
+    mentions = list(dict.fromkeys(_mentions(message, where, emit)))
     if len(mentions) > _MOST_FILES:
         emit(Notice(f"Only the first {_MOST_FILES} files are attached.", "warning"))
         del mentions[_MOST_FILES:]
     parts = []
-    masker = masker or Masker({})
+    reader = _Reader(where, emit, seen, masker or Masker({}))
     for place, (given, first, last) in enumerate(mentions):
-        masker.follow_link(given)
+        reader.masker.follow_link(given)
         path = resolve(given)
         name = name_of(path, where)
         try:
-            text, extent = _content(
-                path, name, where, seen, masker, emit, limit // (len(mentions) - place), first, last
-            )
+            text, extent = reader.read(path, name, limit // (len(mentions) - place), first, last)
         except (UserError, OSError) as error:
             problem = _problem(name, error)
             emit(Notice(f"Not attached: {problem}", "warning"))
@@ -82,7 +91,7 @@ def complete_path(prefix: str, folder: Path, root: Path) -> list[str]:
     return []
 
 
-def _mentions(message: str, folder: Path, emit: Emit) -> Iterator[tuple[Path, int, int]]:
+def _mentions(message: str, where: Surroundings, emit: Emit) -> Iterator[tuple[Path, int, int]]:
     """Each path that exists, with its first and last line. Any other `@word` is just text."""
     if "@" not in message:
         return
@@ -90,14 +99,27 @@ def _mentions(message: str, folder: Path, emit: Emit) -> Iterator[tuple[Path, in
         word = (found[1] or found[2] or found[3])[:4096]
         cuts = [mark.start() for mark in _PUNCTUATION.finditer(word)] if found[3] else []
         for end in [len(word), *reversed(cuts[:50])]:
-            if _may_end(word, end) and (path := _existing(word[:end], folder)):
+            if _may_end(word, end) and (path := _existing(word[:end], where.folder)):
                 span = _LINES.match(word, end)
                 first = max(int(span[1]), 1) if span else 1
                 yield path, first, max(int(span[2] or first), first) if span else 0
                 break
         else:
-            if not found[3] or re.fullmatch(r"[.~]*/\S+|[\w.-]+/\S*\.\w+\W?", word):
-                emit(Notice(f"Not attached: there is no {word}", "warning"))
+            if name := _meant_as_path(word) if found[3] else word:
+                emit(Notice(f"Not attached: there is no {name}{_hint(name, where)}", "warning"))
+
+
+def _meant_as_path(word: str) -> str:
+    """`nope.txt` is, but not a decorator, a package's scope or a person."""
+    name = re.sub(r"(?::\d+(?:-\d+)?)?(?:'s)?[.,;:!?)\]}>\"'`]*$", "", word[:300])
+    return name if _PATH_LIKE.fullmatch(name) else ""
+
+
+def _hint(name: str, where: Surroundings) -> str:
+    with suppress(UserError):
+        if near := suggestion(locate(name, where.folder), where):
+            return f".{near}"
+    return ""
 
 
 def _may_end(word: str, end: int) -> bool:
@@ -112,30 +134,29 @@ def _existing(word: str, folder: Path) -> Path | None:
     return None
 
 
-def _content(
-    path: Path,
-    name: str,
-    where: Surroundings,
-    seen: Seen,
-    masker: Masker,
-    emit: Emit,
-    limit: int,
-    first: int,
-    last: int,
-) -> tuple[str, str]:
-    """The text to attach, and a few words on how much that is."""
-    if path.is_dir():
-        names = list(listing(path, where.root))
-        return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
-    document = load(path)
-    content, doubt = decode_with_doubt(document.data)
-    if doubt:
-        emit(Notice(f"{name} {doubt}", "warning"))
-    shown = parse(content.encode()) if doubt else document
-    text = masker.mask_file(path, shown.text, excerpt(shown, name, limit, first, last))
-    seen[path] = hash(document.data)
-    part = re.search(r"\n\[(lines \d+-\d+ of \d+)[^\n]*\]\Z", text)
-    return text, part[1] if part else size(len(document.data))
+@dataclass
+class _Reader:
+    """Reads what a message mentions."""
+
+    where: Surroundings
+    emit: Emit
+    seen: Seen
+    masker: Masker
+
+    def read(self, path: Path, name: str, limit: int, first: int, last: int) -> tuple[str, str]:
+        """The text to attach, and a few words on how much that is."""
+        if path.is_dir():
+            names = list(listing(path, self.where.root))
+            return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
+        document = load(path)
+        content, doubt = decode_with_doubt(document.data)
+        if doubt:
+            self.emit(Notice(f"{name} {doubt}", "warning"))
+        shown = parse(content.encode()) if doubt else document
+        page = excerpt(shown, name, limit, first, last)
+        self.seen.show(path, document, page.rows)
+        text = self.masker.mask_file(path, shown.text, page.text)
+        return text, page.part or size(len(document.data))
 
 
 def _problem(name: str, error: Exception) -> str:

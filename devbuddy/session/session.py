@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from devbuddy.base.cancellation import Cancellation
     from devbuddy.config import Settings
     from devbuddy.consent.gate import Gate
-    from devbuddy.editing.excerpt import Seen
+    from devbuddy.editing.seen import Seen
     from devbuddy.events import Emit
     from devbuddy.frontend import Frontend
     from devbuddy.loop import Agent

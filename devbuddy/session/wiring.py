@@ -17,7 +17,7 @@ from devbuddy.base.errors import UserError
 from devbuddy.consent.gate import Gate
 from devbuddy.consent.request import Request, Verdict
 from devbuddy.consent.trials import Trials, finish_left_layers
-from devbuddy.editing.excerpt import Seen
+from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Event
 from devbuddy.frontend import Frontend, confirm
 from devbuddy.llm import Model
@@ -63,7 +63,7 @@ def open_session(
         conversation = stack.enter_context(
             closing(Conversation(root, masker.mask, emit, settings.save))
         )
-        readers += [conversation.observe, frontend.emit]
+        readers += [conversation.observe, seen.observe, frontend.emit]
         finish_left_layers(emit)
         undo = stack.enter_context(closing(Undo(root, emit, titles=settings.save)))
         shell = Shell(folder, wrapper=wrapper, on_password=masker.learn, cancellation=cancellation)

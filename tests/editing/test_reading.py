@@ -1,10 +1,13 @@
 import os
 import re
+from base64 import b64encode
 
 import pytest
 
 from devbuddy.consent.request import Deny
 from devbuddy.events import Notice
+from devbuddy.messages import Image
+from tests.support.pictures import PICTURES
 
 
 def test_reading_in_the_project_follows_the_shell_and_does_not_ask(desk):
@@ -99,3 +102,68 @@ def test_what_cannot_be_read_gets_a_clear_message(desk, argument, message):
 
 def test_the_three_usages_fit_a_small_prompt(desk):
     assert sum(len(tool.usage.encode()) for tool in desk.tools.values()) <= 450
+
+
+@pytest.mark.parametrize(
+    ("real", "typed"),
+    [
+        ("Note 9.41\u202fAM.txt", "Note 9.41 AM.txt"),
+        ("cafe\u0301/cafe\u0301.txt", "caf\xe9/caf\xe9.txt"),
+        ("caf\xe9.txt", "cafe\u0301.txt"),
+        ("Ann\u2019s\xa0list", "Ann's list"),
+    ],
+)
+def test_a_name_that_only_looks_the_same_finds_the_file(desk, real, typed):
+    file = desk.file(real, "old\n")
+    assert desk.read(typed) == "old\n"
+    desk.write(typed, "new\n")
+    assert (file.read_text(), len(os.listdir())) == ("new\n", 1)
+
+
+def test_a_near_name_is_offered_inside_the_project_only(desk):
+    desk.file("src/Config.yaml", "")
+    desk.file("../private.txt", "")
+    assert desk.read("srcs/config.yml").endswith("Did you mean src/Config.yaml?")
+    assert desk.edit("src/config.yml", ("a\n", "")).endswith("Did you mean src/Config.yaml?")
+    assert "Did you mean" not in desk.read("../privat.txt") + desk.read("src/other.py")
+
+
+@pytest.mark.parametrize("kind", PICTURES)
+def test_an_image_is_told_by_its_bytes(desk, kind):
+    desk.file("shot.txt", PICTURES[kind])
+    result = desk.read("shot.txt")
+    assert "image, 3x2" in result
+    media_type = "image/" + kind.partition("-")[0]
+    assert result.images == [Image(media_type, b64encode(PICTURES[kind]).decode())]
+
+
+@pytest.mark.parametrize("kind", PICTURES)
+def test_an_image_that_is_cut_short_anywhere_is_not_sent(desk, kind):
+    for length in range(len(PICTURES[kind]) - 4):
+        desk.file("shot", PICTURES[kind][:length])
+        assert not desk.read("shot").images
+
+
+def test_an_image_past_a_limit_is_refused(desk):
+    png = PICTURES["png"]
+    desk.file("heavy.png", png + bytes(4_000_000))
+    desk.file("wide.png", png[:16] + (8001).to_bytes(4) + png[20:])
+    desk.file("words.gif", "GIF89a is a format\n")
+    assert "(4.0 MB; the limit is 3.7 MB)" in desk.read("heavy.png")
+    assert "(8001x2; the limit is 8000 a side)" in desk.read("wide.png")
+    assert desk.read("words.gif") == "GIF89a is a format\n"
+
+
+@pytest.mark.parametrize(("limit", "room"), [(5000, 5000), (30_000, 90_000)])
+def test_a_model_with_much_room_reads_more_at_once(desk, limit, room):
+    desk.file("a", "line\n" * 30_000)
+    desk.tools["read_file"].limit = lambda: limit
+    assert room - 200 < len(desk.read("a")) <= room
+
+
+@pytest.mark.parametrize("span", [{}, {"first": 2}, {"last": 2}, {"first": 2, "last": 2}])
+def test_a_native_read_and_its_text_form_agree(desk, span):
+    desk.file("a b", "1\n2\n3\n")
+    tool, arguments = desk.tools["read_file"], {"path": "a b", **span}
+    assert tool(tool.to_text(arguments)) == tool.run(arguments)
+    assert ("1\n" in tool.run(arguments)) == ("first" not in span)

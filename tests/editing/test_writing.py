@@ -17,6 +17,8 @@ from tests.support.undo_bench import not_root
 
 def test_a_write_shows_its_diff_asks_and_says_what_it_did(desk):
     file = desk.file("a", "one\ntwo\n")
+    desk.read("a")
+    desk.events.clear()
     desk.write("a", "one\n2\n")
     (request,) = desk.asked
     assert (request.kind, request.text, request.undo) == ("write", str(file), "can be undone")
@@ -95,6 +97,7 @@ def test_every_other_byte_and_the_mode_stay(desk, form, tool):
     if tool == "edit":
         desk.edit("run.sh", ("old\n", "née\nmore\n"))
     else:
+        desk.read("run.sh")
         desk.write("run.sh", "café\n\nnée\nmore\n\f\nend")
     assert file.read_bytes() == form("café\n\nnée\nmore\n\f\nend")
     assert file.stat().st_mode & 0o777 == 0o755
@@ -148,6 +151,7 @@ def test_a_file_that_changes_while_the_question_waits_is_not_overwritten(desk, e
 
     if exists:
         desk.file("a", "old\n")
+        desk.read("a")
     desk.answer = edit_meanwhile
     assert "changed after the diff was shown" in desk.write("a", "new\n")
     assert (desk.root / "a").read_text() == "mine\n"

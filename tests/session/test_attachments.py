@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from devbuddy.editing.seen import Seen
 from devbuddy.events import Notice, ignore
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session.attachments import LIMIT, attach, complete_path
@@ -95,7 +96,7 @@ def test_an_attached_file_that_changes_is_not_overwritten(desk):
 
 @given(message=st.text("@\"'\\ \n\0:1-x`\ud800文"))
 def test_with_no_such_file_nothing_is_attached(project, message):
-    assert attach(message, Surroundings(project, project), ignore, {}) == ""
+    assert attach(message, Surroundings(project, project), ignore, Seen()) == ""
 
 
 @pytest.mark.parametrize(
@@ -119,3 +120,18 @@ def test_completion_respects_ignore_rules(desk, prefix, completions):
     desk.file(".gitignore", "dist/\n*.log\n")
     desk.file("src/.gitignore", "!keep.log\n")
     assert complete_path(prefix, desk.root, desk.root) == completions
+
+
+@pytest.mark.parametrize(
+    ("message", "notice"),
+    [
+        ("see @nope.txt.", "nope.txt"),
+        ("@Makefile, please", "Makefile"),
+        ("@.env:3", ".env"),
+        ("(@readme.md)", "readme.md. Did you mean READ-ME.md?"),
+    ],
+)
+def test_a_mention_of_a_missing_file_is_not_passed_over(desk, message, notice):
+    desk.file("READ-ME.md", "")
+    attached(desk, message)
+    assert desk.events == [Notice(f"Not attached: there is no {notice}", "warning")]

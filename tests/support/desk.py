@@ -1,6 +1,7 @@
 """The file tools, with a scripted user."""
 
 from devbuddy.consent.request import Allow
+from devbuddy.editing.seen import Seen
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.tools_files import file_tools
 from devbuddy.undo.undo import Undo
@@ -13,7 +14,7 @@ class Desk:
         self.root = self.folder = root
         self.events, self.asked = [], []
         self.answer = Allow
-        self.seen = {}
+        self.seen = Seen()
         self.undo = Undo(root, self.events.append)
         self.tools = file_tools(
             self.where, self._approve, self.events.append, self.undo, self.seen, limit=lambda: 1000
@@ -31,6 +32,9 @@ class Desk:
     def edit(self, name, *pairs):
         blocks = (f"<<<<<<< SEARCH\n{old}=======\n{new}>>>>>>> REPLACE\n" for old, new in pairs)
         return self.tools["edit_file"](f"{name}\n{''.join(blocks)}")
+
+    def call(self, tool, **arguments):
+        return self.tools[tool].run(arguments)
 
     def file(self, name, data):
         path = self.root / name

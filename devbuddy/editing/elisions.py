@@ -1,0 +1,65 @@
+"""Noticing a comment such as `# ... rest unchanged ...` that stands where code was."""
+
+import re
+
+from devbuddy.base.diffs import lines, opcodes
+from devbuddy.editing.excerpt import LEFT_OUT
+
+_COMMENT = re.compile(r"(?:^|\s|(?<=[{(]))(?:#|//|\{?/\*|<!--|--|;;?|%|\(\*|\"\"\")(.*)")
+# Prose and data formats have no comments, so the note stands in brackets or after dots.
+_ASIDE = re.compile(r"[\s*_\"'>-]*((?:\.\.\.|…|[\[(<]).*)")
+_DOTS = re.compile(r"\.\.\.|…")
+_SPEAKS_OF_OLD = re.compile(
+    r"\b(?:rest|remain\w*|existing|unchanged|unmodified|previous|original|others?|same|omitted"
+    r"|truncated|snip\w*|more|etc|so on|continue[sd]|as before|code)\b",
+    re.IGNORECASE,
+)
+_CODE = (
+    r"(?:code|file|class(?:es)?|func\w*|methods?|implementation|contents?|logic|imports?|tests?"
+    r"|lines|module|component|config\w*|settings|document|sections?|routes|styles|body|script"
+    r"|fields|cases|handlers|helpers|entries|rules|dependencies)"
+)
+_SAYS_SO = re.compile(
+    rf"\b(?:rest|remainder) of (?:\w+ ){{0,3}}{_CODE}\b|\bfor brevity\b"
+    r"|\b(?:remains?|stays?|are|is|kept|left) (?:the same|unchanged|as is|as before)\W*$"
+    r"|\b(?:same as|as) (?:before|above)\W*$|\bno changes\b|\b(?:unchanged|omitted)\W*$"
+    rf"|^\W*(?:keep |all |the |your )*(?:existing|previous|original|other|remaining|unchanged) "
+    rf"(?:\w+ ){{0,2}}{_CODE}(?: (?:go(?:es)? )?(?:here|below|above))?\W*$",
+    re.IGNORECASE,
+)
+# With fewer lines gone than this, dots alone are a stub, and words alone are a comment.
+_MANY = 3
+
+
+def find_elision(old_text: str, new_text: str) -> str:
+    """A new line that stands in for old lines, or ""."""
+    old, new = lines(old_text), lines(new_text)
+    known = {line.strip() for line in old}
+    gone = sum(line.strip() != "" for line in old) - sum(line.strip() != "" for line in new)
+    for tag, old_start, old_stop, start, stop in opcodes(old, new):
+        if tag == "equal":
+            continue
+        # A diff may pair the note with other lines than those that it stands for.
+        shrunk = max(gone, (old_stop - old_start) - (stop - start))
+        for line in map(str.strip, new[start:stop]):
+            if line not in known and _stands_in(line, tag == "replace" or gone > 0, shrunk):
+                return line
+    return ""
+
+
+def _stands_in(line: str, replaces: bool, shrunk: int) -> bool:
+    if LEFT_OUT.search(line):
+        return replaces
+    found = len(line) < 200 and (_COMMENT.search(line) or _ASIDE.fullmatch(line))
+    if not found:
+        return False
+    note = found[1]
+    # `...rest` and `[...others]` are JavaScript.
+    if found.re is _ASIDE and re.search(r"\.\.\.\w+(?:[,.;()\]}]|$)", note):
+        return False
+    if _DOTS.search(note) and _SAYS_SO.search(note):
+        return replaces
+    if _DOTS.search(note) and _SPEAKS_OF_OLD.search(note):
+        return shrunk > 0
+    only_dots = _DOTS.search(note) and not re.search(r"\w", note)
+    return shrunk >= _MANY and bool(only_dots or _SAYS_SO.search(note))
