@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
@@ -24,6 +24,8 @@ class Settings:
     timeout: float = 120
     save: bool = True
     context_tokens: int = 0
+    protocol: Literal["auto", "native", "text"] = "auto"
+    debug: bool = False
     gemini_base_url: str = ""
     openai_base_url: str = ""
     ollama_host: str = ""
@@ -79,6 +81,8 @@ KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "timeout": ("DEVBUDDY_TIMEOUT", _seconds),
     "save": ("DEVBUDDY_SAVE", _switch),
     "context_tokens": ("DEVBUDDY_CONTEXT_TOKENS", _count(0)),
+    "protocol": ("DEVBUDDY_PROTOCOL", _choice("auto", "native", "text")),
+    "debug": ("DEVBUDDY_DEBUG", _switch),
     "gemini_base_url": ("GOOGLE_GEMINI_BASE_URL", _address),
     "openai_base_url": ("OPENAI_BASE_URL", _address),
     "ollama_host": ("OLLAMA_HOST", str),

@@ -7,9 +7,15 @@ Fields hold only what JSON can.
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.messages import Call, Image, Part, Text, Thinking, map_texts
+
+T = TypeVar("T")
+
+# Tokens that only look like secrets, and that must stay as they are.
+_OPAQUE = ("signature", "id", "call_id")
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,28 @@ class Event:
         return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     def as_json(self) -> dict[str, Any]:
-        # asdict is slow, and only a workflow's events nest.
-        flat = all(isinstance(value, str | int | float | None) for value in vars(self).values())
+        # asdict is slow, and few events nest.
+        flat = all(isinstance(v, str | int | float | None) or v == () for v in vars(self).values())
         return {"type": self.type_name(), **(vars(self) if flat else asdict(self))}
 
     def masked(self, mask: Callable[[str], str]) -> Self:
         """This event with `mask` applied to its texts."""
-        texts: dict[str, Any] = {
-            name: mask(value)
-            for name, value in vars(self).items()
-            if isinstance(value, str) and name != "signature"
-        }
-        return self if texts.items() <= vars(self).items() else replace(self, **texts)
+        return _masked(self, mask)
+
+
+def _masked(record: T, mask: Callable[[str], str]) -> T:
+    def change(value: Any) -> Any:
+        if not isinstance(value, tuple):
+            return map_texts(value, mask)
+        return tuple(
+            _masked(v, mask) if type(v) in (Call, Thinking, PlanItem) else v for v in value
+        )
+
+    fields = vars(record).items()
+    changed = {
+        name: new for name, old in fields if name not in _OPAQUE and (new := change(old)) != old
+    }
+    return replace(record, **changed) if changed else record  # type: ignore[type-var]
 
 
 Emit = Callable[[Event], None]
@@ -51,20 +67,33 @@ class TaskStarted(Event):
     text: str
     attached: str = ""
     folder: str = ""
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
 class Replied(Event):
     text: str
     signature: str = ""
+    calls: tuple[Call, ...] = ()
+    thinking: tuple[Thinking, ...] = ()
+    model: str = ""
+
+    @property
+    def parts(self) -> list[Part]:
+        text = [Text(self.text, self.signature)] if self.text else []
+        return [*self.thinking, *text, *self.calls]
 
 
 @dataclass(frozen=True)
 class Observed(Event):
+    """An action's result. `call_id` is empty if the action came as text."""
+
     tool: str
     argument: str
     text: str
     failed: bool = False
+    call_id: str = ""
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,15 +151,41 @@ class Malformed(Event):
 
 
 @dataclass(frozen=True)
-class Said(Event):
-    """The model's explanation, before an action."""
+class TextChunk(Event):
+    """A piece of a reply that may turn out to be the answer, or an explanation."""
 
     text: str
 
 
 @dataclass(frozen=True)
-class AnswerChunk(Event):
+class Said(Event):
+    """The model's explanation, before an action. If `repeated`, it came as `TextChunk`s too."""
+
     text: str
+    repeated: bool = False
+
+
+@dataclass(frozen=True)
+class AnswerChunk(Event):
+    """A piece of an answer. If `repeated`, it came as `TextChunk`s too."""
+
+    text: str
+    repeated: bool = False
+
+
+@dataclass(frozen=True)
+class PlanItem:
+    """One line of a task list. `status` is pending, in_progress or done."""
+
+    text: str
+    status: str
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """The model's task list, as it stands now."""
+
+    items: tuple[PlanItem, ...]
 
 
 @dataclass(frozen=True)
@@ -140,6 +195,7 @@ class Acted(Event):
     tool: str
     argument: str
     unasked: bool = False
+    call_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -244,6 +300,8 @@ class TaskEnded(Event):
     status: Status
     answer: str = ""
     reason: str = ""
+    # The part of the answer that came after `DONE:`, or all of it if there was no such line.
+    conclusion: str = ""
 
     @property
     def exit_code(self) -> ExitCode:

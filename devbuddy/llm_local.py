@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from devbuddy.agent.prompts import REPEATED
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
@@ -109,7 +110,7 @@ def require_runtime() -> None:
 
 def _sampling(messages: Sequence[Message]) -> dict[str, float]:
     """The likeliest words, until they have led in a circle: then only chance leads out."""
-    if messages and prompts.REPEATED in messages[-1].text:
+    if messages and REPEATED in messages[-1].text:
         return {"temperature": 1.0, "seed": len(messages)}
     return {"temperature": 0}
 

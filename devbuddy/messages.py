@@ -1,8 +1,14 @@
 """A conversation as models take it: messages, made of parts. No provider's format shows here."""
 
-from collections.abc import Iterable, Mapping
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeVar
+
+# What every provider accepts as a tool's name, and as a call's id.
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Call:
     signature: str = ""
     problem: str = ""
 
+    @property
+    def arguments_json(self) -> str:
+        return json.dumps(self.arguments, ensure_ascii=False)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -62,7 +72,7 @@ class Message:
     - The roles alternate, and the first and the last are the user's.
     - A model's turn has its thinking, then its text, then its calls.
     - The next turn starts with one result for each of those calls, in their order.
-    - Call ids are unique. Ids and names match `[A-Za-z0-9_-]{1,64}`.
+    - Call ids are unique. Ids and names match `NAME`.
     - Thinking and signatures are left only on turns that this same model wrote.
     """
 
@@ -83,6 +93,13 @@ class Message:
     def of(self, kind: type[P]) -> list[P]:
         return [part for part in self.parts if isinstance(part, kind)]
 
+    def with_parts(self, parts: Iterable[Part]) -> "Message":
+        return Message(self.role, parts, self.author)
+
+    @cached_property
+    def has_images(self) -> bool:
+        return bool(self.of(Image)) or any(result.images for result in self.of(Result))
+
     @property
     def text(self) -> str:
         return "\n\n".join(part.text for part in self.of(Text))
@@ -95,3 +112,31 @@ class Declaration:
     name: str
     description: str
     parameters: Mapping[str, Any]
+
+
+def describe(parts: Iterable[Part]) -> str:
+    """Parts as plain text, for a summary or a log."""
+
+    def one(part: Part) -> str:
+        match part:
+            case Call():
+                return f"Call of {part.name}: {part.arguments_json}"
+            case Result():
+                return f"Result of {part.name}: {part.text}" + "\n(an image)" * len(part.images)
+            case Image():
+                return "(an image)"
+            case Thinking():
+                return "(thinking)"
+            case Text():
+                return part.text
+
+    return "\n\n".join(map(one, parts))
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON data with `change` applied to each of its strings."""
+    if isinstance(value, dict):
+        return {change(name): map_texts(inner, change) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [map_texts(inner, change) for inner in value]
+    return change(value) if isinstance(value, str) else value

@@ -50,6 +50,8 @@ class Tool(ABC):
     parameters: Schema
     # Its line in the text protocol's list of tools.
     usage: str
+    # A small model is not told of a tool that it would only misuse.
+    for_small_models = True
 
     @abstractmethod
     def run(self, arguments: Arguments) -> Observation:

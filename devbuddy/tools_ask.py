@@ -13,7 +13,8 @@ class AskTool(Tool):
     parameters = schema({"question": text_field("Short, with the options if there are any.")})
     usage = "ask QUESTION: asks the user, and gives the answer."
 
-    def __init__(self, frontend: Frontend) -> None:
+    def __init__(self, frontend: Frontend, *, for_small_models: bool = True) -> None:
+        self.for_small_models = for_small_models
         self._frontend = frontend
 
     def run(self, arguments: Arguments) -> Observation:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from devbuddy.base.text import headline
 from devbuddy.events import Observed
@@ -19,6 +20,8 @@ _SUCCESS = re.compile(r"\b(?:succe\w+|pass\w*|fixed|now)\b|успешно|成功
 
 
 class ProgressChecks:
+    """What one task has tried so far."""
+
     def __init__(self) -> None:
         self._seen: set[int] = set()
         self._repeats: Counter[int] = Counter()
@@ -27,17 +30,20 @@ class ProgressChecks:
         self._challenged = False
         self._acted_in_answer = False
 
-    def count(self, step: Observed) -> int:
-        """How often this action has had this result, with nothing new in between."""
-        self._last = step
-        self._command = step if step.tool == "bash" else self._command
-        self._challenged = self._challenged and step.failed
-        key = hash(step)
-        if key not in self._seen:
-            self._seen.add(key)
+    def count(self, results: Sequence[Observed]) -> int:
+        """How often one of a reply's actions has had its result, with nothing new in between."""
+        for result in results:
+            self._last = result
+            self._command = result if result.tool == "bash" else self._command
+            self._challenged = self._challenged and result.failed
+        keys = {
+            hash((result.tool, result.argument, result.text, result.images)) for result in results
+        }
+        if not keys <= self._seen:
+            self._seen |= keys
             self._repeats.clear()
-        self._repeats[key] += 1
-        return self._repeats[key]
+        self._repeats.update(keys)
+        return max(self._repeats[key] for key in keys)
 
     @property
     def doubt(self) -> str:
@@ -50,9 +56,17 @@ class ProgressChecks:
         return f"The last {noun} failed ({result})"
 
     def should_challenge(self, answer: str) -> bool:
-        """Once for a run of failures, unless the answer owns up to them."""
+        """Once for a run of failures, unless the answer owns up to them.
+
+        A model that makes native calls has read its results, and is spared the request.
+        """
         owns_up = _ADMISSION.search(answer) and not _SUCCESS.search(answer)
-        if not (self._last and self._last.failed) or self._challenged or owns_up:
+        if (
+            not (self._last and self._last.failed)
+            or self._last.call_id
+            or self._challenged
+            or owns_up
+        ):
             return False
         self._challenged = True
         return True

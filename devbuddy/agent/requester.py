@@ -1,74 +1,113 @@
-"""Talking to a model: one reply at a time, with retries, within its context."""
+"""Getting the next step from a model: with retries and repairs, and within its context."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from devbuddy.agent.transcript import BYTES_PER_TOKEN, Transcript, transcript_budget
+from devbuddy.agent import prompts
+from devbuddy.agent.context import Context
+from devbuddy.agent.debug import DebugLog
+from devbuddy.agent.live_reply import LiveReply
+from devbuddy.agent.protocols import (
+    Choice,
+    NativeProtocol,
+    Protocol,
+    Setup,
+    Step,
+    TextProtocol,
+    calls_tools,
+)
+from devbuddy.agent.reply import ReplyReader
+from devbuddy.agent.transcript import Transcript, output_budget, transcript_budget
 from devbuddy.agent.usage import Usage
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.text import clip, encodable
-from devbuddy.events import AnswerChunk, Compacted, Emit, Event, Replied, Requested, Said, Used
+from devbuddy.events import Compacted, Emit, Event, Malformed, Noted, Notice, Replied, Requested
 from devbuddy.llm import (
-    Chunk,
-    Message,
+    BadCallError,
+    CutOffError,
     Model,
     ModelError,
-    Signature,
     TooLongError,
+    ToolsRefusedError,
     TransientError,
-    prompts,
     with_retries,
 )
 from devbuddy.llm.adapter import Adapter
-from devbuddy.llm.background import in_background
-from devbuddy.llm.protocol import AnswerWatcher
+from devbuddy.llm.reasoning import without_reasoning
+from devbuddy.messages import Declaration, Message
+from devbuddy.tool import MalformedError, Tool
 
-_LONGEST_REPLY = 2_000_000
+MAX_REPAIRS = 2
+
 _SMALLEST_BUDGET = 8_000
 
-Setup = tuple[str, list[Message]]
+
+class NoUsableReplyError(Exception):
+    """The repairs are spent. `text` is the last reply."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(
+            "The model gave no usable reply, so none was acted on. Try rewording the task."
+        )
+        self.text = text
 
 
 @dataclass
 class Requester:
-    """`setup` gives the system instruction and the example turns for a model."""
+    """One conversation with a model. Everything that it remembers goes through `record`."""
 
     model: Model
-    setup: Callable[[Model], Setup]
     emit: Emit
     usage: Usage
     cancellation: Cancellation
+    context: Context
+    mask: Callable[[str], str]
+    protocol: Choice
+    debug: DebugLog
     transcript: Transcript = field(default_factory=Transcript)
-    _prefix: tuple[Model, Setup] | None = None
+    # What the setup was made for, and the setup. It is kept, so that providers can cache it.
+    _prefix: tuple[Model, bool, Setup] | None = None
     _budget: int = 0
+    _refuses_tools: Model | None = None
 
     def record(self, event: Event) -> None:
         self.transcript.apply(event)
         self.usage.observe(event)
         if isinstance(event, Compacted):
-            self._prefix = None
+            self.context.forget_news()
         self.emit(event)
 
     def forget(self) -> None:
         self.transcript, self._prefix, self._budget = Transcript(), None, 0
 
-    def next_reply(self) -> Replied:
-        """Get the model's next reply, not yet recorded. An answer is emitted as it arrives."""
-        if self._prefix and self._prefix[0] is not self.model:
-            self._prefix, self._budget = None, 0
-        budget = self._budget or transcript_budget(self.model)
-        # Shrinking far, and so rarely, keeps the prefix cacheable.
-        if self.transcript.size > budget:
-            self._shrink(budget // 2)
-        while True:
+    def prepare(self) -> None:
+        """Have the model ready, as its budgets may depend on that."""
+        if isinstance(self.model, Adapter):
+            self.model.prepare()
+
+    def next_step(self, tools: Mapping[str, Tool]) -> Step:
+        """Ask until the reply is usable, and record it. Nothing of an unusable one may run."""
+        self.prepare()
+        text = ""
+        for _ in range(1 + MAX_REPAIRS):
+            reply = None
             try:
-                return with_retries(self._continue, self.record, self.cancellation.sleep)
-            except TooLongError as error:
-                self._budget = max(self.transcript.size * 3 // 4, _SMALLEST_BUDGET)
-                if not self._shrink(self.transcript.size // 2):
-                    advice = "Shorten the task or AGENTS.md, or choose a larger model."
-                    raise ModelError(f"The task is too long for this model. {advice}") from error
+                reply, live = self._reply_that_fits(tools)
+                text = reply.text
+                step = self._protocol(tools).read(reply)
+            except CutOffError:
+                problem = "the reply was cut off; make it shorter"
+            except (BadCallError, MalformedError) as error:
+                problem = str(error)
+            else:
+                self._accept(step, live)
+                return step
+            if reply and reply.text:
+                self.record(Replied(clip(reply.text, 2000), model=reply.model))
+            self.record(Malformed(problem))
+            self.record(Noted(self.mask(self._protocol(tools).repair(problem))))
+        raise NoUsableReplyError(text)
 
     def compact(self, focus: str = "") -> Compacted | None:
         """Replace the whole conversation by a summary."""
@@ -80,6 +119,69 @@ class Requester:
         self.record(plan)
         return plan
 
+    def _accept(self, step: Step, live: LiveReply) -> None:
+        if not step.actions:
+            live.finish_answer(step)
+        said = live.finish_explanation(step) if step.actions and step.text else None
+        self.record(step.reply)
+        if said:
+            self.record(said)
+
+    def _protocol(self, tools: Mapping[str, Tool]) -> Protocol:
+        model = self.model
+        if model is self._refuses_tools or not calls_tools(model, tools, self.protocol):
+            return TextProtocol(model, tools)
+        return NativeProtocol(model, tools, model.name not in self.transcript.callers)
+
+    def _reply_that_fits(self, tools: Mapping[str, Tool]) -> tuple[Replied, LiveReply]:
+        if self._prefix and self._prefix[0] is not self.model:
+            self._prefix, self._budget = None, 0
+        budget = self._budget or transcript_budget(self.model)
+        # Shrinking far, and so rarely, keeps the prefix cacheable.
+        if self.transcript.size > budget:
+            self._shrink(budget // 2)
+        while True:
+            try:
+                return with_retries(
+                    lambda: self._reply(tools), self.record, self.cancellation.sleep
+                )
+            except TooLongError as error:
+                self._budget = max(self.transcript.size * 3 // 4, _SMALLEST_BUDGET)
+                if not self._shrink(self.transcript.size // 2):
+                    advice = "Shorten the task or AGENTS.md, or choose a larger model."
+                    raise ModelError(f"The task is too long for this model. {advice}") from error
+            except ToolsRefusedError as error:
+                if self.protocol == "native" or self._refuses_tools is self.model:
+                    advice = "Run `devbuddy config set protocol text`."
+                    raise ModelError(f"{str(error).rstrip('.')}. {advice}") from error
+                self._refuses_tools = self.model
+                self.record(Notice(f"{self.model.name} takes no tools, so it acts through text."))
+
+    def _reply(self, tools: Mapping[str, Tool]) -> tuple[Replied, LiveReply]:
+        protocol = self._protocol(tools)
+        system, examples = self._setup(protocol)
+        for news in self.context.news():
+            self.record(Noted(self._safe(news)))
+        live = LiveReply(self.emit, protocol)
+        messages = [*examples, *protocol.write(self.transcript.messages)]
+        reply = self._request(system, messages, protocol.declarations(), live.feed)
+        if reply.text or reply.calls:
+            return reply, live
+        # After a result this is no accident, and the same request would get the same nothing.
+        if self.transcript.ends_in_result:
+            raise MalformedError("the reply was empty")
+        raise TransientError("The model's reply was empty")
+
+    def _setup(self, protocol: Protocol) -> Setup:
+        if not self._prefix or self._prefix[1] != protocol.native:
+            facts = self.mask(encodable(self.context.describe(self.model)))
+            particulars = f"{facts}\n\n{self._safe(self.context.instructions())}".strip()
+            self._prefix = self.model, protocol.native, protocol.setup(particulars)
+        return self._prefix[2]
+
+    def _safe(self, instructions: str) -> str:
+        return clip(self.mask(encodable(instructions)), 2 * output_budget(self.model))
+
     def _shrink(self, target: int) -> bool:
         if plan := self.transcript.shrink(target, self._summarise):
             self.record(plan)
@@ -88,66 +190,29 @@ class Requester:
     def _summarise(self, conversation: str, focus: str = "") -> str:
         room = (self._budget or transcript_budget(self.model)) // 2
         request = Message("user", prompts.summary_request(clip(conversation, room), focus))
-        with suppress(ModelError):
-            summary = self._stream(prompts.SUMMARISER, [request], lambda piece: None).text
-            return summary.removeprefix("DONE:").strip()
+        with suppress(ModelError, MalformedError):
+            summary = self._request(prompts.SUMMARISER, [request], [], lambda piece: None).text
+            return without_reasoning(summary).strip().removeprefix("DONE:").strip()
         return ""
 
-    def _continue(self) -> Replied:
-        self._prefix = self._prefix or (self.model, self.setup(self.model))
-        system, examples = self._prefix[1]
-        watcher = AnswerWatcher()
-
-        def show_answer(piece: str) -> None:
-            first = not watcher.started
-            if text := watcher.feed(piece):
-                if first and watcher.prose:
-                    self.emit(Said(watcher.prose))
-                self.emit(AnswerChunk(text))
-
-        reply = self._stream(system, [*examples, *self.transcript.messages], show_answer)
-        if rest := watcher.finish():
-            self.emit(AnswerChunk(rest))
-        return reply
-
-    def _chunks(self, system: str, messages: Sequence[Message]) -> Generator[Chunk, None, None]:
-        if isinstance(self.model, Adapter):
-            self.model.prepare()
-            stream = self.model.stream(system, messages)
-            yield from in_background(stream, self.cancellation, self.model.abort)
-        else:
-            yield from self.model.stream(system, messages)
-
-    def _stream(
-        self, system: str, messages: Sequence[Message], on_text: Callable[[str], None]
+    def _request(
+        self,
+        system: str,
+        messages: Sequence[Message],
+        tools: Sequence[Declaration],
+        on_text: Callable[[str], None],
     ) -> Replied:
         self.usage.check()
         self.cancellation.check()
         self.record(Requested(self.model.name))
-        pieces: list[str] = []
-        length, signature, used = 0, "", None
-        chunks = self._chunks(system, messages)
+        self.debug.request(system, messages, tools)
+        reader = ReplyReader(self.model, self.cancellation, self.transcript.call_ids)
         try:
-            for chunk in chunks:
-                if isinstance(chunk, Used):
-                    used = chunk
-                elif isinstance(chunk, Signature):
-                    signature = chunk.value
-                elif not isinstance(chunk, str):
-                    continue
-                elif (length := length + len(chunk)) > _LONGEST_REPLY:
-                    raise ModelError("The model's reply does not end. Try again, or another model.")
-                else:
-                    pieces.append(encodable(chunk))
-                    on_text(pieces[-1])
+            return reader.read(system, messages, tools, on_text)
+        except Exception as error:
+            self.debug.failure(error)
+            raise
         finally:
-            chunks.close()
-            if used is None and pieces:
-                # A server that reports no usage must not escape --max-tokens.
-                sent = len(system) + self.transcript.size
-                used = Used(sent // BYTES_PER_TOKEN, length // BYTES_PER_TOKEN)
-            if used is not None:
+            self.debug.reply(reader.reply)
+            if used := reader.used(len(system) + self.transcript.size):
                 self.record(used)
-        if not (text := "".join(pieces).strip()):
-            raise TransientError("The model's reply was empty")
-        return Replied(text, signature)

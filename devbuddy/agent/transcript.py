@@ -1,17 +1,23 @@
 """The transcript: what the model remembers, and how that is kept within its context."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from devbuddy.agent import prompts
 from devbuddy.base.text import clip, headline
 from devbuddy.events import Compacted, Event, Noted, Observed, Replied, Steered, TaskStarted
-from devbuddy.llm import Message, Model, prompts
-from devbuddy.messages import Text
+from devbuddy.llm import Message, Model, protocol
+from devbuddy.llm.prompts import observation
+from devbuddy.messages import Call, Image, Result, Text, describe
+from devbuddy.tool import MalformedError
 
 Entry = TaskStarted | Replied | Observed | Noted | Steered
 
 # Sizes are in bytes. Three to a token is low for prose, and about right for command output.
 BYTES_PER_TOKEN = 3
+_MOST_OUTPUT = 30_000
+_IMAGE_SIZE = 5_000
 _TRIMMED_SIZE = 400
 _RECENT_ENTRIES = 2
 
@@ -27,31 +33,58 @@ def input_budget(model: Model) -> int:
 
 
 def output_budget(model: Model) -> int:
-    return min(16_000, transcript_budget(model) // 4)
+    return min(_MOST_OUTPUT, transcript_budget(model) // 4)
+
+
+def result_budget(model: Model) -> int:
+    """For any one result. With room to spare, a file that is read may be longer than output."""
+    output = output_budget(model)
+    return (3 * output if output == _MOST_OUTPUT else output) * 9 // 8
 
 
 class Transcript:
-    """Built from events alone, so replaying a saved conversation gives the same one back."""
+    """What the model remembers, as entries and as the messages that they make.
+
+    It is built from events alone, so replaying a saved conversation gives the same one back.
+    `messages` keep the promises of `Message` whatever the events, even if some were lost.
+    """
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.messages: list[Message] = []
         self.size = 0
+        # The last task stopped before the model had its say.
+        self.unanswered = False
+        # The models that have made a native call, and the ids that have been used.
+        self.callers: set[str] = set()
+        self.call_ids: set[str] = set()
+        self._open: list[Call] = []
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Compacted):
             entries = self._compacted(event)
-            self.entries, self.messages, self.size = [], [], 0
+            self.entries, self.messages, self.size, self._open = [], [], 0, []
             for entry in entries:
                 self._append(entry)
         elif isinstance(event, Entry):
             self._append(event)
+            if not isinstance(event, Noted):
+                self.unanswered = not isinstance(event, Replied)
 
     @property
-    def unanswered(self) -> bool:
-        """The last task stopped before the model had its say."""
-        steps = (entry for entry in reversed(self.entries) if not isinstance(entry, Noted))
-        return isinstance(next(steps, None), TaskStarted | Observed | Steered)
+    def ends_in_result(self) -> bool:
+        return bool(self.messages and self.messages[-1].of(Result))
+
+    def missing_results(self) -> list[Observed]:
+        """Results for the actions that a crash left without one."""
+        if self._open:
+            return [Observed(c.name, "", prompts.CUT_SHORT, call_id=c.id) for c in self._open]
+        if self.entries and isinstance(last := self.entries[-1], Replied):
+            with suppress(MalformedError):
+                act = protocol.parse(last.text)
+                if isinstance(act, protocol.Act) and last.model not in self.callers:
+                    return [Observed(act.tool, act.argument, prompts.INTERRUPTED)]
+        return []
 
     def shrink(self, target: int, summarise: Callable[[str], str]) -> Compacted | None:
         """Plan the gentlest change that reaches `target` bytes, or None if nothing would help."""
@@ -73,16 +106,32 @@ class Transcript:
         if all(entry is self._current_task() for entry in old):
             return Compacted(dropped=0, trimmed=0)
         turns = (_message(_trimmed(entry)) for entry in old)
-        summary = summarise("\n\n".join(f"{turn.role}: {turn.text}" for turn in turns))
+        summary = summarise("\n\n".join(f"{turn.role}: {describe(turn.parts)}" for turn in turns))
         return Compacted(cut, 0, clip(summary or _outline(old), max(limit, _TRIMMED_SIZE)))
 
     def _append(self, entry: Entry) -> None:
         self.entries.append(entry)
         self.size += _size(entry)
-        message = _message(entry)
+        call_id = entry.call_id if isinstance(entry, Observed) else ""
+        while self._open and self._open[0].id != call_id:
+            lost = self._open.pop(0)
+            self._add(Message("user", [Result(lost.id, lost.name, prompts.CUT_SHORT)]))
+        if self._open:
+            self._open.pop(0)
+        elif isinstance(entry, Observed):
+            entry = replace(entry, call_id="")
+        if isinstance(entry, Replied):
+            if not self.messages or self.messages[-1].role == "model":
+                self._add(Message("user", prompts.GO_ON))
+            self._open = list(entry.calls)
+            self.call_ids.update(call.id for call in entry.calls)
+            self.callers.update([entry.model] if entry.calls else [])
+        self._add(_message(entry))
+
+    def _add(self, message: Message) -> None:
         # Models expect the roles to alternate.
         if self.messages and self.messages[-1].role == message.role:
-            message = Message(message.role, self.messages.pop().parts + message.parts)
+            message = message.with_parts(self.messages.pop().parts + message.parts)
         self.messages.append(message)
 
     def _current_task(self) -> TaskStarted | None:
@@ -121,28 +170,42 @@ class Transcript:
 def _message(entry: Entry) -> Message:
     match entry:
         case TaskStarted():
-            return Message("user", prompts.task(entry.text, entry.attached))
+            return Message("user", [Text(prompts.task(entry.text, entry.attached)), *entry.images])
         case Replied():
-            return Message("model", [Text(entry.text, entry.signature)])
+            return Message("model", entry.parts, entry.model)
+        case Observed() if entry.call_id:
+            result = Result(entry.call_id, entry.tool, entry.text, entry.failed, entry.images)
+            return Message("user", [result])
         case Observed():
-            return Message("user", prompts.observation(entry.text, entry.failed))
+            return Message("user", [Text(observation(entry.text, entry.failed)), *entry.images])
         case Noted() | Steered():
             return Message("user", entry.text)
 
 
 def _size(entry: Entry) -> int:
-    return len(_message(entry).text.encode(errors="replace"))
+    images = entry.images if isinstance(entry, TaskStarted | Observed) else ()
+    thinking = entry.thinking if isinstance(entry, Replied) else ()
+    return (
+        len(describe(_message(entry).parts).encode(errors="replace"))
+        # An image costs few tokens, but providers also limit a request's bytes.
+        + sum(max(_IMAGE_SIZE, len(image.data) // 40) for image in images)
+        + sum(max(len(thought.text), len(thought.signature) // 2) for thought in thinking)
+    )
 
 
 def _trimmed(entry: Entry) -> Entry:
-    def short(text: str) -> str:
+    def short(text: str, images: Sequence[Image] = ()) -> str:
+        text = f"{text}\n{prompts.TRIMMED_IMAGE}".lstrip() if images else text
         return clip(text, _TRIMMED_SIZE) if len(text.encode()) > 2 * _TRIMMED_SIZE else text
 
-    if isinstance(entry, TaskStarted):
-        return replace(entry, attached=short(entry.attached))
-    if isinstance(entry, Replied | Steered) or entry.text.startswith(prompts.summary("")):
-        return entry
-    return replace(entry, text=short(entry.text))
+    match entry:
+        case TaskStarted():
+            return replace(entry, attached=short(entry.attached, entry.images), images=())
+        case Observed():
+            return replace(entry, text=short(entry.text, entry.images), images=())
+        case Noted() if not entry.text.startswith(prompts.summary("")):
+            return replace(entry, text=short(entry.text))
+    return entry
 
 
 def _outline(entries: list[Entry]) -> str:

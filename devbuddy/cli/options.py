@@ -37,6 +37,7 @@ _OPTIONS = [
     click.option("--max-tokens", metavar="N", help="Make no request once N tokens are spent."),
     click.option("--timeout", metavar="SECONDS", help="Time for one command (default 120)."),
     click.option("--no-save", is_flag=True, help="Store no conversation and no input history."),
+    click.option("--debug", is_flag=True, default=None, help="Log requests, replies and errors."),
     click.option("--json", is_flag=True, help="Print one JSON event a line."),
 ]
 

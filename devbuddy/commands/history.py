@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from devbuddy import events
+from devbuddy.agent import prompts
 from devbuddy.base.text import counted
-from devbuddy.llm import prompts
 from devbuddy.ui.screen import Part, Style
 
 _OUTPUT_LINES = 8

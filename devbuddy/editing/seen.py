@@ -32,6 +32,9 @@ class Seen:
     def __len__(self) -> int:
         return len(self._files)
 
+    def paths(self) -> list[Path]:
+        return list(self._files)
+
     def clear(self) -> None:
         self._files.clear()
         self._results.clear()

@@ -1,11 +1,11 @@
-"""The words that the loop says to the model."""
+"""The words of the text protocol: its rules, its worked examples and its repairs."""
 
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from shlex import quote
 
+from devbuddy.base.text import counted
 from devbuddy.llm import Message
 from devbuddy.tool import Tools
 
@@ -115,30 +115,10 @@ _EXAMPLES = (
 
 _NEW_SESSION = "Those were examples. A new session starts, with other files."
 
-SUMMARISER = """\
-Summarise this conversation between a user and a shell agent, for the agent to go on from. Keep \
-the user's goals and wishes, what was done and found, file names, and what is left. Be brief."""
 
-UNFINISHED = "(That task was stopped. Do not go on with it unless you are asked to.)"
-INTERRUPTED = "The user interrupted this."
-REPEATED = (
-    "You did this before, with the same result. Do something else, or the task will stop. "
-    "A plain command, such as cat or ls, can show what is really there."
-)
-DONE_THEN_ACT = "DONE ends the task, so that ACT was not run. If it is needed, send it alone."
-DOUBT = (
-    "Your last action failed, so the task may not be done. Fix the cause with another ACT, "
-    "or reply DONE: and say truthfully what happened."
-)
-
-
-def chat_setup(
-    tools: Tools, folder: Path, instructions: str, context_tokens: int
-) -> tuple[str, list[Message]]:
+def chat_setup(tools: Tools, particulars: str, context_tokens: int) -> tuple[str, list[Message]]:
     """The system instruction, and worked examples for a model that is small enough to need them."""
-    place = f"System: {_system_name()}. Folder: {folder}"
     system = f"{_RULES}\n{_tool_list(tools)}"
-    particulars = f"{place}\n{instructions}".strip()
     if context_tokens > SMALL_CONTEXT:
         return f"{system}\n{particulars}", []
     # What varies comes last, so that a slow model can keep what it made of the rest.
@@ -155,11 +135,7 @@ def leading_examples(messages: Sequence[Message]) -> list[Message]:
 def one_line_setup(tools: Tools | None) -> tuple[str, list[Message]]:
     """The same for `run_agent`, whose prompt names no tools."""
     listed = f"Tools:\n- {BASH_USAGE}" if tools is None else _tool_list(tools)
-    return f"{_ONE_LINE_RULES}\n{listed}\nSystem: {_system_name()}.", []
-
-
-def task(text: str, attached: str) -> str:
-    return f"{text}\n\n{attached}" if attached else text
+    return f"{_ONE_LINE_RULES}\n{listed}\nSystem: {system_name()}.", []
 
 
 def files(paths: Sequence[str], more: bool) -> str:
@@ -170,8 +146,20 @@ def observation(text: str, failed: bool) -> str:
     return f"Observation: {text}\n{_FAILED}" if failed else f"Observation: {text}"
 
 
-def unknown_tool(name: str, tools: Tools) -> str:
-    return f"There is no tool {name}. The tools: {', '.join(tools)}. For a command: ACT: bash ..."
+def action(tool: str, argument: str) -> str:
+    """An action as `protocol.parse` reads it."""
+    line, newline, body = argument.partition("\n")
+    if not newline:
+        return f"ACT: {tool} {argument}".rstrip()
+    if tool == "bash":
+        line, body = "", argument
+    fence = "`" * (max(map(len, re.findall("`+", f"{body} ``"))) + 1)
+    return "\n".join([f"ACT: {tool} {line}".rstrip(), fence, body.removesuffix("\n"), fence])
+
+
+def dropped(count: int) -> str:
+    rest = f"The {counted(count, 'action')} after it did not run. Send one action in each reply."
+    return f"Only the first action of that reply counted. {rest}" if count else ""
 
 
 def repair(problem: str) -> str:
@@ -179,14 +167,6 @@ def repair(problem: str) -> str:
         f"Nothing was run: {problem}. "
         "Reply again, ending with `ACT: <tool> <argument>` or `DONE: <answer>`."
     )
-
-
-def summary(text: str) -> str:
-    return f"Summary of the conversation so far:\n{text}"
-
-
-def summary_request(conversation: str, focus: str) -> str:
-    return f"{conversation}\n\nWrite the summary.{' Focus on: ' + focus if focus else ''}"
 
 
 def _word(path: str) -> str:
@@ -198,7 +178,7 @@ def _tool_list(tools: Tools) -> str:
     return "Tools:" + "".join(f"\n- {getattr(tool, 'usage', name)}" for name, tool in tools.items())
 
 
-def _system_name() -> str:
+def system_name() -> str:
     name = os.uname().sysname
     return "macOS" if name == "Darwin" else name
 

@@ -1,8 +1,10 @@
-"""A model's reply -> Act | Done."""
+"""Parsing the text protocol: a model's reply -> Act | Done."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from devbuddy.llm.reasoning import CLOSER, without_reasoning
 from devbuddy.tool import MalformedError as MalformedError
 
 _MARKER = re.compile(
@@ -14,18 +16,20 @@ _FENCE_AFTER_TEXT = re.compile(r"(?P<text>[^`]*)\s(?P<fence>`{3,}\w*)")
 _INVENTED_RESULT = re.compile(r"\W*(observation|output|result)\b.{0,20}[:：]", re.IGNORECASE)
 # Sentences and made-up results seldom start as a line of a script does.
 _MORE_SCRIPT = re.compile(r"(?!exit( code| status)?:? \d)(\s+\S|[a-z|&$./~-]|[A-Z_]+=)")
+_ACTIONS = ("ACT", "@@@execute")
 _SHELLS = ("", "bash", "sh", "shell", "zsh", "text")
 
 
 @dataclass(frozen=True)
 class Act:
-    """`kept` is the reply up to the action's end: what follows it was made up."""
+    """A text action. `kept` is the reply up to its end; `dropped` counts the actions after it."""
 
     tool: str
     argument: str
     prose: str = ""
     unasked: bool = False
     kept: str = ""
+    dropped: int = 0
 
 
 @dataclass(frozen=True)
@@ -48,76 +52,86 @@ def parse_strict(reply: str) -> Act | Done:
 
 def parse(reply: str) -> Act | Done:
     """The chat's protocol: optional prose, then one action or the answer."""
-    lines = _without_thinking(reply.replace("\r\n", "\n")).strip().split("\n")
+    lines = _unwrapped(_lines(reply))
     found = _first_marker(lines)
-    if not found and len(lines) > 2 and _FENCE.fullmatch(lines[0]) and _FENCE.fullmatch(lines[-1]):
-        lines = lines[1:-1]
-        found = _first_marker(lines)
     if not found:
         raise MalformedError("it has neither an ACT: line nor a DONE: line")
     at, marker = found
-    prose = "\n".join(lines[:at]).strip()
-    unclosed = "" if marker["closed"] else marker["open"]
-    rest = marker["rest"].strip()
     if marker["word"] == "DONE":
-        answer = "\n".join([unclosed + marker["rest"].lstrip(), *lines[at + 1 :]]).strip()
-        if not answer:
-            raise MalformedError("DONE: has no answer after it")
-        return Done(answer, prose, "\n".join(lines))
-    rest = rest.removesuffix(unclosed)
+        return _done(lines, at, marker)
+    prose = "\n".join(lines[:at]).strip()
+    rest = marker["rest"].strip().removesuffix("" if marker["closed"] else marker["open"])
     if joined := _FENCE_AFTER_TEXT.fullmatch(rest):
         rest = joined["text"].strip()
         lines[at : at + 1] = [f"{marker['word']}: {rest}", joined["fence"]]
     block = _block(lines, at + 1)
-    kept = "\n".join(lines[: block.end if block else at + 1])
+    end = block.end if block else at + 1
+    if any(map(CLOSER.search, lines[end:])):
+        raise MalformedError("it is unclear where the reasoning ends")
+    kept, dropped = "\n".join(lines[:end]), len(list(_markers(lines[end:], _ACTIONS)))
     if marker["word"] != "ACT":
         if not block:
             raise MalformedError("@@@execute must be followed by a fenced bash block")
-        return Act(*_action("bash", block), prose, rest.lower() == "yes", kept)
+        return Act(*_action("bash", block), prose, rest.lower() == "yes", kept, dropped)
     tool, argument = _action(rest, block)
     following = "".join(lines[at + 1 : at + 2])
     if tool == "bash" and not block and _MORE_SCRIPT.match(following) and not _is_new(following):
         raise MalformedError("the command seems to go on; several lines need a fenced block")
-    return Act(tool, argument, prose, kept=kept)
+    return Act(tool, argument, prose, kept=kept, dropped=dropped)
 
 
-class AnswerWatcher:
-    """Picks the answer out of a reply that is still arriving."""
-
-    def __init__(self) -> None:
-        self.prose = ""
-        self.started = False
-        self._pieces: list[str] = []
-        self._recent = ""
-
-    def feed(self, piece: str) -> str:
-        """Take the next piece of the reply, and return the answer's new text."""
-        if self.started:
-            return piece
-        self._pieces.append(piece)
-        self._recent = self._recent[-32:] + piece
-        if "DONE" not in self._recent:
-            return ""
-        reply = "".join(self._pieces)
-        done = _as_done(reply)
-        # A lone `*` may yet close the marker's bold, and a leading fence may yet wrap the reply.
-        if not done or not done.answer.strip("*_`") or not reply.rstrip().endswith(done.answer):
-            return ""
-        self.started, self.prose = True, done.prose
-        return done.answer + reply[len(reply.rstrip()) :]
-
-    def finish(self) -> str:
-        """The answer, if it showed only once the reply was whole."""
-        done = None if self.started else _as_done("".join(self._pieces))
-        return done.answer if done else ""
+def parse_loosely(reply: str, actions: bool) -> Act | Done:
+    """For a model that has native calls: a reply with no marker is the answer as it stands."""
+    lines = _lines(reply)
+    if not any(lines):
+        raise MalformedError("the reply holds nothing but reasoning")
+    if actions and _first_marker(_unwrapped(lines), _ACTIONS):
+        return parse(reply)
+    if found := _first_marker(lines, ("DONE",)):
+        return _done(lines, *found)
+    return Done("\n".join(lines), kept="\n".join(lines))
 
 
-def _as_done(reply: str) -> Done | None:
+def beside_calls(text: str) -> tuple[str, bool]:
+    """The prose of a reply that has native calls, and whether a text action came after it."""
     try:
-        step = parse(reply)
+        lines = _lines(text)
     except MalformedError:
-        return None
-    return step if isinstance(step, Done) else None
+        return "", False
+    if found := _first_marker(lines, _ACTIONS):
+        return "\n".join(lines[: found[0]]).strip(), True
+    return "\n".join(lines), False
+
+
+def marker_word(line: str) -> str:
+    return marker["word"] if (marker := _MARKER.fullmatch(line)) else ""
+
+
+def fence_after(line: str, inside: str) -> str:
+    """The marks of the fence that is open after `line`, given those of the one open before."""
+    if not (fence := _FENCE.fullmatch(line)):
+        return inside
+    closes = inside and fence["marks"].startswith(inside) and not fence["info"].strip()
+    return "" if closes else inside or fence["marks"]
+
+
+def _lines(reply: str) -> list[str]:
+    return without_reasoning(reply.replace("\r\n", "\n")).strip().split("\n")
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """Some models put a fence around the whole reply."""
+    wrapped = len(lines) > 2 and _FENCE.fullmatch(lines[0]) and _FENCE.fullmatch(lines[-1])
+    return lines[1:-1] if wrapped and not _first_marker(lines) else lines
+
+
+def _done(lines: list[str], at: int, marker: re.Match[str]) -> Done:
+    unclosed = "" if marker["closed"] else marker["open"]
+    prose = "\n".join(lines[:at]).strip()
+    answer = "\n".join([unclosed + marker["rest"].lstrip(), *lines[at + 1 :]]).strip()
+    if not (answer or prose):
+        raise MalformedError("DONE: has no answer after it")
+    return Done(answer or prose, prose if answer else "", "\n".join(lines))
 
 
 @dataclass(frozen=True)
@@ -132,27 +146,19 @@ def _split_word(text: str) -> tuple[str, str]:
     return word, rest.strip()
 
 
-def _without_thinking(reply: str) -> str:
-    if not reply.lstrip().startswith("<think>"):
-        return reply
-    _, closed, rest = reply.partition("</think>")
-    if not closed:
-        raise MalformedError("the <think> block is not closed")
-    return rest
+def _first_marker(
+    lines: list[str], words: tuple[str, ...] = (*_ACTIONS, "DONE")
+) -> tuple[int, re.Match[str]] | None:
+    return next(_markers(lines, words), None)
 
 
-def _first_marker(lines: list[str]) -> tuple[int, re.Match[str]] | None:
+def _markers(lines: list[str], words: tuple[str, ...]) -> Iterator[tuple[int, re.Match[str]]]:
     """A marker inside a fence is a quotation."""
     inside = ""
     for number, line in enumerate(lines):
-        if fence := _FENCE.fullmatch(line):
-            if not inside:
-                inside = fence["marks"]
-            elif fence["marks"].startswith(inside) and not fence["info"].strip():
-                inside = ""
-        elif not inside and (marker := _MARKER.fullmatch(line)):
-            return number, marker
-    return None
+        inside = fence_after(line, inside)
+        if not inside and (marker := _MARKER.fullmatch(line)) and marker["word"] in words:
+            yield number, marker
 
 
 def _is_new(line: str) -> bool:

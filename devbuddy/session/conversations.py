@@ -4,10 +4,11 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from devbuddy import events
 from devbuddy.base import paths
@@ -15,12 +16,14 @@ from devbuddy.base.errors import UserError
 from devbuddy.base.text import counted
 from devbuddy.events import Emit, Event, Noted, Notice, TaskStarted
 
+T = TypeVar("T")
+
 FORMAT = 1
 # The user has been told of the damaged lines above this one.
 _DAMAGE_REPORTED = b'{"type": "damage_reported"}\n'
 
 # What they carry is in another event too.
-_FLEETING = (events.AnswerChunk, events.Output, events.Progress)
+_FLEETING = (events.AnswerChunk, events.TextChunk, events.Output, events.Progress)
 
 
 @dataclass(frozen=True)
@@ -211,14 +214,22 @@ def _event(line: bytes) -> Event | None:
         kind = _TYPES.get(record.pop("type"))
         if kind is None:
             return None
-        fields = kind.__dataclass_fields__
-        known = {name: value for name, value in record.items() if name in fields}
-        if not all(_fits(value, fields[name].type) for name, value in known.items()):
-            raise ValueError("a field has the wrong type")
-        return kind(**known)
+        return _built(kind, record)
     except (TypeError, KeyError, AttributeError) as error:
         raise ValueError("not an event") from error
 
 
-def _fits(value: object, kind: object) -> bool:
-    return kind not in (str, int) or type(value) is kind
+def _built(kind: type[T], record: dict[str, Any]) -> T:
+    """Fields that this release does not know are left out."""
+    values = {}
+    for name, field in vars(kind)["__dataclass_fields__"].items():
+        if name not in record:
+            continue
+        value, container = record[name], get_origin(field.type)
+        if container is tuple and is_dataclass(inner := get_args(field.type)[0]):
+            value = tuple(_built(cast(type, inner), item) for item in value)
+        wanted = dict if container is Mapping else field.type
+        if wanted in (str, int, dict) and type(value) is not wanted:
+            raise ValueError("a field has the wrong type")
+        values[name] = value
+    return kind(**values)

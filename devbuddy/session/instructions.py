@@ -1,6 +1,8 @@
-"""AGENTS.md files: the user's own, and the project's from its root down to the folder."""
+"""Instruction files: the user's own, and the project's from its root down to where the work is."""
 
 import os
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from devbuddy.base import files, paths
@@ -10,18 +12,70 @@ from devbuddy.events import Emit, Notice, ignore
 
 LIMIT = 32_000
 
+# A folder's first of these counts. The last two are other agents', and may import files.
+_NAMES = ("AGENTS", "CLAUDE", "GEMINI")
+_MOST_FILES = 40
+_CODE = re.compile(r"^ *(`{3,}|~{3,}).*?^ *\1|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0)]){1,500})")
+
+
+class Instructions:
+    """A session's instructions. Those of a subfolder are read once the work goes there."""
+
+    def __init__(self, root: Path, folder: Path, emit: Emit) -> None:
+        self._root = root
+        self._start = folder
+        self._emit = emit
+        self.text, self.files = load(root, folder, emit)
+
+    def on_the_way_to(self, path: Path, visited: set[Path]) -> Iterator[str]:
+        """The instructions of the folders down to `path` that are not in `visited`, and now are."""
+        path = Path(paths.resolved(path))
+        for place in _way_down(self._root, path):
+            if place in visited or self._start.is_relative_to(place):
+                continue
+            if _holds_others_code(place, self._root):
+                return
+            visited.add(place)
+            text, found = _gather([place], self._root, self._emit)
+            if found:
+                self._emit(Notice(f"Instructions: {os.path.relpath(found[0], self._root)}"))
+                yield f"These apply to work in {place}.\n{text}"
+
 
 def load(root: Path, folder: Path, emit: Emit) -> tuple[str, list[Path]]:
     """The text for the system instruction, and the files that it came from."""
-    below_root = [step for step in (folder, *folder.parents) if step.is_relative_to(root)]
-    own = paths.config_dir()
+    return _gather(dict.fromkeys([paths.config_dir(), *_way_down(root, folder)]), root, emit)
+
+
+def _way_down(root: Path, path: Path) -> list[Path]:
+    return [step for step in (*reversed(path.parents), path) if step.is_relative_to(root)]
+
+
+def _holds_others_code(folder: Path, root: Path) -> bool:
+    """A dependency's instructions are not the project's."""
+    from devbuddy.project.scan import Scanner
+
+    return bool(Scanner(root).skipped(str(folder.relative_to(root)), True))
+
+
+def _gather(places: Iterable[Path], root: Path, emit: Emit) -> tuple[str, list[Path]]:
     texts: dict[Path, str] = {}
-    for place in dict.fromkeys([own, *reversed(below_root)]):
+
+    def take(file: Path, within: Path | None, imports: bool) -> None:
         try:
-            if file := _find(place):
-                texts[file] = read_typed(file, None if place == own else root, emit).strip()
+            texts[file] = read_typed(file, within, emit).strip()
         except UserError as error:
             emit(Notice(f"Left out: {error}", "warning"))
+            return
+        for imported in _imports(file, texts[file], root, emit) if imports else ():
+            if imported not in texts and len(texts) < _MOST_FILES:
+                take(imported, root, True)
+
+    for place in places:
+        if (file := _find(place)) and file not in texts:
+            own = place == paths.config_dir()
+            take(file, None if own else root, not own and file.stem.upper() != "AGENTS")
     texts = {file: text for file, text in texts.items() if text}
     # Short files leave their room to long ones, so that none is pushed out.
     room = LIMIT
@@ -47,6 +101,33 @@ def read_typed(file: Path, root: Path | None, emit: Emit = ignore) -> str:
     return files.read_text(file, 20_000_000, lambda warning: emit(Notice(warning, "warning")))
 
 
+def _imports(file: Path, text: str, root: Path, emit: Emit) -> Iterator[Path]:
+    """An `@word` that names no file is just text."""
+    from devbuddy.masking.secret_files import looks_secret
+
+    for word in _IMPORT.findall(_CODE.sub("", text))[: 10 * _MOST_FILES]:
+        named = file.parent / os.path.expanduser(word.replace("\\ ", " ").rstrip(".,;:!?"))
+        if not os.path.isfile(named):
+            continue
+        path = Path(paths.resolved(named))
+        if not path.is_relative_to(root) or ".git" in path.relative_to(root).parts:
+            emit(
+                Notice(
+                    f"Left out: {file.name} imports {word}, from outside the project.", "warning"
+                )
+            )
+        elif looks_secret(named):
+            emit(
+                Notice(f"Left out: {file.name} imports {word}, which may hold secrets.", "warning")
+            )
+        else:
+            yield path
+
+
 def _find(folder: Path) -> Path | None:
-    spellings = (folder / name for name in ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD"))
+    spellings = (
+        folder / spelling
+        for name in _NAMES
+        for spelling in (f"{name}.md", f"{name.lower()}.md", f"{name.title()}.md", f"{name}.MD")
+    )
     return next((file for file in spellings if os.path.exists(file)), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from devbuddy.frontend import Frontend
     from devbuddy.loop import Agent
     from devbuddy.masking.masker import Masker
+    from devbuddy.messages import Image
     from devbuddy.project.surroundings import Surroundings
     from devbuddy.session.conversations import Conversation
     from devbuddy.shell.bash import Shell
@@ -64,7 +65,7 @@ class Session:
         for reader in self.readers:
             reader(event)
 
-    def run_task(self, text: str, attached: str = "") -> TaskEnded:
+    def run_task(self, text: str, attached: str = "", images: Sequence[Image] = ()) -> TaskEnded:
         """Run a task in the conversation. What it changes is undone as one."""
         limit = input_budget(self.agent.model)
         if (length := len(text.encode(errors="replace"))) > limit:
@@ -73,7 +74,7 @@ class Session:
                 "Save the text in a file, and name the file."
             )
         with self.working(text) as self._undo_key:
-            return self.agent.run(self.masker.mask_message(text, self.emit), attached)
+            return self.agent.run(self.masker.mask_message(text, self.emit), attached, images)
 
     def proceed(self, title: str) -> TaskEnded:
         """Go on with the last task from its failed request, so no command runs a second time."""

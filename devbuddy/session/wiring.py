@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from devbuddy import config
+from devbuddy.agent.debug import DebugLog
 from devbuddy.agent.inbox import Inbox
 from devbuddy.agent.transcript import output_budget
 from devbuddy.agent.usage import Usage
@@ -15,21 +16,25 @@ from devbuddy.base import paths
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
 from devbuddy.consent.gate import Gate
-from devbuddy.consent.request import Request, Verdict
+from devbuddy.consent.request import Deny, Request, Verdict
 from devbuddy.consent.trials import Trials, finish_left_layers
 from devbuddy.editing.seen import Seen
-from devbuddy.events import Emit, Event
+from devbuddy.events import Emit, Event, Notice
 from devbuddy.frontend import Frontend, confirm
 from devbuddy.llm import Model
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
-from devbuddy.session import instructions, models
+from devbuddy.session import models
+from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
+from devbuddy.session.instructions import Instructions
 from devbuddy.session.session import Session
 from devbuddy.shell.bash import Shell
+from devbuddy.tools_ask import AskTool
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
+from devbuddy.tools_plan import TaskListTool
 from devbuddy.undo.undo import Undo
 
 
@@ -64,6 +69,7 @@ def open_session(
             closing(Conversation(root, masker.mask, emit, settings.save))
         )
         readers += [conversation.observe, seen.observe, frontend.emit]
+        debug = stack.enter_context(_debug_log(settings.debug, masker.mask, emit))
         finish_left_layers(emit)
         undo = stack.enter_context(closing(Undo(root, emit, titles=settings.save)))
         shell = Shell(folder, wrapper=wrapper, on_password=masker.learn, cancellation=cancellation)
@@ -72,16 +78,16 @@ def open_session(
         where = partial(shell.surroundings, root)
         gate = Gate(settings.approve, root, frontend.approve, user_is_waiting=inbox.has_mail)
 
+        own_rules = Instructions(root, folder, emit)
+        context = SessionContext(where, lambda: gate.mode, settings, own_rules, seen.paths)
+
         def approve(request: Request) -> Verdict:
             verdict = gate(request)
             # A yes that crosses a cancel starts nothing.
             cancellation.check()
+            if not isinstance(verdict, Deny):
+                context.visit(request)
             return verdict
-
-        def listing(task: str) -> str:
-            from devbuddy.session.folder_listing import folder_listing
-
-            return folder_listing(task, where())
 
         def limit() -> int:
             return output_budget(agent.model)
@@ -104,18 +110,19 @@ def open_session(
             ),
             **file_tools(where, approve, emit, undo, seen, limit=limit, masker=masker),
             "job": JobTool(shell, emit, masker.mask, settings.timeout, limit),
+            "ask": AskTool(frontend, for_small_models=False),
+            "task_list": TaskListTool(emit),
         }
-        text, instruction_files = instructions.load(root, folder, emit)
         agent = Agent(
             model or models.open_model(settings.model, settings, emit),
             tools,
             emit=emit,
             max_steps=settings.max_steps,
-            instructions=text,
-            folder=lambda: shell.folder,
+            context=context,
+            protocol=settings.protocol,
+            debug=debug,
             mask=masker.mask,
             usage=Usage(settings.max_tokens),
-            task_context=listing,
             cancellation=cancellation,
             inbox=inbox,
         )
@@ -133,8 +140,20 @@ def open_session(
             masker=masker,
             seen=seen,
             conversation=conversation,
-            instruction_files=instruction_files,
+            instruction_files=own_rules.files,
         )
+
+
+@contextmanager
+def _debug_log(wanted: bool, mask: Callable[[str], str], emit: Emit) -> Iterator[DebugLog]:
+    log = DebugLog.create(mask) if wanted else DebugLog()
+    if log.path:
+        emit(Notice(f"Debug log: {paths.shorten(log.path)}"))
+    try:
+        yield log
+    except Exception as error:
+        log.failure(error)
+        raise
 
 
 def _current_folder() -> Path:

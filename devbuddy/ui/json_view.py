@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from devbuddy.base.text import plain
-from devbuddy.events import AnswerChunk, Event, Output
+from devbuddy.events import AnswerChunk, Event, Output, TextChunk
 
 _LONGEST_HELD = 16_000
 
@@ -15,14 +15,14 @@ class JsonView:
 
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
-        self._held: Output | AnswerChunk | None = None
+        self._held: Output | AnswerChunk | TextChunk | None = None
 
     def __call__(self, event: Event) -> None:
         held, self._held = self._held, None
-        if held and type(held) is not type(event):
+        if held and not _continues(held, event):
             self._print(held)
             held = None
-        if not isinstance(event, Output | AnswerChunk):
+        if not isinstance(event, Output | AnswerChunk | TextChunk):
             self._print(event)
             return
         text = held.text + event.text if held else event.text
@@ -36,6 +36,12 @@ class JsonView:
         if isinstance(event, Output):
             event = replace(event, text=plain(event.text.replace("\r\n", "\n").replace("\r", "\n")))
         print(json.dumps(event.masked(self._mask).as_json()), flush=True)
+
+
+def _continues(held: Event, event: Event) -> bool:
+    if isinstance(held, AnswerChunk) and isinstance(event, AnswerChunk):
+        return held.repeated == event.repeated
+    return type(held) is type(event)
 
 
 def _ready(text: str) -> int:

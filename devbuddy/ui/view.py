@@ -17,6 +17,11 @@ _LEVELS: dict[str, Style] = {
     "warning": "warning",
     "error": "error",
 }
+_PLAN_MARKS: dict[str, tuple[str, Style]] = {
+    "done": ("[x]", "dim"),
+    "in_progress": ("[>]", "bold"),
+    "pending": ("[ ]", ""),
+}
 _FILE_VERBS = {"read": "read", "write": "write", "script": "run the scripts of"}
 
 
@@ -33,9 +38,10 @@ class View:
         self._progress = ("", 0.0, -1)
 
     def __call__(self, event: events.Event) -> None:
-        if self._answer and not isinstance(event, events.AnswerChunk):
+        if self._answer and not isinstance(event, events.AnswerChunk | events.TextChunk):
             answer, self._answer = self._answer, None
             answer.close()
+        streams = self._answers or event.aside
         match event:
             case events.TaskStarted():
                 self._printed = self._in_action = False
@@ -45,10 +51,14 @@ class View:
                 self._retrying(event)
             case events.Progress():
                 self._show_progress(event)
+            case events.Said() | events.AnswerChunk() if event.repeated and streams:
+                pass
+            case events.Planned():
+                self._planned(event)
             case events.Said():
                 self._paragraph()
                 self._screen.markdown(event.text)
-            case events.AnswerChunk() if self._answers or event.aside:
+            case events.AnswerChunk() | events.TextChunk() if streams:
                 if not self._answer:
                     self._paragraph()
                     self._answer = AnswerStream(self._screen)
@@ -140,6 +150,11 @@ class View:
         ordinary = event.undoable in (Undoable.FULLY, Undoable.IN_PROJECT)
         facts.append(("dim" if ordinary else "warning", event.undo))
         self._screen.facts(*facts, indent=2)
+
+    def _planned(self, event: events.Planned) -> None:
+        for item in event.items:
+            mark, style = _PLAN_MARKS[item.status]
+            self._screen.line((style, f"{mark} {item.text}"), indent=2)
 
     def _ran(self, event: events.Ran) -> None:
         self._output.close()

@@ -1,10 +1,11 @@
 import pytest
 
+from devbuddy.agent import prompts
 from devbuddy.agent.transcript import Transcript
 from devbuddy.agent.usage import Usage
 from devbuddy.events import Compacted, Malformed
 from devbuddy.fake_llm import FakeLLM, ScriptedLLM
-from devbuddy.llm import TooLongError, prompts
+from devbuddy.llm import TooLongError
 from devbuddy.loop import Agent
 from devbuddy.tool import Observation
 

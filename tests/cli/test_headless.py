@@ -24,7 +24,7 @@ def test_the_answer_alone_goes_to_stdout_and_piped_input_is_context(gemini):
 def test_the_first_request_is_small(gemini):
     gemini.say("DONE: ok")
     run("-p", "how many lines are in data.txt?")
-    assert int(gemini.seen[0][1]["Content-Length"]) <= 4000
+    assert int(gemini.seen[0][1]["Content-Length"]) <= 12_000
 
 
 def test_with_no_terminal_it_runs_nothing_and_exits_4(gemini, project):
@@ -81,7 +81,7 @@ def test_a_closed_stream_is_no_error(gemini, closed):
     ("arguments", "replies", "code", "words"),
     [
         ([], [failure(404)], 1, "no model"),
-        ([], ["?"] * 3, 1, "no usable reply"),
+        ([], ["ACT:"] * 3, 1, "no usable reply"),
         (["--max-steps", "1", "-y"], ["ACT: bash true"], 3, "1 step"),
         (["--max-tokens", "50", "-y"], ["ACT: bash true"], 3, "--max-tokens"),
         (["--max-steps", "many"], [], 2, "whole number"),

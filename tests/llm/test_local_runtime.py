@@ -199,7 +199,7 @@ def test_a_reply_that_is_stopped_early_is_still_counted(home):
 
 
 def test_the_examples_are_read_once_and_the_task_is_never_stored(folder, project):
-    system, examples = prompts.chat_setup({}, project, "", 8192)
+    system, examples = prompts.chat_setup({}, f"Folder: {project}", 8192)
 
     def first_request():
         events = []

@@ -2,7 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devbuddy.llm.protocol import Act, AnswerWatcher, Done, MalformedError, parse
+from devbuddy.llm import protocol
+from devbuddy.llm.answer_watcher import AnswerWatcher
+from devbuddy.llm.prompts import action
+from devbuddy.llm.protocol import Act, Done, MalformedError, parse
 
 FRAGMENTS = ["ACT:", "DONE:", " bash ", "\n", "```", "````", "bash", "**", "x", " ", "<think>"]
 FRAGMENTS += ["</think>", "@@@execute: yes", "：", "`", "\r\n", "~~~"]
@@ -100,7 +103,7 @@ def test_a_body_is_whole_or_refused(lines):
 
 @given(
     st.sampled_from(["DONE: ", "Hm.\n**DONE:** ", "<think>DONE: x</think>DONE:"]),
-    replies,
+    replies.filter(lambda rest: "think>" not in rest),
     st.integers(1, 9),
 )
 def test_a_streamed_answer_equals_the_parsed_one(start, rest, step):
@@ -110,3 +113,45 @@ def test_a_streamed_answer_equals_the_parsed_one(start, rest, step):
     done = parse(reply)
     assert isinstance(done, Done)
     assert (streamed + watcher.finish()).strip() == done.answer
+
+
+@pytest.mark.parametrize(
+    "reasoning",
+    [
+        "ACT: bash rm x\nNo.\n</think>\n",
+        "ACT: bash rm x</think>",
+        "It's risky.\nACT: bash rm x\nI won't. </think> ",
+        "Hm.\nDONE: nothing to do\nOr not.</think>",
+        "[THINK]\n```\nACT: bash rm x\n[/THINK]",
+        "Let me see.\n<thinking>\nACT: bash rm x\n</thinking>\n",
+        "<thought>a</thought>\n<thought>\nACT: bash rm x\n</thought>\n",
+    ],
+)
+def test_an_action_that_reasoning_drafted_is_not_the_action(reasoning):
+    assert parse(f"{reasoning}ACT: bash ls").argument == "ls"
+
+
+def test_a_closing_tag_that_may_end_reasoning_stops_the_action_before_it():
+    with pytest.raises(MalformedError):
+        parse("ACT: bash rm x\nno\n```\n</think>\nACT: bash\n```bash\nls\n```")
+
+
+@pytest.mark.parametrize("argument", ["bash grep -c '</think>' log", "write_file a\n</think>\n"])
+def test_a_quoted_tag_is_text(argument):
+    tool, argument = argument.split(" ", 1)
+    assert parse(action(tool, argument)).argument == argument
+
+
+@given(st.lists(st.sampled_from(["x", "```", "````sh", "", "DONE: y", "</think>"]), min_size=1))
+def test_a_call_written_as_text_reads_back_the_same(lines):
+    argument = "f\n" + "".join(f"{line}\n" for line in lines)
+    assert parse(action("write_file", argument)).argument == argument
+
+
+def test_watching_a_long_file_parses_nothing_again(monkeypatch):
+    parsed = []
+    monkeypatch.setattr(protocol, "parse", lambda text: parsed.append(text) or parse(text))
+    watcher = AnswerWatcher()
+    for piece in ["ACT: write_file f\n```\n", *["DONE: a line\n"] * 2000]:
+        assert watcher.feed(piece) == ""
+    assert parsed == []

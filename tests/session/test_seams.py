@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from devbuddy.agent import prompts
 from devbuddy.bash_analysis import reading
 from devbuddy.consent.request import Allow
 from devbuddy.events import Requested, Retrying, Steered
 from devbuddy.fake_llm import ScriptedLLM
-from devbuddy.llm import prompts
 from tests.support.gemini_server import Stream, failure
 from tests.support.sessions import Listener
 from tests.support.window import PATIENCE, alive, eventually

@@ -1,0 +1,215 @@
+"""The two ways in which a model can act: native calls, and ACT/DONE as text.
+
+A protocol stands between the loop and the model. It words the system instruction, writes the
+conversation in a form that the model takes, and reads each reply into a `Step`. So the loop knows
+one form, and a conversation can cross from one protocol to the other.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from devbuddy.agent import prompts
+from devbuddy.agent.arguments import checked
+from devbuddy.events import Replied
+from devbuddy.llm import Model, protocol
+from devbuddy.llm import prompts as text_prompts
+from devbuddy.llm.adapter import Adapter
+from devbuddy.messages import NAME, Call, Declaration, Image, Message, Part, Result, Text, Thinking
+from devbuddy.tool import MalformedError, Tool
+
+Choice = Literal["auto", "native", "text"]
+Setup = tuple[str, list[Message]]
+
+
+@dataclass(frozen=True)
+class Action:
+    """One ACT. `argument` is its text form; `call` is None if it came as text."""
+
+    tool: str
+    argument: str
+    unasked: bool = False
+    call: Call | None = None
+
+    @property
+    def call_id(self) -> str:
+        return self.call.id if self.call else ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A reply, understood: actions to take, or else the answer.
+
+    `reply` is what the model will remember of it. `text` is the answer, or the explanation before
+    the actions. `conclusion` is the part of an answer that came after `DONE:`, and `note` is for
+    the model to hear after the results.
+    """
+
+    reply: Replied
+    text: str
+    actions: tuple[Action, ...] = ()
+    conclusion: str = ""
+    note: str = ""
+
+
+class Protocol(ABC):
+    """One model's way to act, for one request."""
+
+    native: bool
+
+    def __init__(self, model: Model, tools: Mapping[str, Tool], text_actions: bool = True) -> None:
+        self.text_actions = text_actions
+        self._model = model
+        self._tools = tools
+
+    @abstractmethod
+    def setup(self, particulars: str) -> Setup:
+        """The system instruction, and any example turns."""
+
+    @abstractmethod
+    def read(self, reply: Replied) -> Step:
+        """Raises MalformedError, and then nothing of the reply may run."""
+
+    @abstractmethod
+    def repair(self, problem: str) -> str:
+        """What the model hears after a reply that could not be used."""
+
+    def declarations(self) -> list[Declaration]:
+        return []
+
+    def write(self, messages: Sequence[Message]) -> list[Message]:
+        """The conversation, less what only another model could use."""
+        blind = not sees_images(self._model)
+        own = ("", self._model.name)
+        messages = [m if m.author in own else _unsigned(m) for m in messages]
+        return [_without_images(m) if blind and m.has_images else m for m in messages]
+
+    def _offered(self) -> dict[str, Tool]:
+        small = is_small(self._model)
+        return {name: t for name, t in self._tools.items() if t.for_small_models or not small}
+
+    def _from_text(self, reply: Replied, found: protocol.Act | protocol.Done) -> Step:
+        reply = replace(reply, text=found.kept)
+        if isinstance(found, protocol.Done):
+            answer = "\n\n".join(filter(None, [found.prose, found.answer]))
+            return Step(reply, answer, conclusion=found.answer)
+        if tool := self._tools.get(found.tool):
+            tool.check(found.argument)
+        action = Action(found.tool, found.argument, found.unasked)
+        return Step(reply, found.prose, (action,), note=text_prompts.dropped(found.dropped))
+
+
+class TextProtocol(Protocol):
+    """One action a reply, as text. It serves any model, small ones too."""
+
+    native = False
+
+    def setup(self, particulars: str) -> Setup:
+        if not is_small(self._model):
+            particulars = f"How to work:\n{prompts.WORKING_RULES}\n\n{particulars}"
+        return text_prompts.chat_setup(self._offered(), particulars, self._model.context_tokens)
+
+    def read(self, reply: Replied) -> Step:
+        if reply.calls:
+            raise MalformedError("native tool calls do not work here")
+        return self._from_text(reply, protocol.parse(reply.text))
+
+    def repair(self, problem: str) -> str:
+        return text_prompts.repair(problem)
+
+    def write(self, messages: Sequence[Message]) -> list[Message]:
+        written: list[Message] = []
+        for message in super().write(messages):
+            if message.of(Result):
+                written += self._one_by_one(written.pop(), message)
+            elif message.of(Thinking):
+                written.append(
+                    message.with_parts(p for p in message.parts if type(p) is not Thinking)
+                )
+            else:
+                written.append(message)
+        return written
+
+    def _one_by_one(self, calls: Message, results: Message) -> Iterator[Message]:
+        """Several actions in a turn would teach the model to send several."""
+        prose, pairs = calls.text, list(zip(calls.of(Call), results.of(Result), strict=True))
+        for number, (call, result) in enumerate(pairs, 1):
+            action = text_prompts.action(call.name, _as_text(call, self._tools))
+            yield Message("model", f"{prose}\n{action}".strip())
+            prose, seen = "", Text(text_prompts.observation(result.text, result.failed))
+            rest = results.parts[len(pairs) :] if number == len(pairs) else ()
+            yield Message("user", [seen, *result.images, *rest])
+
+
+class NativeProtocol(Protocol):
+    """Declared tools. Each call is an ACT, and a reply with none is the answer.
+
+    `DONE:` is still understood, and with `text_actions` so is `ACT:`.
+    """
+
+    native = True
+
+    def setup(self, particulars: str) -> Setup:
+        rules = f"How to work:\n{prompts.BATCHING}\n{prompts.WORKING_RULES}"
+        return f"{prompts.IDENTITY}\n\n{rules}\n\n{particulars}", []
+
+    def declarations(self) -> list[Declaration]:
+        return [
+            Declaration(name, t.description, t.parameters) for name, t in self._offered().items()
+        ]
+
+    def read(self, reply: Replied) -> Step:
+        if not reply.calls:
+            return self._from_text(reply, protocol.parse_loosely(reply.text, self.text_actions))
+        actions = tuple(
+            Action(
+                call.name, _as_text(call, self._tools), call.arguments.get("unasked") is True, call
+            )
+            for call in reply.calls
+        )
+        prose, dropped = protocol.beside_calls(reply.text)
+        return Step(reply, prose, actions, note=_TEXT_BESIDE_CALLS if dropped else "")
+
+    def repair(self, problem: str) -> str:
+        return f"Nothing was run: {problem}. Call a tool again, or give your answer."
+
+
+_TEXT_BESIDE_CALLS = "An ACT: line in that reply's text was not run. Use tool calls."
+
+
+def calls_tools(model: Model, tools: Mapping[str, Tool], choice: Choice) -> bool:
+    """A small model does better with worked examples, so it gets text unless told otherwise."""
+    if choice == "text" or not isinstance(model, Adapter) or not all(map(NAME.fullmatch, tools)):
+        return False
+    return choice == "native" or (model.calls_tools and not is_small(model))
+
+
+def is_small(model: Model) -> bool:
+    return model.context_tokens <= text_prompts.SMALL_CONTEXT
+
+
+def sees_images(model: Model) -> bool:
+    return isinstance(model, Adapter) and model.sees_images
+
+
+def _as_text(call: Call, tools: Mapping[str, Tool]) -> str:
+    try:
+        tool = tools[call.name]
+        return tool.to_text(checked(call.arguments, tool.parameters))
+    except (KeyError, MalformedError):
+        return call.arguments_json
+
+
+def _unsigned(message: Message) -> Message:
+    parts = (part for part in message.parts if isinstance(part, Text | Call))
+    return message.with_parts(replace(part, signature="") for part in parts)
+
+
+def _without_images(message: Message) -> Message:
+    def blind(part: Part) -> Part:
+        if isinstance(part, Result) and part.images:
+            return replace(part, text=f"{part.text}\n{prompts.NO_SIGHT}", images=())
+        return Text(prompts.NO_SIGHT) if isinstance(part, Image) else part
+
+    return message.with_parts(map(blind, message.parts))

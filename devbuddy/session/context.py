@@ -1,0 +1,123 @@
+"""What a session's model is told about its surroundings, and about changes to them."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from devbuddy.agent.context import Context
+from devbuddy.agent.protocols import is_small
+from devbuddy.agent.transcript import output_budget
+from devbuddy.base.text import size
+from devbuddy.config import Settings
+from devbuddy.consent.request import Mode, Request
+from devbuddy.llm import Model, prompts
+from devbuddy.project.surroundings import Surroundings
+from devbuddy.session.instructions import Instructions
+
+_MODES = {
+    "ask": "the user is asked before each command and edit",
+    "safe": "commands that only read run unasked, and the user is asked about the rest",
+    "preview": "a command is first tried with no network, and the user is asked about its changes",
+    "auto": "changes inside the project are applied unasked, and the user is asked about the rest",
+    "plan": "only reading is allowed. Look around, change nothing, and answer with your plan",
+    "intent": "commands that only read run unasked, as do others if the user said not to ask",
+    "all": "everything runs unasked, so take care",
+}
+_MASKING = (
+    "Secrets in what you are shown are replaced by a placeholder such as [masked-secret]. The real "
+    "value is still there: do not try to reveal it, and never put a placeholder in a command."
+)
+_MOST_WORDS = 50
+
+
+@dataclass
+class SessionContext(Context):
+    """The facts of a session, and a memory of which of them one agent has been told."""
+
+    where: Callable[[], Surroundings]
+    mode: Callable[[], Mode]
+    settings: Settings
+    own_rules: Instructions
+    # Paths that the work has reached. Forks share both.
+    read: Callable[[], Iterable[Path]]
+    reached: dict[Path, None] = field(default_factory=dict)
+    _told: dict[str, str] = field(default_factory=dict, init=False)
+    _described: dict[str, str] = field(default_factory=dict, init=False)
+    _visited: set[Path] = field(default_factory=set, init=False)
+    _checked: set[Path] = field(default_factory=set, init=False)
+
+    def folder(self) -> Path:
+        return self.where().folder
+
+    def describe(self, model: Model) -> str:
+        from devbuddy.session import facts
+
+        where = self.where()
+        self.forget_news()
+        if is_small(model):
+            # Every word costs a small model time, and a new date would cost it its cache.
+            self._told = self._described = {"mode": self._mode()} if self.mode() == "plan" else {}
+            tools = "" if os.uname().sysname == "Linux" else f" {facts.flavour(where)}."
+            place = f"System: {prompts.system_name()}.{tools} Folder: {where.folder}"
+            return "\n".join([place, *self._told.values()])
+        self._told = self._described = self._changing()
+        lines = [
+            *self._told.values(),
+            facts.system(where),
+            f"Folder: {where.folder}",
+            f"Project root: {where.root}" if where.root != where.folder else "",
+            facts.environments(where),
+            facts.git(where),
+            facts.top_of_tree(where),
+            f"Limits: {self.settings.max_steps} replies for a task. A command is stopped after "
+            f"{self.settings.timeout:g} s unless you give it a timeout, and its output is cut to "
+            f"{size(output_budget(model))}, with the path of the whole log.",
+            _MASKING,
+        ]
+        return "\n".join(filter(None, lines))
+
+    def instructions(self) -> str:
+        return self.own_rules.text
+
+    def beside_task(self, task: str) -> str:
+        from devbuddy.session.folder_listing import folder_listing
+
+        return folder_listing(task, self.where())
+
+    def visit(self, request: Request) -> None:
+        """Note the paths that an approved action names."""
+        calls = request.reading.calls if request.reading else ()
+        words = [word for call in calls for word in call.words[1:] if "\0" not in word]
+        named = (request.where.folder / word for word in words[:_MOST_WORDS])
+        self.reached |= dict.fromkeys([*request.effects.written, *filter(os.path.exists, named)])
+
+    def news(self) -> list[str]:
+        now = self._changing()
+        if "date" not in self._described:
+            # A small model hears of the mode only where that forbids something.
+            now = {"mode": now["mode"]} if self.mode() == "plan" or self._told else {}
+        news = [text for topic, text in now.items() if self._told.get(topic) != text]
+        self._told = now
+        for path in (self.folder(), *self.read(), *self.reached):
+            if path not in self._checked:
+                self._checked.add(path)
+                news += self.own_rules.on_the_way_to(path, self._visited)
+        return news
+
+    def forget_news(self) -> None:
+        self._told = self._described
+        self._visited.clear()
+        self._checked.clear()
+        self.reached.clear()
+
+    def fork(self) -> "SessionContext":
+        return replace(self, reached=self.reached)
+
+    def _changing(self) -> dict[str, str]:
+        from devbuddy.session import facts
+
+        return {"date": f"Today is {facts.today()}.", "mode": self._mode()}
+
+    def _mode(self) -> str:
+        return f"The mode is {self.mode()}: {_MODES[self.mode()]}."
