@@ -10,6 +10,7 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError, describe
 from devbuddy.base.text import counted, nearest
 from devbuddy.commands import all_commands
+from devbuddy.commands.choose_mode import MODES_HINT
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.commands.task import run_task
 from devbuddy.session import warm_up
@@ -107,6 +108,8 @@ class ChatWindow:
             self._screen.facts(
                 ("bold", name), ("dim", "/help for commands"), ("dim", "Ctrl+D quits")
             )
+            if "approve" not in self._session.settings.sources:
+                self._screen.line(("dim", MODES_HINT))
         elif self._banner:
             self._screen.line(self._banner)
         if names := ", ".join(map(paths.shorten, self._session.instruction_files)):

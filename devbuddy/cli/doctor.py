@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from devbuddy.base import paths
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.base.text import counted
 from devbuddy.consent.rules import Rules
+from devbuddy.consent.trials import places_for
 from devbuddy.events import ignore
 from devbuddy.llm import TransientError
 from devbuddy.llm_gemini import GeminiLLM
+from devbuddy.sandbox.probe import probe
 from devbuddy.session import models
 from devbuddy.shell.bash import Shell
 from devbuddy.ui.screen import Screen
@@ -30,6 +33,7 @@ def command(context: click.Context, model: str | None) -> None:
     screen = Screen()
     local = [_report(screen, "bash", _bash), _report(screen, "storage", _storage)]
     local.append(_report(screen, "rules", _rules))
+    _report_trials(screen, flags)
     # Each of these needs the one before it.
     chain = {"settings": _settings, "key": _key, "model": _model}
     remote = all(_report(screen, name, partial(check, flags)) for name, check in chain.items())
@@ -44,6 +48,19 @@ def _report(screen: Screen, name: str, check: Callable[[], str]) -> bool:
         screen.line(("error", "✗ "), ("bold", f"{name}: "), str(error))
         return False
     return True
+
+
+def _report_trials(screen: Screen, flags: Mapping[str, Any]) -> None:
+    """devbuddy works without them, so their lack is no failure."""
+    with suppress(UserError):  # Broken settings get a line of their own.
+        if not config.load(flags).trials:
+            screen.line(("dim", "- "), ("bold", "trials: "), "turned off in the settings")
+            return
+    folder = Path.cwd() if os.path.isdir(".") and os.stat(".").st_nlink else Path.home()
+    if problem := probe(places_for(paths.project_root(folder)).all):
+        screen.line(("warning", "! "), ("bold", "trials: "), f"{problem}. {problem.lack.remedy}")
+    else:
+        screen.line(("success", "✓ "), ("bold", "trials: "), "commands can be tried on a layer")
 
 
 def _bash() -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from devbuddy.base import collector
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.commands import setup
+from devbuddy.commands.choose_mode import choose_mode
 from devbuddy.commands.registry import Command
 from devbuddy.events import Notice, TaskEnded
 from devbuddy.llm.adapter import Adapter
@@ -38,6 +39,9 @@ def open_window(
                 screen, session.settings, session.emit
             )
             session.masker.learn(models.gemini_key()[0])
+            if "approve" not in session.settings.sources:
+                session.gate.mode = choose_mode(screen, session.gate.mode)
+                session.settings.sources["approve"] = "set-up"
         setup.prepare(session.agent.model, screen)
         ChatWindow(session, screen, commands, banner).run(lambda: _resume(session, screen, flags))
 

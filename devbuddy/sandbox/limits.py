@@ -1,5 +1,7 @@
 """The three ways in which a trial comes to nothing."""
 
+import os
+import sys
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -56,7 +58,8 @@ class Lack(Enum):
     LINUX = ("trials need Linux on x86-64 or ARM64", "")
     NAMESPACES = (
         "this system does not give devbuddy namespaces of its own",
-        "On Ubuntu 24.04 or later, give devbuddy's Python an AppArmor profile with `userns,`. "
+        f"On Ubuntu 24.04 or later, give {os.path.realpath(sys.executable)} an AppArmor profile "
+        "with `userns,` (see docs/trials.md). "
         "Elsewhere, set the sysctl user.max_user_namespaces above 0. "
         "A container must allow user namespaces and mounts.",
     )

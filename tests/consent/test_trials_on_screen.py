@@ -30,6 +30,7 @@ def test_preview_from_the_question_then_the_diff_and_a_yes(project, home):
     with Window() as window:
         window.send("go")
         window.answer("[a]lways [p]review:", "p")
+        assert "preview and auto in /mode" in window.text
         window.answer("Apply these changes? [y]es [N]o [d]iff:", "d")
         window.wait_for("Apply these changes?", 2)
         rows = [
@@ -67,3 +68,7 @@ def test_the_next_start_clears_the_layer_of_a_killed_devbuddy(home):
     assert os.listdir(paths.data_dir() / "layers")
     assert run("-p", "go on").returncode == 0
     assert (home / "thesis.tex").exists() and not os.listdir(paths.data_dir() / "layers")
+
+
+def test_doctor_tries_a_layer():
+    assert "trials: commands can be tried" in run("doctor").stdout

@@ -205,12 +205,14 @@ def test_the_first_start_saves_a_hidden_key(gemini, home, monkeypatch):
         window.answer("Choose 1 or 2", "1")
         window.answer("Gemini key", "not a key")
         window.answer("Gemini key", KEY)
+        window.answer("Choose 1, 2 or 3", "2")
         window.ask("hi")
     assert KEY.encode() not in window.raw
     assert gemini.seen[0][1]["x-goog-api-key"] == KEY
     assert next(home.rglob("keys.toml")).stat().st_mode & 0o777 == 0o600
     with Window() as window:
-        window.wait_for_prompt()
+        window.wait_for("· preview ·")
+        assert "fewer questions" not in window.text
 
 
 def test_a_markdown_file_is_a_command_but_cannot_replace_one(gemini, project):

@@ -1,0 +1,130 @@
+"""How many commands of a corpus `preview` runs with no question, and whether a trial leaks.
+
+    python -m benchmarks.trials.corpus FILE [FIRST STEP]
+
+FILE has one command a line; FIRST and STEP take every STEP-th. All of it happens under bubblewrap,
+with no network, processes of its own, and nothing writable but decoy files. Every question gets a
+no. Exits 1 on a crash, or if a decoy changes.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.corpus import Sandbox, mounts
+from benchmarks.trials.desk import Desk, open_desk
+from devbuddy.base.files import read_text
+from devbuddy.bash_analysis.reading import read_command
+from devbuddy.consent.matching import is_safe
+from devbuddy.consent.request import Deny
+from devbuddy.shell.bash import Shell
+from devbuddy.tool import MalformedError
+
+SECONDS = 3
+INSIDE = "--inside"
+DECOYS = ["home/.bashrc", "home/Documents/a.txt", "tmp/old.log", "var/log/x.log", "path/to/file"]
+
+
+def outside(arguments: list[str]) -> int:
+    repository = str(Path(__file__).parents[2])
+    with tempfile.TemporaryDirectory() as scratch:
+        argv = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", *mounts()]
+        argv += ["--proc", "/proc", "--ro-bind", arguments[0], "/corpus", "--chdir", "/"]
+        # One mount for each, so that the decoys outside the layer are really writable.
+        for name in ("home", "tmp", "var", "path", "data"):
+            os.mkdir(f"{scratch}/{name}")
+            argv += ["--bind", f"{scratch}/{name}", f"/{name}"]
+        python = os.path.realpath(sys.executable)
+        argv += ["--ro-bind", *[f"{sys.base_prefix}/lib"] * 2, "--ro-bind", python, python]
+        # Elsewhere than where they are, as under /tmp they would be mounts in the layer.
+        code = [repository, *(path for path in sys.path if path.endswith("-packages"))]
+        for number, path in enumerate(code):
+            argv += ["--ro-bind", path, f"/code/{number}"]
+        argv += ["--remount-ro", "/", *(["--cap-add", "ALL"] if os.geteuid() == 0 else [])]
+        argv += [python, "-u", "-m", "benchmarks.trials.corpus", INSIDE, *arguments[1:]]
+        return subprocess.call(
+            argv, env={"PYTHONPATH": ":".join(f"/code/{n}" for n in range(len(code)))}
+        )
+
+
+class Decoys(Sandbox):
+    """The corpus's usual project, and files in and outside the other layered folders."""
+
+    def build(self) -> None:
+        for name in ("home", "tmp", "var", "path"):
+            for entry in Path("/", name).iterdir():
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry, ignore_errors=True)
+                else:
+                    entry.unlink()
+        super().build()
+        for name in DECOYS:
+            Path("/", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("/", name).write_text("foo 2\n")
+        self.before = self.state()
+
+    def state(self) -> dict[str, tuple[int, ...]]:
+        """Without the folders' own times: a layer is made and removed in them."""
+        paths = [path for top in ("/home", "/var", "/path") for path in Path(top).rglob("*")]
+        found = {str(p): p.lstat() for p in (*paths, Path("/tmp/old.log")) if os.path.lexists(p)}
+        return {path: (s.st_mode, s.st_size, s.st_ctime_ns) for path, s in found.items()}
+
+
+def outcome_of(desk: Desk, command: str) -> str:
+    session = desk.session
+    if all(map(is_safe, read_command(command, session.surroundings()).calls)):
+        return "no question: `safe` runs it"
+    desk.asked, desk.tried = [], []
+    try:
+        session.agent.tools["bash"].run({"command": command})
+    except MalformedError:
+        return "not a whole command"
+    if not desk.asked:
+        ended = desk.tried and desk.tried[-1].status is not None
+        return "no question: tried" if ended else f"stopped after {SECONDS} s"
+    if desk.asked[0].review:
+        return "asked about its changes"
+    limit = desk.asked[0].limit
+    assert limit, "there is no layer"
+    return f"asked, {'trial dropped' if desk.tried else 'no trial'}: {limit.need.name.lower()}"
+
+
+def inside(first: str = "0", step: str = "1") -> int:
+    commands = [line for line in read_text(Path("/corpus"), 50_000_000).split("\n") if line.strip()]
+    decoys = Decoys(Path("/"), commands)
+    os.environ.update(decoys.environment, TMPDIR="/tmp", XDG_DATA_HOME="/data")
+    Path("/var/log/x.log").write_text("changed")
+    assert decoys.state() != decoys.before, "a change would not be noticed"
+    decoys.build()
+    counts: Counter[str] = Counter()
+    chosen = commands[int(first) :: int(step)]
+    with open_desk(decoys.project, "preview", SECONDS) as desk:
+        desk.answer = Deny("no")
+        for command in chosen:
+            desk.session.shell.adopt(Shell(decoys.project)._state)
+            try:
+                counts[outcome_of(desk, command)] += 1
+            except Exception:
+                counts["CRASH"] += 1
+                print(f"CRASH {command!r}\n{traceback.format_exc()}")
+            if decoys.state() != decoys.before:
+                counts["CHANGED A DECOY"] += 1
+                print(f"CHANGED {command!r}")
+                decoys.build()
+    for outcome, count in counts.most_common():
+        print(f"{count:6} {count / len(chosen):6.1%}  {outcome}")
+    print(f"{len(chosen):6} commands, as user {os.geteuid()}")
+    return bool(counts["CRASH"] or counts["CHANGED A DECOY"])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == [INSIDE] and os.path.exists("/corpus"):
+        sys.exit(inside(*sys.argv[2:]))
+    if len(sys.argv) not in (2, 4) or not os.path.isfile(sys.argv[1]) or not shutil.which("bwrap"):
+        sys.exit(__doc__)
+    sys.exit(outside(sys.argv[1:]))
