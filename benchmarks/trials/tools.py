@@ -17,7 +17,8 @@ from benchmarks.trials.desk import open_desk, scratch_home
 
 FILES = {
     "src/a.py": "def one():\n    return 1\n",
-    "test_a.py": "import socket\n\ndef test_server(tmp_path):\n    (tmp_path / 'f').write_text('1')\n"
+    "test_a.py": "import socket\n\ndef test_server(tmp_path):\n"
+    "    (tmp_path / 'f').write_text('1')\n"
     "    with socket.create_server(('127.0.0.1', 0)) as s:\n"
     "        socket.create_connection(s.getsockname())\n",
     "main.c": '#include <stdio.h>\nint main(void) { puts("built"); }\n',
@@ -39,11 +40,11 @@ TOOLS = {
         ],
         "git fsck --no-dangling; git status -s; git log --all --format='%s %T %D' | sort; ls code",
     ),
-    "pytest": ([f"{sys.executable} -m pytest -q"] * 5, "ls"),
+    "pytest": ([f"{sys.executable} -m pytest -q"] * 5, "ls -I __pycache__"),
     "venv, pip": (
         [
             f"{sys.executable} -m venv .venv",
-            ".venv/bin/pip install -q --no-index --disable-pip-version-check ./m-1-py3-none-any.whl",
+            ".venv/bin/pip install -q --no-index --disable-pip-version-check ./m-*.whl",
         ],
         ".venv/bin/python -Bc 'import m'; find .venv -not -path '*/__pycache__*' | sort | cksum",
     ),

@@ -58,6 +58,8 @@ class Call:
     # The variables that are set in front of it, as they were written.
     assignments: list[str] = field(default_factory=list)
     effect: Effect = Effect.NONE
+    # Otherwise `SECRET` only says that one may be among the files that it reads.
+    secret_is_known: bool = False
     written: list[Path] = field(default_factory=list)
     # The subcommand, if the program is known to have one, and the words that "always" keeps.
     subcommand: str | None = None
@@ -76,6 +78,7 @@ class Call:
     def mark(self, effect: Effect, when: object = True) -> None:
         if when:
             self.effect |= effect
+            self.secret_is_known |= bool(effect & Effect.SECRET)
 
     def flags(self, listing: str, *, stop: bool = False) -> Arguments:
         """Read the options. With one that is not listed, anything may happen."""
@@ -106,7 +109,8 @@ class Call:
             folder = _folder_above(file)
             path = self.scope.path(folder or file)
             searched = path and (deep or folder) and may_hold_secret(Path(path), only)
-            self.mark(Effect.SECRET, path is None or searched)
+            if path is None or searched:
+                self.effect |= Effect.SECRET
 
     def writes(
         self, files: Iterable[str], effect: Effect = Effect.CHANGES, *, follow: bool = True

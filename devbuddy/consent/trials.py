@@ -122,12 +122,14 @@ def _known_limit(request: Request) -> Limit | None:
     from devbuddy.sandbox.limits import Limit, Need
 
     needs = {
-        Effect.SECRET: Need.SECRET,
         Effect.ROOT: Need.ROOT,
         Effect.NETWORK: Need.NETWORK,
         Effect.PROCESSES: Need.SIGNAL,
     }
-    effect = request.reading.effect if request.reading else Effect.NONE
+    assert request.reading
+    if any(call.secret_is_known for call in request.reading.calls):
+        return Limit(Need.SECRET)
+    effect = request.reading.effect
     need = next((need for known, need in needs.items() if known & effect), None)
     if not need and "&" in request.text:
         steps = parse(request.text).steps

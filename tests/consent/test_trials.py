@@ -181,6 +181,14 @@ def test_what_is_known_to_need_more_is_not_tried(user, command):
     assert not me.frontend.seen(Tried) and not me.asked.can_try
 
 
+def test_a_search_that_only_might_meet_a_secret_is_tried(user):
+    sh("echo found >a.py; echo A=1 >.env")
+    me = user("preview")
+    assert "found" in me.runs("find . -name '*.py' | xargs cat")
+    me.runs("grep -r found .", Deny())
+    assert me.asked.closed_file.endswith("/.env")
+
+
 def test_rules(user, project, home):
     me = user("preview")
     me.session.gate.rules.add(Rule("deny", "touch"), "run")
