@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from devbuddy.base.text import for_system
 from devbuddy.bash_analysis.words import Piece, Word
 from devbuddy.project.surroundings import Surroundings
 
@@ -44,7 +45,7 @@ class Scope:
         """The absolute path that an argument names, if that is known."""
         if UNKNOWN in argument or not (self.folder or argument.startswith("/")):
             return None
-        path = os.path.join(self.folder or "", argument)
+        path = os.path.join(self.folder or "", for_system(argument))
         # To the command, this is its own folder and not devbuddy's.
         return None if "self/cwd" in path else path
 
@@ -119,7 +120,7 @@ class Scope:
 
     def _names(self, folder: str, part: str) -> Iterator[str]:
         held = part.removesuffix("/")
-        pattern = re.sub(r"[*?[]", r"[\g<0>]", held).translate(_RELEASE)
+        pattern = re.sub(r"[*?[]", r"[\g<0>]", for_system(held)).translate(_RELEASE)
         try:
             names = os.listdir(self.path(folder) or "")
         except OSError:

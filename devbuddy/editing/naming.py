@@ -11,6 +11,7 @@ from typing import Self
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.paths import shorten
+from devbuddy.base.text import for_system
 from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
 
@@ -45,7 +46,7 @@ class Target:
 
 def locate(typed: str, folder: Path) -> Path:
     """The absolute path that a word means, with its symlinks still in it."""
-    typed = typed.strip()
+    typed = for_system(typed.strip())
     if len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "\"'`":
         typed = typed[1:-1]
     elif "\\ " in typed and not os.path.lexists(folder / typed):

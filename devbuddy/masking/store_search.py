@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from devbuddy.base.files import decode
+from devbuddy.base.text import for_system
 from devbuddy.masking.git import stored_versions
 from devbuddy.masking.known_values import Value
 from devbuddy.masking.stores import is_store, secret_values
@@ -40,7 +41,7 @@ class Reach:
 
 
 def reach_of(command: str, folder: str, root: str) -> Reach:
-    words = _words(command)
+    words = _words(for_system(command))
     folders, named = [folder], []
     for word in words:
         # After a `cd`, a name may be meant for any folder that came before it.

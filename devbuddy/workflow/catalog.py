@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -80,12 +80,14 @@ def find(root: Path, name: str) -> Entry:
     raise UserError(f"There is no workflow {name}, nor any other. Make one: devbuddy workflow init")
 
 
-def load(root: Path, entry: Entry) -> Source:
+def load(root: Path, entry: Entry, warn: Callable[[str], None] = lambda warning: None) -> Source:
     defaults = _donna_config(root).get("defaults")
     if not isinstance(defaults, dict) or entry.path.is_relative_to(root / OWN_FOLDER):
         defaults = {}
     chosen: dict[str, Any] = {_DEFAULTS[k]: str(v) for k, v in defaults.items() if k in _DEFAULTS}
-    source = Source(entry.name, str(entry.path), str(root), read_text(entry.path), **chosen)
+    source = Source(
+        entry.name, str(entry.path), str(root), read_text(entry.path, warn=warn), **chosen
+    )
     folders = _donna_folders(root, "template_dirs", [])
     return replace(source, old_dialect=entry.old_dialect, template_dirs=folders)
 

@@ -63,7 +63,7 @@ class Control:
     def start(
         self, name: str, variables: dict[str, str], recheck: bool = False, external: bool = False
     ) -> Outcome:
-        workflow = load_valid(self._session.root, name)
+        workflow = load_valid(self._session.root, name, self._session.emit)
         with self._working():
             approve_workflow(self._session, workflow)
             below = self._make_way(workflow, external)
@@ -162,7 +162,10 @@ class Control:
             if not name:
                 names = ", ".join(entry.name for entry in catalog.entries(self._session.root))
                 return Observation(f"The workflows: {names}")
-            workflow, variables = load_valid(self._session.root, name), parse_variables(settings)
+            workflow, variables = (
+                load_valid(self._session.root, name, self._session.emit),
+                parse_variables(settings),
+            )
             self._require_room(workflow)
             approve_workflow(self._session, workflow)
         except (UserError, ValueError) as error:

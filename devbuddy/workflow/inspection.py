@@ -32,8 +32,9 @@ def inspect(root: Path, names: Sequence[str] = ()) -> list[WorkflowFound]:
     for entry in [catalog.find(root, name) for name in names] or catalog.entries(root):
         title = summary = ""
         try:
-            workflow = read(catalog.load(root, entry))
-            problems = validate(workflow)
+            doubts: list[str] = []
+            workflow = read(catalog.load(root, entry, doubts.append))
+            problems = [*(Problem(1, doubt, "warning") for doubt in doubts), *validate(workflow)]
             if workflow.states:
                 title = workflow.head.title
                 summary = " ".join(outline(workflow.head.body).partition("\n\n")[0].split())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
+from devbuddy.events import Emit, Notice, ignore
 from devbuddy.workflow import catalog
 from devbuddy.workflow.binding import misplaced_values
 from devbuddy.workflow.model import Problem, State, Workflow
@@ -39,8 +40,9 @@ def errors(problems: list[Problem]) -> list[Problem]:
     return [problem for problem in problems if problem.level == "error"]
 
 
-def load_valid(root: Path, name: str) -> Workflow:
-    workflow = read(catalog.load(root, catalog.find(root, name)))
+def load_valid(root: Path, name: str, emit: Emit = ignore) -> Workflow:
+    entry = catalog.find(root, name)
+    workflow = read(catalog.load(root, entry, lambda warning: emit(Notice(warning, "warning"))))
     if found := errors(validate(workflow)):
         lines = "\n".join(describe(workflow.source.path, problem) for problem in found)
         raise UserError(f"The workflow {workflow.name} has errors. Mend them first:\n{lines}")
