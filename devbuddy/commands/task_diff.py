@@ -30,7 +30,7 @@ def show_diff(undo: Undo, screen: Screen, only: str, folder: Path) -> None:
         raise UserError(f"The last task did not change {only}. /diff alone shows what it did.")
     screen.line(("bold", f'Changes of "{task.title}"'))
     printed = 0
-    for path, text in differences(changes, rewind.content):
+    for path, text in differences(changes, undo.tracker.content):
         if printed > _LINES_IN_ALL:
             rest = summarise(changes[[change.path for change in changes].index(path) :])
             screen.line(("dim", f"Also {rest}. /diff PATH shows any of them."))

@@ -43,10 +43,6 @@ class Rewind:
         with self._database.locked():
             return self._history.changes(task.id)
 
-    def content(self, entry: Entry) -> bytes:
-        with self._database.locked():
-            return self._database.content(entry.data)
-
     def propose(self, *, back: bool, force: bool) -> Move | None:
         """What the next undo or redo would do, or None if there is none."""
         for place, task in enumerate(self.tasks()):

@@ -11,6 +11,7 @@ from devbuddy.base.paths import project_data_dir, shorten
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.project import scan
+from devbuddy.project.entries import Change, Entry
 from devbuddy.undo.coverage import CoverageCheck
 from devbuddy.undo.database import Database
 from devbuddy.undo.failures import DamagedError, NewerFormatError, SnapshotError
@@ -21,6 +22,9 @@ from devbuddy.undo.summary import shown, summarise
 from devbuddy.undo.undoable import Coverage, lost
 
 _PATIENCE_SECONDS = 0.3
+
+# Takes a step's summary and its changes.
+Tell = Callable[[str, list[Change]], None]
 
 
 def store_folder(root: Path) -> Path:
@@ -66,9 +70,7 @@ class Tracker:
         return warning
 
     @contextmanager
-    def step(
-        self, step: Running, tell: Callable[[str], None], has_jobs: Callable[[], bool]
-    ) -> Iterator[None]:
+    def step(self, step: Running, tell: Tell, has_jobs: Callable[[], bool]) -> Iterator[None]:
         """If `has_jobs` holds at its end, recording goes on until the next step or `end_task`."""
         self._prepare()
         if self.off:
@@ -81,6 +83,10 @@ class Tracker:
             stack.callback(self._end, step, tell, has_jobs)
             self._warn()
             yield
+
+    def content(self, entry: Entry) -> bytes:
+        with self.database.locked():
+            return self.database.content(entry.data)
 
     def end_task(self) -> None:
         if self._end_interval():
@@ -138,11 +144,9 @@ class Tracker:
             heartbeat.stop()
         return heartbeat is not None
 
-    def _end(
-        self, step: Running, tell: Callable[[str], None], has_jobs: Callable[[], bool]
-    ) -> None:
+    def _end(self, step: Running, tell: Tell, has_jobs: Callable[[], bool]) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""
-        tell("changes not listed yet; /diff shows them")
+        tell("changes not listed yet; /diff shows them", [])
         exposed, self._exposed = self._exposed, []
         vanished = next((shown(shorten(p)) for p in exposed if not os.path.lexists(p)), "")
         # Asked first, as a job may write its last and end while the snapshot is taken.
@@ -152,11 +156,10 @@ class Tracker:
                 changes = self.recorder.end(step, vanished)
                 if goes_on:
                     self._interval = self.recorder.open(step._replace(id=step.id + INTERVAL))
-            tell(
-                "changes unknown: the undo store is gone" if changes is None else summarise(changes)
-            )
+            gone = "changes unknown: the undo store is gone"
+            tell(gone if changes is None else summarise(changes), changes or [])
         except SnapshotError as error:
-            tell(f"changes not listed: {error.problem}")
+            tell(f"changes not listed: {error.problem}", [])
             return
         if changes:
             with suppress(SnapshotError), self.database.locked():

@@ -17,6 +17,8 @@ from devbuddy.undo.failures import SnapshotError
 from devbuddy.undo.undoable import COVERED, Coverage, Undoable
 
 if TYPE_CHECKING:
+    from devbuddy.masking.masker import Masker
+    from devbuddy.project.entries import Change
     from devbuddy.undo.history import Task
     from devbuddy.undo.tracker import Tracker
 
@@ -24,9 +26,23 @@ __all__ = ["SnapshotError", "Step", "Undo"]
 
 
 class Step:
-    """Once the step has ended, `summary` names what it changed, in one line."""
+    """One recorded action. Once it has ended, `summary` names what it changed, in one line."""
 
-    summary = ""
+    def __init__(self, undo: Undo | None = None) -> None:
+        self.summary = ""
+        self._undo = undo
+        self._changes: list[Change] = []
+
+    def diff(self, masker: Masker, room: int) -> str:
+        """Its edits to a few text files, masked and within `room` bytes. Never of a secret file."""
+        if not (self._undo and self._changes):
+            return ""
+        from devbuddy.undo.glance import glance
+
+        return glance(self._undo.root, self._changes, self._undo.tracker.content, masker, room)
+
+    def ended(self, summary: str, changes: list[Change]) -> None:
+        self.summary, self._changes = summary, changes
 
 
 class Job(Protocol):
@@ -105,7 +121,7 @@ class Undo:
     @contextmanager
     def step(self, effects: Effects = UNKNOWN_EFFECTS) -> Iterator[Step]:
         """Record what changes inside. Raises SnapshotError at once if that cannot be done."""
-        step = Step()
+        step = Step(self)
         if effects.writes_nothing:
             yield step
             return
@@ -113,9 +129,7 @@ class Undo:
 
         running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
         self._own |= {running.id, running.task}
-        with self.tracker.step(
-            running, lambda text: setattr(step, "summary", text), self._has_jobs
-        ):
+        with self.tracker.step(running, step.ended, self._has_jobs):
             yield step
 
     def close(self) -> None:

@@ -1,0 +1,61 @@
+"""A short diff of what a command did to existing files, for the model to check its own work."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from devbuddy.base.diffs import hunks, lines
+from devbuddy.editing.document import NotTextError, parse
+from devbuddy.masking.masker import Masker
+from devbuddy.masking.secret_files import looks_secret
+from devbuddy.masking.stores import is_store
+from devbuddy.project.entries import Change, Entry
+from devbuddy.undo.failures import SnapshotError
+from devbuddy.undo.summary import shown
+
+_MOST_BYTES = 2000
+_LEAST_BYTES = 150
+_MOST_FILES = 5
+_LARGEST_FILE = 300_000
+_WIDEST_LINE = 200
+_CUT = "[the rest of this diff is left out]\n"
+
+
+def glance(
+    root: Path, changes: list[Change], content: Callable[[Entry], bytes], masker: Masker, room: int
+) -> str:
+    """At most `room` bytes. New and deleted files are left out: the summary names them."""
+    edits = [c for c in changes if c.before.kind == c.after.kind == "file"]
+    edits = [c for c in edits if c.before.data != c.after.data]
+    room = min(room, _MOST_BYTES)
+    if not 0 < len(edits) <= _MOST_FILES or room < _LEAST_BYTES:
+        return ""
+    diffs = [diff for change in edits if (diff := _diff(root, change, content, masker))]
+    # The short ones go first, and leave what they do not need to the long ones.
+    parts = {}
+    for left, diff in zip(range(len(diffs), 0, -1), sorted(diffs, key=len), strict=True):
+        parts[diff] = _within(diff, room // left)
+        room -= len(parts[diff].encode())
+    return "".join(parts[diff] for diff in diffs).rstrip("\n")
+
+
+def _diff(root: Path, change: Change, content: Callable[[Entry], bytes], masker: Masker) -> str:
+    path, ends = root / change.path, (change.before, change.after)
+    if looks_secret(path) or is_store(str(path)) or max(e.size for e in ends) > _LARGEST_FILE:
+        return ""
+    try:
+        # Masked whole, as a few lines from the middle of a key do not look like one.
+        old, new = (masker.mask_file(path, parse(content(end)).text) for end in ends)
+    except (NotTextError, OSError, SnapshotError):
+        return ""
+    rows = [
+        r if len(r) <= _WIDEST_LINE else r[:_WIDEST_LINE] + "…\n" for r in lines(hunks(old, new))
+    ]
+    return f"--- {shown(change.path)}\n{''.join(rows)}" if rows else ""
+
+
+def _within(diff: str, room: int) -> str:
+    data = diff.encode(errors="replace")
+    if len(data) <= room:
+        return data.decode()
+    whole_lines = data[: max(room - len(_CUT), 0)].rpartition(b"\n")[0]
+    return f"{whole_lines.decode()}\n{_CUT}" if b"\n" in whole_lines else ""
