@@ -161,7 +161,12 @@ class BashTool(Tool):
         folder, note = str(self.shell.folder), " · ".join(notes)
         broken = bool(result.failed_parts)
         self._emit(Ran(result.status, result.seconds, folder, note, changes, result.ending, broken))
-        output = result.text(self._limit() - 500, self._masker.mask, self.shell.logs)
+        # A copy of a secret file has another name, and is no less secret.
+        secret = request.reading and request.reading.may_show_secret
+        diff = "" if secret else outcome.step.diff(self._masker, self._limit() // 4)
+        output = result.text(
+            self._limit() - 500 - len(diff.encode()), self._masker.mask, self.shell.logs
+        )
         stopped = result.ending in ("timeout", "interrupt") or result.status is None
         lines = [notes.pop(0) if stopped else f"exit {result.status}"]
         if broken and result.status == 0:
@@ -171,6 +176,7 @@ class BashTool(Tool):
         lines += [
             output or "(no output)",
             *(f"[{n}]" for n in [*notes, changes, *outcome.notes] if n),
+            *filter(None, [diff]),
         ]
         return Observation(
             self._masker.mask("\n".join(lines)),

@@ -58,6 +58,10 @@ class Reading:
         )
 
     @property
+    def may_show_secret(self) -> bool:
+        return bool(self.effect & Effect.SECRET)
+
+    @property
     def risky(self) -> bool:
         """Whether its label should stand out."""
         return bool(self.effect & (Effect.DELETES | Effect.ROOT | Effect.NETWORK))

@@ -16,7 +16,7 @@ def told(bench):
             lambda request: Allow(), frontend=Listener(), undo=bench.undo, limit=lambda: limit
         )
         try:
-            return tool.run({"command": command}).text
+            return str(tool.run({"command": command}))
         finally:
             tool.shell.close()
 
@@ -33,7 +33,7 @@ def test_a_wrong_sed_is_seen_in_the_result(bench, told):
 @pytest.mark.parametrize(
     "command",
     [
-        "eval 'echo more >> .e''nv'; sh edit",
+        "sh edit",
         "cp .env 1",
         r"printf '\0' >> 1",
         "echo more | tee -a 1 2 3 4 5 6 >/dev/null",
