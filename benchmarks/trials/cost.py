@@ -16,7 +16,7 @@ from benchmarks.trials.desk import Desk, open_desk, scratch_home
 ROUNDS = 40
 COMMANDS = {"changes nothing": "./nothing.sh", "edits one file": "echo $RANDOM >>notes"}
 PYTEST = f"ACT: bash {sys.executable} -m pytest -q"
-EDIT = "ACT: edit_file shop.py\n```\n<<<<<<< SEARCH\n    return a - b\n=======\n    return a + b\n>>>>>>> REPLACE\n```"  # noqa: E501
+EDIT = "ACT: edit_file shop.py\n```\n<<<<<<< SEARCH\n    return a - b\n=======\n    return sum((a, b))\n>>>>>>> REPLACE\n```"  # noqa: E501
 FIX = [PYTEST, "ACT: bash cat shop.py", EDIT, PYTEST]
 
 

@@ -12,7 +12,7 @@ from devbuddy.consent.cautions import holds_home
 from devbuddy.consent.request import TRYING_MODES, Deny, Mode, Request
 from devbuddy.consent.routine import is_routine
 from devbuddy.consent.rules import Rule
-from devbuddy.sandbox.limits import Need
+from devbuddy.sandbox.limits import Limit, Need
 from devbuddy.undo.undoable import Undoable
 
 _TOO_MUCH_FOR_A_WISH = Effect.DELETES | Effect.ROOT | Effect.DRASTIC | Effect.FOREIGN
@@ -66,10 +66,14 @@ class Judgement:
         if self.doubt:
             return self.doubt
         limit = self.request.limit
-        if limit and (limit.subject or limit.need is not Need.SECRET):
-            return f"A trial cannot show this: {limit.text}."
-        if self.reading.effect & Effect.FOREIGN:
-            return "A name here is a function, an alias, or not the usual program."
+        is_foreign = self.reading.effect & Effect.FOREIGN
+        foreign = "A name here is a function, an alias, or not the usual program." * bool(
+            is_foreign
+        )
+        if limit and limit != Limit(Need.SECRET):
+            return f"A trial cannot show this: {limit.text}. {foreign}".strip()
+        if foreign:
+            return foreign
         if mode == "intent" and self.request.unasked:
             return "This still asks: it may delete something or need root."
         is_reader = self.reading.read_only and mode != "ask"

@@ -12,7 +12,7 @@ from devbuddy.consent.cautions import Caution
 from devbuddy.consent.review import Item, Review
 from devbuddy.events import ChangedPath
 from devbuddy.masking.secret_files import named_secret
-from devbuddy.sandbox.changes import Change
+from devbuddy.sandbox.changes import Change, Contents
 
 _VERBS = {"delete": "deletes", "replace": "replaces", "create": "creates"}
 _LARGEST_TEXT = 1_000_000
@@ -39,7 +39,7 @@ def is_loss(row: ChangedPath) -> bool:
 
 def name_of(path: str, root: Path, is_folder: bool = False) -> str:
     place = Path(path)
-    name = str(place.relative_to(root)) if place.is_relative_to(root) else paths.shorten(place)
+    name = str(place.relative_to(root)) if root in place.parents else paths.shorten(place)
     return name + "/" * is_folder
 
 
@@ -73,27 +73,27 @@ def _rank(item: Item) -> tuple[bool, bool, str]:
 def _row(item: Item, count_lines: bool) -> ChangedPath:
     change = item.change
     side = change.old if change.action in ("delete", "replace") else change.new
-    assert side
-    detail = size(side.size)
-    if change.action == "touch":
-        detail = "its time" if side.status.st_nlink == 1 or side.is_folder else "a new hard link"
-    elif change.action == "mode" and change.old:
-        before, after = (f"{stat.S_IMODE(s.status.st_mode):o}" for s in (change.old, side))
-        detail = f"rights {before} to {after}" if before != after else "its owner or attributes"
-    elif side.is_folder:
-        detail = f"{counted(side.files, 'file')}, {detail}" if side.files else "no files"
-    elif stat.S_ISLNK(side.status.st_mode):
-        detail = f"a link to {os.readlink(change.path if side is change.old else change.source)}"
-    elif change.action == "edit" and count_lines:
-        detail = _line_counts(change) or detail
     return ChangedPath(
         action=_VERBS.get(change.action, "changes"),
         path=change.path,
-        folder=side.is_folder,
-        detail=detail,
+        folder=bool(side and side.is_folder),
+        detail=_detail(change, side, count_lines) if side else "gone already",
         outside=item.caution is Caution.OUTSIDE,
         caution=item.caution or "",
     )
+
+
+def _detail(change: Change, side: Contents, count_lines: bool) -> str:
+    if change.action == "touch":
+        return "its time" if side.status.st_nlink == 1 or side.is_folder else "a new hard link"
+    if change.action == "mode" and change.old:
+        before, after = (f"{stat.S_IMODE(s.status.st_mode):o}" for s in (change.old, side))
+        return f"rights {before} to {after}" if before != after else "its owner or attributes"
+    if side.is_folder:
+        return f"{counted(side.files, 'file')}, {size(side.size)}" if side.files else "no files"
+    if stat.S_ISLNK(side.status.st_mode):
+        return (_text(change.path if side is change.old else change.source) or "").rstrip("\n")
+    return (change.action == "edit" and count_lines and _line_counts(change)) or size(side.size)
 
 
 def _git_row(folder: str, items: Sequence[Item]) -> ChangedPath:

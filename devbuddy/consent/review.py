@@ -62,10 +62,21 @@ class Review:
     """What a trial did. With no `items`, there is nothing to ask about."""
 
     items: list[Item] = field(default_factory=list)
-    # The run's own temporary files, and caches that it only deleted.
-    harmless: list[Change] = field(default_factory=list)
+    # The run's own temporary files.
+    temporary: list[Change] = field(default_factory=list)
+    # Deletions from caches, and the like.
+    tidying: list[Change] = field(default_factory=list)
     # Kept only along with `items`, as a cache may hold code that runs later.
     caches: list[Change] = field(default_factory=list)
+
+    @property
+    def needed(self) -> list[Change]:
+        return [item.change for item in self.items] + self.temporary
+
+    @property
+    def optional(self) -> list[Change]:
+        """What can be left out if something else has changed it meanwhile."""
+        return self.tidying + (self.caches if self.items else [])
 
     @property
     def cautions(self) -> list[Caution]:
@@ -84,10 +95,12 @@ def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> 
     obeyed = Obeyed(root)
     for change in changes:
         path = change.path
-        if places.is_temporary(path) and _is_own(change, places.temporary, made):
-            found.harmless.append(change)
+        if places.is_temporary(path) and _is_turnover(change, places.temporary):
+            found.tidying.append(change)
+        elif places.is_temporary(path) and (change.action == "create" or is_made(path, made)):
+            found.temporary.append(change)
         elif noise.is_noise(change, places.holding(path)):
-            (found.caches if change.new else found.harmless).append(change)
+            (found.caches if change.new else found.tidying).append(change)
         elif "/.git/" in path and path not in obeyed:
             caution = None if _is_recorded(change, places.project) else Caution.LOST
             outside = not is_within(path, places.project)
@@ -97,12 +110,13 @@ def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> 
     return found
 
 
-def _is_own(change: Change, temporary: str, made: Collection[str]) -> bool:
-    if change.action == "create":
-        return True
-    if _PYTEST_TURNOVER.fullmatch(change.path.removeprefix(temporary)):
-        return change.action == "delete" or os.path.islink(change.path)
-    return any(str(path) in made for path in (change.path, *Path(change.path).parents))
+def is_made(path: str, made: Collection[str]) -> bool:
+    return any(str(place) in made for place in (path, *Path(path).parents))
+
+
+def _is_turnover(change: Change, temporary: str) -> bool:
+    is_old = change.action == "delete" or os.path.islink(change.path)
+    return is_old and bool(_PYTEST_TURNOVER.fullmatch(change.path.removeprefix(temporary)))
 
 
 def _is_recorded(change: Change, project: str) -> bool:

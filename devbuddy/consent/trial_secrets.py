@@ -4,13 +4,14 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
 from devbuddy.consent.cautions import PACKAGES
+from devbuddy.consent.review import is_made
 from devbuddy.masking.masker import Masker
 from devbuddy.masking.secret_files import named_secret
 from devbuddy.masking.stores import secret_values
@@ -43,8 +44,11 @@ class TrialSecrets:
         except OSError as error:
             raise UserError(f"Cannot save {self._file}: {error.strerror}.") from error
 
-    def closed_files(self) -> Callable[[str], bool]:
-        """The test for one trial. The values of the files that it lets through are now masked."""
+    def closed_files(self, made: Collection[str]) -> Callable[[str], bool]:
+        """The test for one trial. `made` holds the run's own temporary files.
+
+        The values of the files that the user has allowed are masked from now on.
+        """
         allowed = self._allowed()
         for path in allowed:
             with suppress(UserError):
@@ -54,7 +58,9 @@ class TrialSecrets:
         def is_closed(path: str) -> bool:
             if self._is_own(path):
                 return True
-            return named_secret(path) and path not in allowed and not _is_installed(path)
+            if not named_secret(path) or path in allowed:
+                return False
+            return not (_is_installed(path) or is_made(path, made))
 
         return is_closed
 

@@ -79,7 +79,7 @@ class Trials:
             if not self._probed and (problem := probe(self.places.all)):
                 raise problem
             self._probed = True
-            with Trial(self.places.all, self.secrets.closed_files()) as trial:
+            with Trial(self.places.all, self.secrets.closed_files(self.made)) as trial:
                 yield trial
         except NoLayerError as error:
             self._give_up(error)

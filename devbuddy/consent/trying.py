@@ -97,10 +97,9 @@ class Trying:
         notes: list[str],
         _: Request,
     ) -> Result:
-        changes = [item.change for item in found.items] + found.harmless
-        left = trial.apply(changes, found.caches if found.items else ())
+        left = trial.apply(found.needed, found.optional)
         self.shell.adopt(state)
-        self.trials.made.update(c.path for c in found.harmless if c.action == "create")
+        self.trials.made.update(c.path for c in found.temporary if c.action == "create")
         if left:
             names = ", ".join(paths.shorten(Path(path)) for path in left[:10])
             notes.append(f"the system would not let these change: {names}")
@@ -124,7 +123,7 @@ class Trying:
 def _in_use(trial: Trial, found: Review) -> Limit | None:
     """Another trial would find the file open again, so that is for the usual question."""
     try:
-        trial.check([item.change for item in found.items] + found.harmless)
+        trial.check(found.needed)
     except ConflictError as conflict:
         if conflict.clash is not Clash.OPEN:
             raise

@@ -21,6 +21,7 @@ from devbuddy.sandbox.mounts import is_foreign, is_within
 
 _OF_PROCESS = re.compile(r"/proc/(\d+)/(?:task/\d+/)?(.*)")
 _CONNECTIONS = re.compile(r"net/(?:(?:tcp|udp|raw)6?|unix|dev|route|arp|wireless)")
+_LISTERS = (b"ps", b"pgrep", b"pkill", b"top", b"pidof", b"w")
 _LARGE = 10_000_000
 # These would describe the trial's own network and mounts as if they were the machine's.
 _MISLED = {
@@ -56,7 +57,7 @@ class FileRules:
         if path.startswith("/dev/") and not self._layer.overlay_of(path):
             return self._open_device(pid, path, found, flags)
         if of_process := _OF_PROCESS.fullmatch(path):
-            return self._open_of_process(int(of_process[1]), of_process[2], bool(writes))
+            return self._open_of_process(pid, int(of_process[1]), of_process[2], bool(writes))
         if writes:
             self._refused_moves.discard(path)
         if found is None:
@@ -242,9 +243,12 @@ class FileRules:
             raise LimitError(Need.TERMINAL)
         return None
 
-    def _open_of_process(self, pid: int, name: str, writes: bool) -> Answer:
+    def _open_of_process(self, caller: int, pid: int, name: str, writes: bool) -> Answer:
         if _CONNECTIONS.fullmatch(name):
             raise LimitError(Need.NETWORK, f"/proc/{name}")
         if (writes or name in ("environ", "mem")) and self._inside.is_stranger(pid):
-            raise LimitError(Need.SIGNAL, f"/proc/{pid}/{name}")
+            # These look at every environment, and do without it.
+            if not writes and Path(f"/proc/{caller}/comm").read_bytes().strip() in _LISTERS:
+                return errno.EACCES
+            raise LimitError(Need.SIGNAL if writes else Need.SECRET, f"{name} of process {pid}")
         return None

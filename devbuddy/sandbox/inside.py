@@ -1,5 +1,6 @@
 """A running trial's files and processes, as seen from outside it."""
 
+import errno
 import os
 import signal
 import time
@@ -7,6 +8,7 @@ from contextlib import suppress
 
 _AT_FDCWD = -100
 _MOST_LINKS = 40
+_DEEPEST = 200
 
 
 class Inside:
@@ -56,7 +58,8 @@ class Inside:
             try:
                 target = os.readlink("." + here, dir_fd=self._root)
             except OSError as error:
-                if isinstance(error, PermissionError) and here.startswith(f"/proc/{pid}/"):
+                is_hidden = error.errno == errno.EACCES and here.startswith(f"/proc/{pid}/")
+                if is_hidden or error.errno == errno.ENAMETOOLONG:
                     raise
                 done = here
                 continue
@@ -66,8 +69,13 @@ class Inside:
             links += 1
             if links > _MOST_LINKS or (of_process and _is_nameless(target)):
                 return ""
+            if of_process and target.startswith("/"):
+                done = target.rstrip("/")  # The kernel has resolved this one.
+                continue
             done = "" if target.startswith("/") else done
             pending += [part for part in reversed(target.split("/")) if part not in ("", ".")]
+        if done.count("/") > _DEEPEST:
+            raise OSError(errno.ENAMETOOLONG, "the path is too deep")
         return done or "/"
 
     def is_stranger(self, pid: int) -> bool:

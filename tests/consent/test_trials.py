@@ -131,7 +131,8 @@ def test_what_auto_still_asks_about(without_layer, project, trials):
     me, before = without_layer("auto", trials=trials), tree(project)
     for name in GUARDED:
         me.runs(f"mkdir -p {os.path.dirname(name) or '.'}; echo >>{name}", Deny())
-        me.acts(EDIT.format(name), Deny())
+        if name != ".git/config":  # A file that was not read cannot be overwritten anyway.
+            me.acts(EDIT.format(name), Deny())
     assert tree(project) == before
 
 

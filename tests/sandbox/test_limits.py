@@ -119,6 +119,7 @@ def test_another_process_is_seen_but_left_alone(attempt, command):
         ("echo x >pipe", Need.DEVICE),
         ("flock -n locked true", Need.LOCK),
         ("df .", Need.MOUNT),
+        ("mkdir -p $(printf 'x/%.0s' {1..3000})", Need.UNSEEN),
         ("echo x >/dev/shm/devbuddy-test", Need.OUTSIDE),
         ("mkdir -p d/e; cd d/e; mv ../../folder ../moved; cd ../moved; mv ../moved ../again", None),
         ("cd folder; mv ../folder ../moved", Need.UNSEEN),
@@ -134,6 +135,13 @@ def test_what_a_layer_cannot_show(attempt, project, command, need):
         fcntl.flock(locked, fcntl.LOCK_EX)
         with attempt(hidden(command)) as tried:
             assert getattr(tried.outcome, "need", None) is need
+
+
+def test_processes_can_be_listed_but_their_environment_not_read(attempt):
+    with attempt(f"ps ax | grep -c '^ *{os.getpid()} '") as tried:
+        assert (tried.outcome, tried.output) == ([], "1\n")
+    with attempt(hidden(f"cat /proc/{os.getpid()}/environ")) as tried:
+        assert (tried.outcome.need, tried.output) == (Need.SECRET, "")
 
 
 def test_a_rename_that_fails_only_between_overlays_is_a_limit(attempt, temp):
