@@ -64,14 +64,25 @@ def _piped_input(session: Session) -> str:
     if stopped:
         session.emit(Notice(stopped, "warning"))
     # A file that fits is read as a file, whatever its encoding and line ends.
-    if capture.total <= limit and "\0" not in (text := files.decode(start)):
-        return plain(text)
+    text, doubt = files.decode_with_doubt(start if capture.total <= limit else b"\0")
+    if "\0" not in text:
+        if doubt:
+            session.emit(Notice(f"The piped input {doubt}", "warning"))
+        return _masked(session, plain(text))
     if capture.total > limit:
         kept = f"its start and its end, {size(limit)} in all"
         session.emit(Notice(f"The piped input is too long, and is cut to {kept}.", "warning"))
     elif capture.is_binary:
         session.emit(Notice("The piped input is not text, so it is left out.", "warning"))
-    return capture.text(limit, session.masker.mask)
+    return capture.text(limit, lambda text: _masked(session, text))
+
+
+def _masked(session: Session, piped: str) -> str:
+    if not piped:
+        return piped
+    # It may be any of this folder's files.
+    with session.masker.running("* .*", session.shell.folder, session.root):
+        return session.masker.mask(piped)
 
 
 def _ready(seconds: float) -> bool:

@@ -28,7 +28,8 @@ def main() -> None:
             for way in leaks(name, Path(folder), chance):
                 print(f"leak: {name}, by {way}")
                 leaking.add(name)
-    print(f"{len(leaking)} of {len(TEMPLATES)} files of secrets leak")
+    if options.rounds:
+        print(f"{len(leaking)} of {len(TEMPLATES)} files of secrets leak")
 
     found = (file for folder in options.folders for file in sorted(folder.rglob("*")))
     sources = [file for file in found if file.suffix in _SOURCE and file.is_file()]

@@ -1,6 +1,7 @@
 """`/diff`: what the last task changed, at a length that can be read."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from devbuddy.base.errors import UserError
@@ -15,7 +16,9 @@ _LINES_A_FILE = 200
 _LINES_IN_ALL = 1000
 
 
-def show_diff(undo: Undo, screen: Screen, only: str, folder: Path) -> None:
+def show_diff(
+    undo: Undo, screen: Screen, only: str, folder: Path, mask: Callable[[str], str] = str
+) -> None:
     """`only` picks a file or a folder, named from `folder` or from the project's root."""
     rewind = Rewind(undo.tracker)
     task = next((task for task in rewind.tasks() if not task.undone), None)
@@ -35,7 +38,7 @@ def show_diff(undo: Undo, screen: Screen, only: str, folder: Path) -> None:
             rest = summarise(changes[[change.path for change in changes].index(path) :])
             screen.line(("dim", f"Also {rest}. /diff PATH shows any of them."))
             return
-        rows = text.removesuffix("\n").split("\n")
+        rows = mask(text).removesuffix("\n").split("\n")
         some = rows if path in wanted else rows[:_LINES_A_FILE]
         screen.diff("\n".join(some))
         if cut := len(rows) - len(some):

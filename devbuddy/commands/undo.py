@@ -32,7 +32,8 @@ def _diff(chat: Chat, argument: str) -> None:
     from devbuddy.commands.task_diff import show_diff
 
     session = chat.session
-    show_diff(session.undo, chat.screen, argument.strip().strip("\"'"), session.shell.folder)
+    only = argument.strip().strip("\"'")
+    show_diff(session.undo, chat.screen, only, session.shell.folder, session.masker.mask)
 
 
 COMMANDS = [

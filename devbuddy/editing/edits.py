@@ -187,7 +187,7 @@ def _misaligned(before: str, old: str, new: str) -> bool:
 
 def _advice(text: str, old: str, may_quote: bool) -> str:
     if has_placeholder(old):
-        return "It holds a masked secret, which never matches. Pick text next to the secret."
+        return "It holds a masked secret that is not in this file. Read the file again."
     again = "Read the file, and copy the lines exactly."
     if not may_quote:
         return again

@@ -4,7 +4,7 @@ import re
 import string
 
 from devbuddy.masking.placeholders import Hide, is_placeholder
-from devbuddy.masking.secret_names import names_secret
+from devbuddy.masking.secret_names import ends_in_secret, names_secret
 from devbuddy.masking.secret_values import is_call, is_code, is_secret_value
 from devbuddy.masking.settings_lines import indentation, is_in_section, is_variable
 
@@ -78,9 +78,13 @@ def _secret_span(text: str, sign: re.Match[str], name: str, lead: str) -> tuple[
     # `NAME="x"` at the start of a line is a shell's; with spaces or in a call it is a program's.
     shell_like = sign[2] == "=" and (name.isupper() or name[0] == "-") and "(" not in line
     in_code = bool(quote) and not (in_section or expansion or shell_like)
+    # `PASSWORD_ITERATIONS = 100_000` is about a secret, where `DB_PASSWORD_PROD=x` is one.
+    in_code |= sign[2].startswith(" ") and not (in_section or ends_in_secret(name))
     if not found or not is_secret_value(name, found[0], in_code=in_code):
         return None
     after = text[found.end() : found.end() + 3]
+    if "." in name and found[0].istitle() and found[0].isalpha() and re.match(r" [^\W\d]", after):
+        return None  # A sentence in a file of messages.
     code = is_call(found[0]) if setting else is_code(name, sign[2], found[0], after)
     if code and indent is not None and _may_be_a_plain_word(name, sign[2], indent, found):
         code = is_variable(found[0], text, start)

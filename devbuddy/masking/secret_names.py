@@ -80,6 +80,10 @@ def names_credential(name: str) -> bool:
     return True
 
 
+def ends_in_secret(name: str) -> bool:
+    return any(map(_is_noun, words_of(name)[-1:]))
+
+
 def _is_noun(part: str) -> bool:
     return part.endswith(_PASSWORDS) or part in {"key", *_TOKENS, *_SHORT_PASSWORDS}
 

@@ -65,8 +65,10 @@ def is_secret_value(name: str, value: str, *, in_code: bool = False) -> bool:
         return False  # The name again, as a label or a variable.
     if looks_random(value):
         return True
-    if (" " in value and parts[-1] in value.lower()) or _is_translation(value):
+    if " " in value and parts[-1] in value.lower():
         return False  # A message, such as "Wrong password".
+    if _is_translation(value) and (in_code or not name.isupper()):
+        return False
     if re.match(r"(?i)your[_-]", value):
         return False
     if in_code:

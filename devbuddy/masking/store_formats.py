@@ -12,7 +12,9 @@ _QUOTED = r""""(?:[^"\\]|\\.){0,20000}+"|'(?:[^'\\]|\\.|''){0,20000}+'|`[^`]{0,2
 _KEY = (
     r"[ \t]*+(?P<comment>[#;]++[ \t]*+)?(?:- ++)?(?:(?:export|set|readonly|declare -x) ++)?"
     r"""(?P<key>"[^"\n]{1,200}"|'[^'\n]{1,200}'|[\w.$@/\[\]:-]{1,200}?)"""
-    r"[ \t]*+(?:=>|=(?!=*[ \t]*$)|=(?<![A-Za-z0-9+/]{16}=)|:(?=[ \t]|$))[ \t]*+"
+    # A line of base64 may end in `=`, and an address has a colon.
+    r"[ \t]*+(?:=>|=(?!=*[ \t]*$)|=(?<![A-Za-z0-9+/]{16}=)|=(?<=[A-Z]{10}=)"
+    r"""|:(?=[ \t]|$)|(?<=["']):)[ \t]*+"""
 )
 _IN_BRACKETS = (
     rf"""(?P<text>{_QUOTED}|[^\s"'`,:=\[\]{{}}()]++(?::[^\s"',\]}}]++)*+)"""
@@ -20,6 +22,9 @@ _IN_BRACKETS = (
 )
 _NO_VALUE = r"[\s\[\]{}(),;-]*|\[\[?[\w .:/\"@*-]+\]\]?|-----.*-----|\.\.\."
 _PUBLIC_BLOCK = r"-----BEGIN (?:CERTIFICATE|PUBLIC KEY)[^-]*+-----[^-]*+-----END [A-Z ]+-----"
+# A file of one line with such a name is its secret, unless it starts like a format.
+_ONE_SECRET = r"[\w-]+(?:\.key|\.secret)?|\.[\w-]*token"
+_FORMAT = r"\{|[A-Za-z_]+(?:=[^=]|: )|export "
 # By the file's name. In each pattern the last group is the value.
 _PASSWORD_FIELDS = {
     r"pgpass": r"(?m)^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}(.+)",
@@ -48,9 +53,12 @@ def entries(name: str, text: str) -> Iterator[Entry]:
             return (_named_value(found) for found in re.finditer(pattern, text))
     if name.endswith(".csv"):
         return _cells(text)
+    line = text.strip()
+    if re.fullmatch(_ONE_SECRET, name) and "\n" not in line and not re.match(_FORMAT, line):
+        return iter([Entry("password", line, text.find(line))])
     # Blanks keep the positions.
     text = re.sub(_PUBLIC_BLOCK, lambda found: " " * len(found[0]), text)
-    return _settings(text, 0, len(text))
+    return _settings(text, 0, len(text), is_script=name.startswith(".envrc"))
 
 
 def kubernetes_entries(text: str) -> Iterator[Entry]:
@@ -62,11 +70,13 @@ def kubernetes_entries(text: str) -> Iterator[Entry]:
         if re.search(
             r"""(?m)^[ -]*kind: ["']?Secret["']?\s*(?:#|$)|"kind": ?"Secret\"""", document
         ):
-            in_yaml = r"(?m)^( *+)(?:data|stringData):.*\n((?:(?:\1 .*|#.*|)(?:\n|\Z))*+)"
+            in_yaml = r"(?m)^( *+)(- )?(?:data|stringData):.*\n"
+            in_yaml += r"((?:(?:\1(?(2)  ) .*|#.*|)(?:\n|\Z))*+)"
             in_json = r'("(?:data|stringData)"|\bdata|\bstringData): ?(\{[^{}]*+\})'
             for pattern in (in_yaml, in_json):
                 for block in re.finditer(pattern, document):
-                    yield from _settings(text, start + block.start(2), start + block.end(2))
+                    first, last = block.span(block.lastindex or 0)
+                    yield from _settings(text, start + first, start + last)
         start += len(document)
 
 
@@ -86,7 +96,7 @@ def _cells(text: str) -> Iterator[Entry]:
         start += len(line) + 1
 
 
-def _settings(text: str, position: int, stop: int) -> Iterator[Entry]:
+def _settings(text: str, position: int, stop: int, is_script: bool = False) -> Iterator[Entry]:
     """.env, INI, TOML, YAML, JSON and HCL, and files that hold nothing but a secret."""
     key, assignment = "password", re.compile(_KEY, re.MULTILINE)
     while position < stop:
@@ -96,8 +106,8 @@ def _settings(text: str, position: int, stop: int) -> Iterator[Entry]:
         if found and not _is_prose(found, end):
             key = found["key"].strip("\"'")
             end = yield from _value(key, text, found.end(), end, stop)
-        elif line.startswith(("#", ";", "//")):
-            # People keep old secrets in comments.
+        elif line.startswith(("#", ";", "//")) or (is_script and "=" not in line):
+            # People keep old secrets in comments, and give them to commands.
             for word in re.compile(r"(?<!\S)(?=\S{0,40}\d)\S{12,}").finditer(text, position, end):
                 yield Entry("", word[0], word.start())
         elif not re.fullmatch(_NO_VALUE, line):

@@ -47,17 +47,18 @@ class Scripts:
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}. Make room there.") from error
         try:
-            return process.run(
-                [*interpreter(text), str(path)],
-                folder=run.root,
-                environment=self._environment() | values,
-                timeout=script.timeout,
-                tag=tag,
-                limit=KEPT_BYTES,
-                cancellation=self._session.cancellation,
-                # Errors name the script by this path, which is long and new each time.
-                mask=lambda text: self._session.masker.mask(text.replace(str(path), script.id)),
-            )
+            with self._session.masker.running(text, run.root, run.root):
+                return process.run(
+                    [*interpreter(text), str(path)],
+                    folder=run.root,
+                    environment=self._environment() | values,
+                    timeout=script.timeout,
+                    tag=tag,
+                    limit=KEPT_BYTES,
+                    cancellation=self._session.cancellation,
+                    # Errors name the script by this path, which is long and new each time.
+                    mask=lambda text: self._session.masker.mask(text.replace(str(path), script.id)),
+                )
         except OSError as error:
             return process.Finished(NOT_FOUND, False, "", f"{error.filename}: {error.strerror}\n")
         finally:

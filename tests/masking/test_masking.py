@@ -94,6 +94,7 @@ ASSIGNMENTS = [
     ('"identitytoken": "@"', NOISE[:40]),
     ("define( 'DB_PASSWORD', '@' );", "sword fish"),
     ('define("NONCE_SALT",   "@");', "a|b ;c'd" + NOISE[:20]),
+    ("DB_PASSWORD=@", "пароль"),
     ("SALT=@", "swordfish"),
     ("docker login -u me -p @ registry.example.com", "swordfish"),
     ("helm registry login r.example.com --password '@'", "swordfish"),
@@ -183,6 +184,9 @@ forgot_password: Vergessen?
 "resetPassword": "Zurücksetzen", "secret": "Geheimnis"
 SET_TOKEN = "auth/setToken"
 auth: "oauth2"
+PASSWORD_ITERATIONS = 100_000
+JWT_SECRET_ALG = HS256
+user.new_password=Nueva clave
 const HTTP_TOKEN_CODEPOINTS = /^[a-z0-9]+$/;
 const CUSTOM_AUTH_START = 0x80;
 def sign(private_key: Ed25519PrivateKey, data):

@@ -48,6 +48,11 @@ def test_only_plainly_harmless_values_of_a_store_stay():
     [
         (".pgpass", "db:5432:shop:ann:a\\:b\n", "db:5432:shop:ann:@\n"),
         ("secrets.json", '{"a": ["x", "y"], "port": 5432}', '{"a": ["@", "@"], "port": 5432}'),
+        ("secrets/db", "#p4ss=w: rd\n", "@\n"),
+        (".env", "AVERYLONGVARIABLENAME=\nA=b\n", "AVERYLONGVARIABLENAME=\nA=@\n"),
+        (".envrc", "layout python\nexport A=b\n", "layout python\nexport A=@\n"),
+        ("secrets.json", '{\n"a":[{"b":"c"}]\n}', '{\n"a":[{"b":"@"}]\n}'),
+        ("a.yml", "- data:\n    a: eA==\n  kind: Secret", "- data:\n    a: @\n  kind: Secret"),
         ("secrets.yml", "a:\n  b: 'x'\n  c:\n  - y\n", "a:\n  b: '@'\n  c:\n  - @\n"),
         ("a.yml", "kind: Secret\ndata:\n  a: eA==\nb: c\n", "kind: Secret\ndata:\n  a: @\nb: c\n"),
     ],

@@ -10,6 +10,7 @@ from devbuddy.fake_llm import ScriptedLLM
 from devbuddy.session.conversations import saved
 from devbuddy.session.wiring import open_session
 from tests.support.sessions import Listener
+from tests.support.window import Window, run
 
 TOKEN = random.Random(5).randbytes(16).hex()
 TYPED = "sk_test_" + random.Random(6).randbytes(12).hex()
@@ -154,3 +155,21 @@ def test_a_private_key_survives_a_rewrite_of_its_file(task, repository):
     rewritten = f'a = 2\nkey = """{begin}\n[masked-secret-1]\n{end}"""\n'
     assert not task("ACT: read_file a.py", write("a.py", rewritten)).asked
     assert (repository / "a.py").read_text() == text.replace("a = 1", "a = 2")
+
+
+def test_piped_input_and_json_events_do_not_show_a_store(gemini, project):
+    (project / ".env").write_text(ENV)
+    gemini.say("ACT: bash cat .env", "DONE: ok")
+    events = run("-y", "-p", "explain", "--json", stdin=ENV).stdout
+    assert MASKED in gemini.told(0)
+    assert '"output"' in events and TOKEN not in events and "OWNER=ann" not in events
+
+
+def test_the_tasks_diff_is_masked(gemini, project):
+    (project / ".env").write_text(ENV)
+    gemini.say(edit(".env", "PORT=1\n", "PORT=2\n"), "DONE: ok")
+    with Window("--yes") as window:
+        window.ask("go")
+        window.ask("/diff")
+        window.wait_for("OWNER=[masked-secret-2]", count=2)
+    assert TOKEN not in window.text
