@@ -20,7 +20,7 @@ from devbuddy.ui.plain_input import PlainPrompt
 from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
-_SLASH_COMMAND = re.compile(r"/([\w.-]{0,40})(?:\s+(.*))?", re.DOTALL)
+_SLASH_COMMAND = re.compile(r"/([\w.-]{0,64})(?:\s+(.*))?", re.DOTALL)
 _NEEDED_SOON = ("devbuddy.ui.markdown", "pygments.lexers.shell")
 _OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
 

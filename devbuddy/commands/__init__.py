@@ -20,8 +20,9 @@ def built_in() -> dict[str, Command]:
 def all_commands(session: Session) -> dict[str, Command]:
     """A file in a repository cannot take over a built-in name, such as /undo."""
     from devbuddy.commands.custom import custom_commands
+    from devbuddy.commands.skills import skill_commands
 
     commands = built_in()
-    for command in custom_commands(session):
+    for command in (*custom_commands(session), *skill_commands(session)):
         commands.setdefault(command.name, command)
     return commands

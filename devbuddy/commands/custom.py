@@ -6,22 +6,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from devbuddy.base import paths
+from devbuddy.base import front_matter, paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.events import Emit, ignore
 from devbuddy.session.instructions import read_typed
 from devbuddy.session.session import Session
-
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
-# Not through a YAML parser, which refuses `description: Fix: this` and cuts `Fix #12`. The value
-# may start with a block's sign, and goes on in the lines that are indented more.
-_DESCRIPTION = re.compile(
-    r"""^([ \t]*)["']?description["']?[ \t]*:[ \t]*(?:[>|][+\d-]{0,2}[ \t]*(?:#.*)?$)?"""
-    r"(.*(?:\n(?:\1[ \t].*|$))*)",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 def custom_commands(session: Session) -> Iterator[Command]:
@@ -38,13 +29,8 @@ def custom_commands(session: Session) -> Iterator[Command]:
 
 def _read(file: Path, root: Path | None, emit: Emit = ignore) -> tuple[str, str]:
     """The description and the task."""
-    text = read_typed(file, root, emit)
-    front = _FRONT_MATTER.match(text)
-    task = text[front.end() if front else 0 :].strip()
-    described = _DESCRIPTION.search(front[1]) if front else None
-    description = described[2].strip() if described else ""
-    if description[:1] in "'\"" and description.endswith(description[:1]):
-        description = description[1:-1]
+    header, task = front_matter.split(read_typed(file, root, emit))
+    description = front_matter.unquoted(front_matter.field(header, "description"))
     return headline(description or task.partition("\n")[0].lstrip("# "), 56), task
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from devbuddy.messages import Image
     from devbuddy.project.surroundings import Surroundings
     from devbuddy.session.conversations import Conversation
+    from devbuddy.session.skills import Skill
     from devbuddy.shell.bash import Shell
     from devbuddy.undo.undo import Undo
 
@@ -51,6 +52,7 @@ class Session:
     seen: Seen
     conversation: Conversation
     instruction_files: list[Path]
+    skills: dict[str, Skill]
     # Joins a retry to the task that it goes on with, for undo.
     _undo_key: str = ""
     _steered: dict[str, list[Event]] = field(default_factory=dict)

@@ -29,12 +29,14 @@ from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
 from devbuddy.session.instructions import Instructions
 from devbuddy.session.session import Session
+from devbuddy.session.skills import find_skills
 from devbuddy.shell.bash import Shell
 from devbuddy.tools_ask import AskTool
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
 from devbuddy.tools_plan import TaskListTool
+from devbuddy.tools_skill import SkillTool
 from devbuddy.undo.undo import Undo
 
 
@@ -113,6 +115,9 @@ def open_session(
             "ask": AskTool(frontend, for_small_models=False),
             "task_list": TaskListTool(emit),
         }
+        skills = find_skills(root, emit)
+        if offered := {name: skill for name, skill in skills.items() if skill.for_model}:
+            tools["skill"] = SkillTool(offered, emit)
         agent = Agent(
             model or models.open_model(settings.model, settings, emit),
             tools,
@@ -141,6 +146,7 @@ def open_session(
             seen=seen,
             conversation=conversation,
             instruction_files=own_rules.files,
+            skills=skills,
         )
 
 

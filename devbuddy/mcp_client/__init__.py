@@ -1,0 +1,5 @@
+"""Talking to MCP servers. Only `connection` and `transports` import the SDK, which is slow."""
+
+from devbuddy.mcp_client.launch import HttpServer, McpServer, StdioServer
+
+__all__ = ["HttpServer", "McpServer", "StdioServer"]
