@@ -18,7 +18,11 @@ from devbuddy.masking.stores import is_store, secret_values
 
 _WORD = r""""([^"\n]{1,500})"|'([^'\n]{1,500})'"""
 _BARE_WORD = r"""(?:\\ |[^\s"'`|;&<>(),=]){1,500}"""
-_SEARCHERS = {"grep", "egrep", "fgrep", "rg", "ag", "ack", "find", "fd", "xargs", "diff", "git"}
+# Commands that show what is in files which they do not name.
+_SEARCH = (
+    r"\b(?:rg|ag|ack|xargs|find|fd)\b|\bgit\b[^\n|;]{0,200}\b(?:grep|diff|show|log|stash|blame)\b"
+    r"|(?:grep|diff)\b.{0,500}\s(?:-\w*[rR]|--(?:dereference-)?rec|-d ?rec|--dir)"
+)
 _NOT_SEARCHED = {".git", "node_modules", "site-packages", "__pycache__", ".cache", "Library"}
 _MANIFESTS = (".yaml", ".yml")
 _MOST_WORDS = 300
@@ -50,7 +54,7 @@ def reach_of(command: str, folder: str, root: str) -> Reach:
                 folders.append(path)
             elif _is_store_or_link(path) or path.endswith((*_MANIFESTS, ".json")):
                 named.append(path)
-    searches = not _SEARCHERS.isdisjoint(map(os.path.basename, words))
+    searches = re.search(_SEARCH, command.replace("\\\n", " "))
     searched = list(islice(_below(folders), _MOST_FILES)) if searches else []
     nearby = [entry.path for place in {folder, root} for entry in _listed(place)]
     past: list[Value] = []
