@@ -18,7 +18,8 @@ _VERBS = {"delete": "deletes", "replace": "replaces", "create": "creates"}
 _LARGEST_TEXT = 1_000_000
 # Counting lines means comparing them, which a long list has no time for.
 _MOST_COUNTED = 50
-_MOST_DIFFS = 500
+# Of a large folder only some names are shown, and of a deleted file only its start.
+_MOST_IN_FULL, _MOST_NAMED, _MOST_DELETED_LINES = 20, 30, 12
 
 
 def rows(review: Review) -> list[ChangedPath]:
@@ -49,21 +50,30 @@ def in_a_line(found: Sequence[ChangedPath], root: Path, most: int = 10) -> str:
 
 
 def differences(review: Review) -> Iterator[tuple[str, str, str]]:
-    """Each file's path, its diff, and if there is none to show, why."""
+    """Each file's path, its diff, and a note if that is not all there is to say."""
     items = sorted((item for item in review.items if not item.in_git), key=_rank)
-    pairs = [pair for item in items for pair in _files(item.change)]
-    for path, old, new in pairs[:_MOST_DIFFS]:
-        if named_secret(path):
-            yield path, "", "may hold secrets, so it is not shown"
-            continue
-        before, after = _text(old), _text(new)
-        if before is None or after is None:
-            yield path, "", "not text, or too large to show"
-        else:
-            diff = diffs.hunks(before, after)
-            yield path, diff, "" if diff else "the same text" if old and new else "empty"
-    if len(pairs) > _MOST_DIFFS:
-        yield pairs[_MOST_DIFFS][0], "", f"and {len(pairs) - _MOST_DIFFS - 1:,} more are not shown"
+    for item in items:
+        found = sorted(_files(item.change))
+        for path, old, new in found[:_MOST_NAMED]:
+            if len(found) > _MOST_IN_FULL:
+                yield path, "", "new" if new else "deleted"
+            else:
+                yield path, *_difference(path, old, new)
+        if len(found) > _MOST_NAMED:
+            yield item.change.path, "", f"and {counted(len(found) - _MOST_NAMED, 'more file')}"
+
+
+def _difference(path: str, old: str, new: str) -> tuple[str, str]:
+    if named_secret(path):
+        return "", "may hold secrets, so it is not shown"
+    before, after = _text(old), _text(new)
+    if before is None or after is None:
+        return "", "not text, or too large to show"
+    diff = diffs.lines(diffs.hunks(before, after))
+    if not new and len(diff) > _MOST_DELETED_LINES + 1:
+        note = f"deleted; the start of its {counted(before.count(chr(10)), 'line')}"
+        return "".join(diff[:_MOST_DELETED_LINES]), note
+    return "".join(diff), "" if diff else "the same text" if old and new else "empty"
 
 
 def _rank(item: Item) -> tuple[bool, bool, str]:

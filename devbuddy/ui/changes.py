@@ -35,9 +35,9 @@ def show_trial(screen: Screen, request: Request) -> None:
 
 def show_diff(screen: Screen, review: Review, root: Path) -> None:
     shown = False
-    for path, diff, why_not in listing.differences(review):
+    for path, diff, note in listing.differences(review):
         name = _spelled(listing.name_of(path, root.resolve()))
-        screen.line(("bold", name), ("dim", why_not and f"  {why_not}"), indent=2)
+        screen.line(("bold", name), ("dim", note and f"  {note}"), indent=2)
         if diff:
             screen.diff(diff, indent=2)
         shown = True

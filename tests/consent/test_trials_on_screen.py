@@ -20,8 +20,9 @@ for n in {10..40}; do touch a$n; done; rm z
 def shop(project, home, gemini):
     require_layer()
     (project / "build").mkdir()
-    for path in (home / "thesis.tex", project / "build/a", project / ".gitignore", project / "z"):
+    for path in (project / "build/a", project / ".gitignore", project / "z"):
         path.write_text("text\n")
+    (home / "thesis.tex").write_text("line\n" * 1000)
     (project / "clean.sh").write_text(CLEAN)
     gemini.replies[:] = ["ACT: bash bash clean.sh", "DONE: finished"]
 
@@ -37,13 +38,14 @@ def test_preview_from_the_question_then_the_diff_and_a_yes(project, home):
             " ".join(row.split()) for row in window.text.partition("changed yet\n")[2].split("\n")
         ]
         assert rows[:4] == [
-            "deletes ~/thesis.tex outside the project · 5 bytes",
+            "deletes ~/thesis.tex outside the project · 5.0 kB",
             "deletes build/ 1 file, 5 bytes",
             "deletes z 5 bytes",
             "changes .gitignore +1 -0",
         ]
         assert "and 23 more" in window.text and "+*.o" in window.text
         assert r"odd\ncreates  x\x1b[2J" in window.text
+        assert "the start of its 1,000 lines" in window.text
         assert (home / "thesis.tex").exists()
         window.answer("Apply these changes?", "y")
         window.wait_for("finished")
