@@ -214,7 +214,7 @@ class Proposed(Event):
 
 @dataclass(frozen=True)
 class Output(Event):
-    """With `trial`, it is the command's real output only if `Ran` follows with no other run."""
+    """With `trial`, it is void unless that trial is applied."""
 
     text: str
     trial: bool = False

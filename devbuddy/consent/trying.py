@@ -67,7 +67,7 @@ class Trying:
             on_timeout=self._after_timeout,
         )
         if result.ending != "exit" and not self._wants_background:
-            self.emit(Tried(result.seconds, None, []))
+            self.emit(Tried(result.seconds, None, [], result.ending))
             return Outcome(request, result, Step(), ("it was only tried, so nothing has changed",))
         changes, limit = trial.finish()
         found = review(changes, self.trials.places, self.trials.made)

@@ -20,7 +20,6 @@ from devbuddy.sandbox.listener import Answer, Call, Listener
 _DISK_CHECK = 0.02
 # The last part of a pipeline such as `> >(tee log)` may take a moment to follow bash out.
 _LINGERING = 0.3
-_NAMESPACES = 0x7E020080
 
 
 class Supervisor:
@@ -144,6 +143,6 @@ class _Calls:
             process_calls.check(self._inside, call)
         elif not call.name:
             raise LimitError(Need.UNSEEN, "a program for another architecture")
-        elif call.name != "unshare" or call.number(0) & _NAMESPACES:
+        else:
             raise LimitError(Need.ROOT, call.name)
         return None

@@ -27,13 +27,13 @@ swapoff 168 225, reboot 169 142, sethostname 170 161, setdomainname 171 162, set
 clock_settime 227 112, init_module 175 105, finit_module 313 273, delete_module 176 106,
 kexec_load 246 104, syslog 103 116, acct 163 89, quotactl 179 60, bpf 321 280, add_key 248 217,
 request_key 249 218, keyctl 250 219, io_uring_setup 425 425, setxattrat 463 463,
-removexattrat 466 466, seccomp 317 277
+removexattrat 466 466, clone 56 220, seccomp 317 277
 """
 # The column above, and the kernel's name for the architecture.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # These would do their work unseen. Programs do without them, as on an older kernel.
 _ABSENT = ("io_uring_setup", "setxattrat", "removexattrat")
-_ANY = 0xFFFFFFFF
+_ANY, _NAMESPACES = 0xFFFFFFFF, 0x7E020000
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
@@ -69,6 +69,8 @@ def filter_code() -> bytes:
         "access": (1, os.W_OK, _NOTIFY, _ALLOW),
         "faccessat": (2, os.W_OK, _NOTIFY, _ALLOW),
         "faccessat2": (2, os.W_OK, _NOTIFY, _ALLOW),
+        "clone": (0, _NAMESPACES, _NOTIFY, _ALLOW),
+        "unshare": (0, _NAMESPACES, _NOTIFY, _ALLOW),
         "sendto": (5, _ANY, _NOTIFY, _ALLOW),
         "prlimit64": (0, _ANY, _NOTIFY, _ALLOW),
     }

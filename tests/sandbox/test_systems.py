@@ -1,6 +1,7 @@
 """Trials on systems that are set up otherwise, each made in namespaces of the test's own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -95,3 +96,18 @@ def test_as_an_ordinary_user(monkeypatch):
         lines = run_after(":", *commands, before=become, python=usable[0], cwd=home)
         assert lines == [str(USER), "()", "OWNER", "OWNER", "OWNER"]
         assert os.stat(f"{home}/e/ro").st_mode & 0o777 == 0o555
+
+
+@pytest.mark.parametrize(
+    ("column", "header"), [(1, "x86_64-linux-gnu/asm/unistd_64.h"), (2, "asm-generic/unistd.h")]
+)
+def test_the_call_numbers_are_the_kernels(column, header):
+    if not (path := Path("/usr/include", header)).exists():
+        pytest.skip("the kernel's headers are not installed")
+    known = dict(re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", path.read_text()))
+    rows = [entry.split() for entry in syscalls._NUMBERS.split(",")]
+    # Newer calls than the headers know have one number on every architecture.
+    older = [row for row in rows if int(row[1]) < 450]
+    assert {row[0]: row[column] for row in older if column < len(row)} == {
+        row[0]: known[row[0]] for row in older if row[0] in known
+    }
