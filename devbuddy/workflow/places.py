@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
+from devbuddy.bash_analysis.programs.wrappers import SHELLS, command_start
 from devbuddy.workflow.model import Slot, Text
 
 if TYPE_CHECKING:
@@ -15,17 +16,11 @@ if TYPE_CHECKING:
 Place = Literal["word", "double", "single", "heredoc", "comment", "evaluated", "command"]
 
 _STAND_IN = re.compile(rb"DEVBUDDY_VALUE_([0-9]+)_")
-_SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash"}
 _INTERPRETER = re.compile(r"(python|pypy|node|perl|ruby|php|lua|Rscript|fish)[0-9.]*")
 _RUN_THEIR_WORDS = {"eval", "source", ".", "trap", "alias", "watch"}
 _TAKE_PROGRAMS = {"awk", "gawk", "sed", "su", "parallel"}
 _EVALUATE_THEIR_WORDS = {"let", "read", "unset", "ssh", *_TAKE_PROGRAMS}
 _PRINTERS = {"echo", "printf", "cat"}
-# Programs that run another, each with those of its options that take a word.
-_WRAPPERS = {
-    "env": "uC", "sudo": "ugD", "exec": "a", "nice": "n", "timeout": "sk", "xargs": "ILnPd",
-    "command": "", "builtin": "", "nohup": "", "time": "", "coproc": "",
-}  # fmt: skip
 _EVALUATING_NODES = {
     "arithmetic_expansion", "subscript", "expansion", "variable_name", "ansi_c_string", "regex",
     "unset_command", "heredoc_start", "heredoc_end",
@@ -57,7 +52,7 @@ def places(script: Text) -> Iterator[tuple[Slot, re.Match[bytes], Place, Node | 
         .parse(source)
         .root_node
     )
-    is_shell = not _SHELLS.isdisjoint(map(os.path.basename, interpreter(source.decode())))
+    is_shell = not SHELLS.isdisjoint(map(os.path.basename, interpreter(source.decode())))
     for found in _STAND_IN.finditer(source):
         if (slot := slots.get(int(found[1]))) is None:
             continue
@@ -137,10 +132,10 @@ def _use_as_word(command: Node, node: Node) -> Place | None:
         return "evaluated" if names[:2] == ["printf", "-v"] else None
     # Up to its first operand, an interpreter takes a word for code or for a file of code.
     last = next((name for name in reversed(names) if not re.match("-.", name)), names[0])
-    shell_code = not _SHELLS.isdisjoint(names) and re.fullmatch("-[a-z]*c", names[-1])
+    shell_code = not SHELLS.isdisjoint(names) and re.fullmatch("-[a-z]*c", names[-1])
     if names[0] in _RUN_THEIR_WORDS or names[-1] in ("-exec", "-execdir"):
         return "command"
-    if last in _SHELLS or shell_code:
+    if last in SHELLS or shell_code:
         return "command"
     takes_code = _INTERPRETER.fullmatch(last) or last in _TAKE_PROGRAMS
     alone = _STAND_IN.fullmatch(text_of(arguments[position]).strip("\"'").encode())
@@ -153,7 +148,7 @@ def _use_as_input(command: Node) -> Place | None:
     program, *arguments = map(_name, _words(command))
     operands = [w for w in arguments if not w.startswith("-") and w not in ("pipefail", "stdin")]
     if not operands or {"-", "-s"} & set(arguments):
-        if program in _SHELLS or program in _RUN_THEIR_WORDS:
+        if program in SHELLS or program in _RUN_THEIR_WORDS:
             return "command"
         if _INTERPRETER.fullmatch(program):
             return "evaluated"
@@ -184,11 +179,11 @@ def _commands(node: Node) -> Iterator[Node]:
 def _words(command: Node) -> list[Node]:
     """A command's words, from the program that it really runs."""
     words = command.children_by_field_name("name") + command.children_by_field_name("argument")
-    while len(words) > 1 and (wrapper := _name(words[0])) in _WRAPPERS:
-        first = 1
-        while first < len(words) and re.match(r"-|\w+=", option := text_of(words[first])):
-            first += 2 if len(option) == 2 and option[1] in _WRAPPERS[wrapper] else 1
-        words = words[first + (wrapper == "timeout") :] or words[-1:]
+    while len(words) > 1:
+        start = command_start(_name(words[0]), [text_of(word).strip("\"'") for word in words[1:]])
+        if start is None:
+            break
+        words = words[1 + start :] or words[-1:]
     return words
 
 

@@ -3,39 +3,85 @@
 import re
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from devbuddy.bash_analysis.call import Call, Effect, Judge, each
+from devbuddy.bash_analysis.flags import Arguments, read_flags
 from devbuddy.bash_analysis.scope import ANYTHING, UNKNOWN
 
-_SUDO = "AbEHiknsSu:g:p: user= group= login shell non-interactive preserve-env?"
-_XARGS = "0rtxI:i?n:L:P:d:s: null no-run-if-empty verbose replace? max-args= max-procs= delimiter="
+
+class _Wrapper(NamedTuple):
+    """A program's options, and how many operands come before the command that it runs."""
+
+    listing: str = ""
+    skip: int = 0
+    effect: Effect = Effect.NONE
 
 
-def _command_in(call: Call, listing: str, skip: int = 0) -> list[str]:
+_SUDO = _Wrapper(
+    "AbEHiknsSu:g:p:D: user= group= chdir= login shell non-interactive preserve-env?",
+    0,
+    Effect.ROOT,
+)
+_WRAPPERS = {
+    **dict.fromkeys(("sudo", "doas", "pkexec", "run0"), _SUDO),
+    **dict.fromkeys(
+        ("nohup", "setsid", "builtin", "busybox", "caffeinate"), _Wrapper(effect=Effect.UNKNOWN)
+    ),
+    "coproc": _Wrapper(),
+    "exec": _Wrapper("a:", effect=Effect.UNKNOWN),
+    "env": _Wrapper("iu:C: ignore-environment unset= chdir="),
+    "command": _Wrapper("pvV"),
+    "xargs": _Wrapper(
+        "0rtxI:i?n:L:P:d:s: null no-run-if-empty verbose replace? max-args= max-procs= delimiter="
+    ),
+    "time": _Wrapper("p"),
+    "nice": _Wrapper("#n: adjustment="),
+    "timeout": _Wrapper("k:s: signal= kill-after= preserve-status foreground", skip=1),
+    "stdbuf": _Wrapper("i:o:e:"),
+    "ionice": _Wrapper("c:n:t", effect=Effect.UNKNOWN),
+    "strace": _Wrapper("cfe:o:s:", effect=Effect.UNKNOWN),
+    "flock": _Wrapper("nsxw:", skip=1, effect=Effect.UNKNOWN),
+}
+SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash"})
+
+
+def command_start(name: str, arguments: list[str]) -> int | None:
+    """Which argument is the program that a wrapper runs. None if `name` is no wrapper."""
+    if (wrapper := _WRAPPERS.get(name)) is None:
+        return None
+    words = read_flags(arguments, wrapper.listing, stop=True).operands[wrapper.skip :]
+    return len(arguments) - len(list(dropwhile(re.compile(r"-|\w+=").match, words)))
+
+
+def _options(call: Call) -> Arguments:
+    return call.flags(_WRAPPERS[call.name].listing, stop=True)
+
+
+def _command_in(call: Call, wrapper: _Wrapper | None = None) -> list[str]:
+    listing, skip, effect = wrapper or _WRAPPERS[call.name]
     found = call.flags(listing, stop=True)
-    call.mark(Effect.EXACT)
+    call.mark(Effect.EXACT | effect)
     # An unlisted option may take a value, and then it is not known where the command starts.
     call.mark(Effect.UNSEEN, not found.listed)
+    call.mark(Effect.OPAQUE, found.has("C D chdir"))
     return found.operands[skip:]
 
 
-def _wraps(listing: str, call: Call, *, skip: int = 0, effect: Effect = Effect.NONE) -> None:
-    call.mark(effect)
-    call.inner.append((_command_in(call, listing, skip), call.scope))
+def _wraps(call: Call) -> None:
+    call.inner.append((_command_in(call), call.scope))
 
 
 def _env(call: Call) -> None:
-    found = call.flags("iu: ignore-environment unset=", stop=True)
-    call.mark(Effect.UNKNOWN, found.options)
-    _run_with_variables(call, _command_in(call, "iu: ignore-environment unset="))
+    call.mark(Effect.UNKNOWN, _options(call).options)
+    _run_with_variables(call, _command_in(call))
 
 
 def _sudo(call: Call) -> None:
-    call.mark(Effect.ROOT)
-    command = _command_in(call, _SUDO)
+    command = _command_in(call)
     # These start a shell, which reads its own files and may start somewhere else.
-    shell = call.flags(_SUDO, stop=True).has("i s login shell")
+    shell = _options(call).has("i s login shell")
     call.mark(Effect.OPAQUE, shell or not command)
     _run_with_variables(call, command)
 
@@ -48,13 +94,13 @@ def _run_with_variables(call: Call, words: list[str]) -> None:
 
 
 def _command(call: Call) -> None:
-    if not call.flags("pvV", stop=True).has("v V"):
-        _wraps("p", call)
+    if not _options(call).has("v V"):
+        _wraps(call)
 
 
 def _xargs(call: Call) -> None:
-    command = _command_in(call, _XARGS) or ["echo"]
-    slots = call.flags(_XARGS, stop=True).values("I i replace")
+    command = _command_in(call) or ["echo"]
+    slots = _options(call).values("I i replace")
     for slot in slots:
         call.mark(Effect.OPAQUE, UNKNOWN in slot)
         command = [word.replace(slot or "{}", UNKNOWN) for word in command]
@@ -81,7 +127,7 @@ def _su(call: Call) -> None:
 def _joins(listing: str, call: Call) -> None:
     """eval and watch join their arguments, and read the result as a script."""
     call.mark(Effect.OPEN_ENDED)
-    _runs_script(call, _command_in(call, listing))
+    _runs_script(call, _command_in(call, _Wrapper(listing)))
     if call.name == "eval":
         call.scope.altered, call.scope.folder = True, None
 
@@ -96,24 +142,16 @@ def _hides(call: Call) -> None:
     call.mark(Effect.OPAQUE)
 
 
-_wraps_unknown = partial(_wraps, effect=Effect.UNKNOWN)
-
 JUDGES: dict[str, Judge] = {
+    # coproc is a keyword of bash, and is judged with those.
+    **{name: _wraps for name in _WRAPPERS if name != "coproc"},
     **each("sudo doas pkexec run0", _sudo),
     **each("su sudoedit", _su),
-    **each("bash sh dash zsh ksh ash", _shell),
-    **each("nohup setsid exec builtin busybox caffeinate", partial(_wraps_unknown, "")),
+    **dict.fromkeys(SHELLS, _shell),
     **each("fish csh tcsh parallel script tmux screen at batch", _hides),
     "env": _env,
     "command": _command,
     "xargs": _xargs,
     "eval": partial(_joins, ""),
     "watch": partial(_joins, "dtn: interval="),
-    "time": partial(_wraps, "p"),
-    "nice": partial(_wraps, "#n: adjustment="),
-    "timeout": partial(_wraps, "k:s: signal= kill-after= preserve-status foreground", skip=1),
-    "stdbuf": partial(_wraps, "i:o:e:"),
-    "ionice": partial(_wraps_unknown, "c:n:t"),
-    "strace": partial(_wraps_unknown, "cfe:o:s:"),
-    "flock": partial(_wraps_unknown, "nsxw:", skip=1),
 }
