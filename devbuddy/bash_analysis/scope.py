@@ -40,6 +40,8 @@ class Scope:
     made_folders: set[str] = field(default_factory=set)
     # Where the script has put something that may be a link.
     relinked: set[str] = field(default_factory=set)
+    # The variables of the `for` loops around here, with their values on this round.
+    bound: Mapping[str, str] = field(default_factory=dict)
 
     def path(self, argument: str) -> str | None:
         """The absolute path that an argument names, if that is known."""
@@ -76,7 +78,7 @@ class Scope:
     def _variable(self, name: str) -> str | None:
         if self.altered or _SET_BY_BASH.fullmatch(name):
             return None
-        value = self.folder if name == "PWD" else self.environment.get(name)
+        value = self.folder if name == "PWD" else self.bound.get(name, self.environment.get(name))
         return None if value is None or _CONTROL.search(value) else value
 
     def _finish(self, held: str, word: Word) -> list[str]:

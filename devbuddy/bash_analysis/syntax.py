@@ -36,6 +36,8 @@ class Step:
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     subshell: str = ""
+    # The first step of each `for` loop that it is in.
+    loops: list["Step"] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class _Parser:
         self.step = Step(";")
         self.depth = 0
         self.loops = False
+        # What is open here: the first step of a `for`, or None for any other construct.
+        self.open: list[Step | None] = []
         self.operator = ""  # A redirect that waits for its target.
         self.heredoc: Redirect | None = None  # One that waits for its body.
 
@@ -126,6 +130,10 @@ class _Parser:
 
     def _keyword(self, text: str) -> None:
         self.depth += (text in _OPENERS) - (text in _CLOSERS)
+        if text in _OPENERS:
+            self.open.append(self.step if text == "for" else None)
+        elif text in _CLOSERS:
+            del self.open[-1:]
         self.loops |= text == "do"
         self.step.enclosed |= self.depth > 0 or text == "!"
 
@@ -172,6 +180,7 @@ class _Parser:
         self.operator = ""
         if step.words or step.assignments or step.redirects or step.subshell:
             step.after = operator or ";"
+            step.loops = [first for first in self.open if first and first is not step]
             self.steps.append(step)
             self.step = Step(step.after, enclosed=self.depth > 0)
         elif operator:

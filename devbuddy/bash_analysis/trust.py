@@ -47,9 +47,18 @@ def is_usual(program: str, scope: Scope, *, wrapped: bool) -> bool:
     folder, real = os.path.dirname(path), resolved(path)
     if folder in _SYSTEM_FOLDERS and os.path.dirname(real) in _SYSTEM_FOLDERS:
         return True
+    return _was_on_path(folder, scope) and outside(real, scope)
+
+
+def has_usual_path(scope: Scope) -> bool:
+    """Whether any helper that a program looks for on the PATH is the usual one too."""
+    folders = scope.environment.get("PATH", "").split(":")
+    return all(folder in _SYSTEM_FOLDERS or _was_on_path(folder, scope) for folder in folders)
+
+
+def _was_on_path(folder: str, scope: Scope) -> bool:
     at_start = (*_SYSTEM_FOLDERS, *os.environ.get("PATH", "").split(":"))
-    known = os.path.normpath(folder) in map(os.path.normpath, at_start)
-    return known and _outside(folder, scope) and _outside(real, scope)
+    return os.path.normpath(folder) in map(os.path.normpath, at_start) and outside(folder, scope)
 
 
 def is_steered(name: str, scope: Scope) -> bool:
@@ -60,9 +69,9 @@ def is_steered(name: str, scope: Scope) -> bool:
         if not (as_at_start and re.fullmatch(f"{_HOMES}|{_SET_UP}", variable)):
             return True
     libraries = scope.environment.get("LD_LIBRARY_PATH", "")
-    return bool(libraries) and not all(_outside(path, scope) for path in libraries.split(":"))
+    return bool(libraries) and not all(outside(path, scope) for path in libraries.split(":"))
 
 
-def _outside(path: str, scope: Scope) -> bool:
+def outside(path: str, scope: Scope) -> bool:
     root = resolved(scope.where.root)
     return path.startswith("/") and not Path(resolved(path)).is_relative_to(root)

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from devbuddy.base.paths import resolved
@@ -13,6 +14,7 @@ from devbuddy.bash_analysis.programs import (
     find,
     git,
     others,
+    queries,
     readers,
     shell_state,
     wrappers,
@@ -32,6 +34,7 @@ _JUDGES = {
 _MOVES = ("cd", "pushd", "popd")
 _DEEPEST = 12
 _MOST_ARGUMENTS = 5000
+_MOST_ROUNDS = 200
 _SECONDS = 1.0
 
 
@@ -41,14 +44,30 @@ def calls_in(command: str, where: Surroundings) -> list[Call]:
     # `cd ..` goes by the path that the shell came by, links and all.
     logical = environment.get("PWD", "")
     same = logical.startswith("/") and resolved(logical) == resolved(where.folder)
-    walk = _Walk()
-    walk.script(command, Scope(where, environment, logical if same else str(where.folder)), 0)
-    return walk.calls
+
+    def follow(unrolls: bool) -> list[Call]:
+        walk = _Walk(unrolls)
+        walk.script(command, Scope(where, environment, logical if same else str(where.folder)), 0)
+        return walk.calls
+
+    calls = follow(unrolls=False)
+    if any(call.name == "for" for call in calls) and not _only_read(calls):
+        # The values are those of now, so they hold only if the script changes nothing.
+        unrolled = follow(unrolls=True)
+        return unrolled if _only_read(unrolled) else calls
+    return calls
+
+
+def _only_read(calls: list[Call]) -> bool:
+    return not any(call.effect & (Effect.BEYOND_READING | Effect.SECRET) for call in calls)
 
 
 class _Walk:
-    def __init__(self) -> None:
+    """One pass over a script. If it `unrolls`, a `for` loop's body is judged for each value."""
+
+    def __init__(self, unrolls: bool) -> None:
         self.calls: list[Call] = []
+        self._unrolls = unrolls
         self._deadline = time.thread_time() + _SECONDS
 
     def script(self, source: str, scope: Scope, depth: int, *, substituted: bool = False) -> None:
@@ -67,7 +86,7 @@ class _Walk:
                 return
             if only_if_all_went_well and step.before not in ("&&", "|", "|&"):
                 scope.folder, only_if_all_went_well = None, False
-            call = self._step(step, scope, depth)
+            call = self._rounds(step, scope, depth)
             if call.name in _MOVES:
                 only_if_all_went_well |= not _move(call, step, following, scope)
             if step.after == "&" and step.before != ";":
@@ -86,6 +105,17 @@ class _Walk:
     def _add(self, words: list[str], scope: Scope, source: str = "") -> Call:
         self.calls.append(Call(words, scope, source, scope.folder))
         return self.calls[-1]
+
+    def _rounds(self, step: Step, scope: Scope, depth: int) -> Call:
+        outer = scope.bound
+        for count, bound in enumerate(_bindings(step.loops * self._unrolls, scope)):
+            if count == _MOST_ROUNDS or (count and self._gives_up(scope, depth)):
+                self._add([], scope).mark(Effect.OPAQUE)
+                break
+            scope.bound = bound
+            call = self._step(step, scope, depth)
+        scope.bound = outer
+        return call
 
     def _step(self, step: Step, scope: Scope, depth: int) -> Call:
         written = [*step.assignments, *step.words]
@@ -144,7 +174,10 @@ class _Walk:
         call.mark(Effect.OPEN_ENDED, scope.altered or trust.is_steered(call.name, scope))
         # `scripts/test` is no more than a namesake of `test`.
         known = call.name in _JUDGES and (usual or "/" not in program)
-        (_JUDGES[call.name] if known else others.judge)(call)
+        if queries.is_query(call, usual):
+            call.rule_length = 2
+        else:
+            (_JUDGES[call.name] if known else others.judge)(call)
         call.mentions(call.arguments)
         if not known or call.effect & Effect.UNSEEN:
             call.mark(Effect.DRASTIC, others.sounds_drastic(call))
@@ -160,6 +193,19 @@ class _Walk:
                 self.script(inner, inner_scope, depth + 1)
             elif inner and not self._gives_up(scope, depth):
                 self._program(self._add(inner, inner_scope), depth + 1, wrapped=True)
+
+
+def _bindings(loops: list[Step], scope: Scope) -> Iterator[Mapping[str, str]]:
+    """The variables of these nested loops on each round. There is always one round."""
+    if not loops:
+        yield scope.bound
+        return
+    words = loops[0].words
+    listed = len(words) > 3 and words[2].source == "in"
+    values = [value for word in words[3:] for value in scope.expand(word)] if listed else []
+    name = words[1].source if listed else ""
+    for bound in [{**scope.bound, name: value} for value in values or [UNKNOWN]]:
+        yield from _bindings(loops[1:], replace(scope, bound=bound))
 
 
 def _assign(call: Call, assignment: str) -> None:

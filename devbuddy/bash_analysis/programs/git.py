@@ -3,6 +3,8 @@
 import os
 import re
 from dataclasses import replace
+from itertools import dropwhile
+from os.path import normpath
 from pathlib import Path
 
 from devbuddy.base.paths import resolved
@@ -18,20 +20,34 @@ _HISTORY = (
     "shortstat numstat name-only name-status summary patch no-patch cached staged check quiet "
     "exit-code color? no-color word-diff? unified? pretty? format? date= abbrev-commit reverse "
     "follow merges no-merges first-parent max-count= skip= since= until= after= before= author= "
-    "grep= diff-filter= no-ext-diff no-renames ignore-all-space left-right count"
+    "grep= diff-filter= no-ext-diff no-renames ignore-all-space left-right count "
+    "color-words? color-moved? date-order topo-order relative-date abbrev? no-commit-id raw "
+    "find-renames? ignore-space-change ignore-blank-lines function-context minimal patience "
+    "histogram compact-summary dirstat? no-prefix merge-base parents committer= all-match "
+    "invert-grep regexp-ignore-case ancestry-path cherry-pick left-only right-only"
+)
+_PATCHES = (
+    "p u U patch unified word-diff color-words check function-context minimal patience histogram"
 )
 _NOT_JUST_READING = r"%.?G|%\(.?signature|\0|^--(?:ou|op|ext|show-sig)|^-O"
 _LISTS = "list sort= format= contains? merged? no-merged? points-at? color? no-color"
 _IMPLY_A_LIST = "l list contains merged no-merged points-at"
 _READERS = {
     **dict.fromkeys(("log", "show", "diff", "rev-list"), _HISTORY),
+    "diff-tree": f"r{_HISTORY}",
     "status": "sbzu? short branch porcelain? untracked-files? ignored? long",
     "shortlog": "sne summary numbered email all no-merges since= until=",
     "blame": "wseL: porcelain line-porcelain date=",
     "grep": "nilcwvEFIhe:A:B:C: line-number ignore-case count files-with-matches cached",
     "ls-files": "cdmoisz cached deleted modified others ignored stage exclude-standard",
     "ls-tree": "rdltz name-only long full-tree",
-    "rev-parse": "q short? abbrev-ref? verify show-toplevel git-dir is-inside-work-tree",
+    "rev-parse": "q short? abbrev-ref? verify show-toplevel git-dir is-inside-work-tree "
+    "show-prefix show-cdup git-common-dir absolute-git-dir symbolic-full-name",
+    "for-each-ref": f" count= {_LISTS}",
+    "cat-file": "tsep",
+    "count-objects": "vH",
+    "name-rev": " name-only tags",
+    "cherry": "v",
     "describe": " tags always long abbrev?",
     "merge-base": " is-ancestor",
     "check-ignore": "vq",
@@ -46,8 +62,13 @@ _LISTERS = {
 }
 _QUERIES = (
     r"(?:stash|worktree) list|remote get-url \w[\w-]*|clean -(?=[dxX]*n)[dnxX]+"
-    r"|config (?:--(?:global|local) )?(?:--get )?(?:user|core|init|pull|push)\.\w+"
+    r"|version|symbolic-ref (?:-q |--short )*HEAD|worktree list --porcelain"
 )
+_CONFIG = "l list get get-all get-regexp global local system show-origin show-scope name-only bool"
+# Printed without its name, such a value would not be masked.
+_SECRET_SETTING = r"(?i)token|pass|secret|header|key|auth|cookie|proxy|regexp"
+# As in `HEAD:src/app.py`. Its name is checked like that of any other file.
+_ONE_FILE = r"[\w~^./-]+:[\w./-]+"
 _STORE, _TREE = Effect.CHANGES, Effect.CHANGES | Effect.UNPLACED
 _DISCARDS, _ONLINE = _TREE | Effect.DRASTIC, Effect.NETWORK | Effect.CHANGES
 _WRITERS = {
@@ -105,9 +126,11 @@ def _subcommand(call: Call, name: str, rest: list[str], repository: Repository |
         # Showing a signature runs gpg, and git may act on an option that stands for a value.
         call.mark(Effect.OPEN_ENDED, any(re.search(_NOT_JUST_READING, word) for word in rest))
     if name in _READERS:
-        _reads(call, name, read_flags(rest, _READERS[name]), repository)
+        _reads(call, name, rest, repository)
     elif (name in _LISTERS and lists) or re.fullmatch(_QUERIES, " ".join([name, *rest])):
         pass
+    elif name == "config" and _only_gets(rest):
+        call.mark(Effect.SECRET, re.search(_SECRET_SETTING, " ".join(rest)))
     elif (name, *rest[:1]) == ("stash", "show"):
         _subcommand(call, "show", rest[1:], repository)
     elif name in _WRITERS:
@@ -119,18 +142,58 @@ def _subcommand(call: Call, name: str, rest: list[str], repository: Repository |
         call.written += [repository.git_folder] if repository and name == "config" else []
 
 
-def _reads(call: Call, name: str, found: Arguments, repository: Repository | None) -> None:
+def _only_gets(rest: list[str]) -> bool:
+    """`git config` takes whatever follows a setting's name for its new value."""
+    found = read_flags(rest, _CONFIG, stop=True)
+    words = found.operands[found.operands[:1] == ["get"] :]
+    if not found.listed or len(words) > 1 or UNKNOWN in "".join(words):
+        return False
+    return found.has("l list get-regexp") or words == ["list"] or "." in "".join(words)
+
+
+def _reads(call: Call, name: str, rest: list[str], repository: Repository | None) -> None:
+    found = read_flags(rest, _READERS[name])
     call.mark(Effect.OPEN_ENDED, not found.listed)
     names_only = found.has("stat shortstat numstat name-only name-status s no-patch quiet")
-    patches = found.has("p u U patch unified word-diff check")
+    patches = name != "status" and found.has(_PATCHES)
     if not (patches or name in ("grep", "blame") or (name in ("show", "diff") and not names_only)):
         return
     if repository:
-        call.mark(Effect.SECRET, any(named_secret(f"/{path}") for path in repository.tracked()))
+        call.mark(Effect.SECRET, _may_show_secret(call, name, rest, repository))
     # Given a path outside the repository, `git diff` compares any two files or trees.
     paths = [Path(resolved(call.scope.path(word) or "/")) for word in found.operands]
     if not (repository and all(path.is_relative_to(repository.top) for path in paths)):
         call.shows(found.operands, deep=True)
+
+
+def _may_show_secret(call: Call, name: str, rest: list[str], repository: Repository) -> bool:
+    """Whether a tracked secret file is among those that it is limited to."""
+    secrets = [file for file in repository.tracked() if named_secret(f"/{file.path}")]
+    if not secrets:
+        return False
+    found = read_flags(rest, _READERS[name])
+    words = found.operands[name == "grep" and not found.has("e") :]
+    if name in ("show", "cat-file") and words and all(re.fullmatch(_ONE_FILE, w) for w in words):
+        return False
+    paths = _pathspecs(call, words, rest, _READERS[name])
+    if name == "diff" and len(paths) == len(words) and not found.has("cached staged"):
+        secrets = [file for file in secrets if not repository.is_unchanged(file)]
+    if not paths or any(re.search(r"^:|[*?[\\\0]", path) for path in paths):
+        return bool(secrets)
+    start = resolved(call.scope.folder or "/")
+    tops = {
+        f"{find(os.path.join(start, p))}/".lower() for p in paths for find in (resolved, normpath)
+    }
+    return any(f"{repository.top}/{file.path}/".lower().startswith((*tops,)) for file in secrets)
+
+
+def _pathspecs(call: Call, words: list[str], rest: list[str], listing: str) -> list[str]:
+    """The operands after `--`, or else from the first that is on the disk. Others are commits."""
+    if "--" in rest:
+        before, after = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+        is_a_value = "--" in dict(read_flags([*before, "--"], listing).options).values()
+        return [] if is_a_value else words[max(len(words) - len(after), 0) :]
+    return list(dropwhile(lambda word: not os.path.lexists(call.scope.path(word) or ""), words))
 
 
 def _writes(call: Call, name: str, found: Arguments, repository: Repository | None) -> None:
@@ -148,6 +211,7 @@ def _writes(call: Call, name: str, found: Arguments, repository: Repository | No
         call.mark(Effect.UNPLACED, name != "init" or found.operands)
         call.writes([".git"] if name == "init" else [])
         return
+    call.mark(Effect.OPEN_ENDED, repository.steers_writing())
     call.mark(Effect.UNKNOWN, repository.hooks() and name != "add")
     call.written += {repository.git_folder, Path(resolved(repository.shared_folder))}
     call.written += [repository.top] if effect & Effect.UNPLACED else []

@@ -4,7 +4,9 @@ import os
 import re
 import struct
 from dataclasses import dataclass
+from hashlib import sha1
 from pathlib import Path
+from typing import NamedTuple
 
 from devbuddy.base.paths import resolved
 
@@ -16,12 +18,33 @@ _PLAIN_SETTING = (
     r"|fetch\.prune|merge\.(?:ff|conflictstyle)|rebase\.auto\w+|diff\.(?:algorithm|renames)"
     r"|commit\.(?:gpgsign|verbose)|core\.(?:excludesfile|longpaths|whitespace)"
     r"|(?:branch|user|color|advice|alias|gc|gui|init|pull|push|rerere|lfs)\.[\w-]+"
+    r"|commit\.(?:template|cleanup|status)|tag\.(?:sort|gpgsign)|gpg\.format|blame\.\w+|grep\.\w+"
+    r"|status\.(?:short|branch|showuntrackedfiles|showstash|relativepaths|renames)|column\.\w+"
+    r"|log\.(?:date|decorate|follow|abbrevcommit|mailmap)|rebase\.(?:updaterefs|stat)|i18n\.\w+"
+    r"|diff\.(?:colormoved\w*|context|noprefix|mnemonicprefix|renamelimit|indentheuristic)"
+    r"|core\.(?:abbrev|commentchar|compression|preloadindex|fscache|trustctime|sharedrepository)"
+    r"|fetch\.prunetags|merge\.(?:log|stat|autostash|renamelimit)|remote\.pushdefault"
+    r"|http\.(?:postbuffer|version|sslverify)|pack\.\w+|(?:gitflow|github|gitlab|gitg)\.[\w-]+"
+    r"|maintenance\.(?:auto|strategy)|submodule\.(?:branch|ignore)|apply\.whitespace"
+)
+# These name programs, but only subcommands that write ever start them.
+_FOR_WRITING = (
+    r"core\.(?:editor|sshcommand|askpass)|sequence\.editor|credential\.\w+|(?:diff|merge)\.tool"
+    r"|(?:diff|merge)tool\.\w+|url\.(?:push)?insteadof|sendemail\.\w+"
 )
 _SECTION = r'\[([\w-]+)(?: "[^"\\]*")?\]'
 _SUBMODULE = 0o160000
 _EXTENDED = 0x4000
 _LARGEST = 20_000_000
 _DEEPEST = 4
+
+
+class Tracked(NamedTuple):
+    """An entry of the index."""
+
+    path: str
+    mode: int
+    blob: bytes
 
 
 @dataclass(frozen=True)
@@ -48,6 +71,11 @@ class Repository:
                 raise ValueError(line)
         return found
 
+    def steers_writing(self) -> bool:
+        """Whether its settings, or a submodule's, may have a commit or a fetch run a program."""
+        named = any(re.fullmatch(_FOR_WRITING, name) for name, _ in self.settings())
+        return named or any(inner.steers_writing() for inner in self._submodules())
+
     def hooks(self) -> set[str]:
         folders = [value for name, value in self.settings() if name == "core.hookspath"]
         if not all(re.fullmatch(r"[\w./-]+", folder) for folder in folders):
@@ -56,19 +84,19 @@ class Repository:
         names = os.listdir(folder) if folder.is_dir() else []
         return {name.lower() for name in names if not name.endswith(".sample")}
 
-    def tracked(self) -> dict[str, int]:
-        """The paths in the index, with their modes."""
+    def tracked(self) -> list[Tracked]:
         if not (self.git_folder / "index").exists():
-            return {}
+            return []
         data = _bytes(self.git_folder / "index")
         signature, version, count = struct.unpack_from(">4sII", data.ljust(12))
         if signature != b"DIRC" or version > 3 or any(self.git_folder.glob("sharedindex.*")):
             raise ValueError("an index of another format")
-        found, at = {}, 12
+        found, at = [], 12
         for _ in range(count):
             start = at + (64 if int.from_bytes(data[at + 60 : at + 62]) & _EXTENDED else 62)
             end = data.index(b"\0", start)
-            found[os.fsdecode(data[start:end])] = int.from_bytes(data[at + 24 : at + 28])
+            mode, blob = int.from_bytes(data[at + 24 : at + 28]), data[at + 40 : at + 60]
+            found.append(Tracked(os.fsdecode(data[start:end]), mode, blob))
             at += (end - at + 8) // 8 * 8
         return found
 
@@ -77,13 +105,25 @@ class Repository:
         settings = self.settings()
         if depth > _DEEPEST or "post-index-change" in self.hooks():
             return False
-        if not all(re.fullmatch(_PLAIN_SETTING, name) for name, _ in settings):
+        if not all(re.fullmatch(f"{_PLAIN_SETTING}|{_FOR_WRITING}", name) for name, _ in settings):
             return False
         trees = (self.git_folder / value for name, value in settings if name == "core.worktree")
         if any(tree.resolve() != self.top for tree in trees):
             return False
-        inner = (self.top / name for name, mode in self.tracked().items() if mode == _SUBMODULE)
-        return all(_at(top).is_plain(depth + 1) for top in inner if os.path.lexists(top / ".git"))
+        return all(inner.is_plain(depth + 1) for inner in self._submodules())
+
+    def is_unchanged(self, file: Tracked) -> bool:
+        """Whether the file holds just what the index has for it."""
+        try:
+            data = _bytes(self.top / file.path)
+        except (OSError, ValueError):
+            return False
+        blob = sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).digest()
+        return blob == file.blob and not (self.top / file.path).is_symlink()
+
+    def _submodules(self) -> list["Repository"]:
+        tops = (self.top / file.path for file in self.tracked() if file.mode == _SUBMODULE)
+        return [_at(top) for top in tops if os.path.lexists(top / ".git")]
 
 
 def find_repository(folder: str) -> Repository | None:

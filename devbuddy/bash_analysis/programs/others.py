@@ -10,7 +10,12 @@ _INTERPRETER = (
     r"|uvx|vim?|nvim|ed|ex|emacs|gdb|lldb|chroot|nsenter|unshare|taskset|xcrun|open|crontab|tar"
 )
 # With any other program, nothing shows that its options cannot name a command to run.
-_PLAIN_TOOL = r"pytest|mypy|pyright|flake8|pylint|black|isort|tsc|eslint|prettier|jest|vitest|rspec"
+_PLAIN_TOOL = (
+    r"pytest|unittest|mypy|pyright|flake8|pylint|black|isort|tsc|eslint|prettier|jest|vitest|rspec"
+    r"|mocha|rubocop|phpunit"
+)
+# First words that only say where the tool after them is to be found.
+_LAUNCHER = r"python[\d.]* -m|(?:uv|poetry|pdm|pipenv|hatch) run|(?:bundle|pnpm) exec|npx|bunx"
 _SUBCOMMAND = r"[a-z][a-z0-9:_-]{0,30}"
 _RUNS_ANYTHING = {"run", "exec", "x", "dlx", "eval", "shell", "sh", "tool", "api", "config"}
 _HAS_GROUPS = r"(?:gh|glab|aws|az|gcloud) .*|\w+ (?:compose|pip|image|container|volume|system)"
@@ -57,7 +62,8 @@ def judge(call: Call) -> None:
 def sounds_drastic(call: Call) -> bool:
     """For a call whose effect is unknown: whether any of its words speaks of destroying."""
     text = " ".join([*call.words, call.input])
-    return not re.fullmatch(_PLAIN_TOOL, call.name) and bool(re.search(_DRASTIC, text, re.I))
+    tool = [call.name, *call.arguments][_launcher_length([call.name, *call.arguments])]
+    return not re.fullmatch(_PLAIN_TOOL, tool) and bool(re.search(_DRASTIC, text, re.I))
 
 
 def _curl(call: Call) -> None:
@@ -70,10 +76,23 @@ def _curl(call: Call) -> None:
     call.mark(Effect.UNKNOWN, odd or not found.operands)
 
 
+def _launcher_length(words: list[str]) -> int:
+    """How many words come before the tool in `uv run python -m pytest`."""
+    count = 0
+    for size in (2, 1, 2):
+        if words[count + size :] and re.fullmatch(_LAUNCHER, " ".join(words[count : count + size])):
+            count += size
+    return count
+
+
 def _rule_length(name: str, arguments: list[str]) -> int:
     """How many words "always" keeps, or 0 if only the exact command will do."""
     if re.fullmatch(_PLAIN_TOOL, name):
         return 1
+    if count := _launcher_length([name, *arguments]):
+        tool, *rest = arguments[count - 1 :]
+        known = re.fullmatch(f"{_PLAIN_TOOL}|ruff|pip", tool) and _rule_length(tool, rest)
+        return count + known if known else 0
     first, second, *_ = [*arguments, "", ""]
     if re.fullmatch(_INTERPRETER, name) or not re.fullmatch(_SUBCOMMAND, first):
         return 0

@@ -11,7 +11,8 @@ from devbuddy.bash_analysis.scope import UNKNOWN
 _TELL_OF_FILES = (
     "ls stat du df wc basename dirname realpath readlink pwd echo true false : seq expr sleep yes "
     "tr whoami id groups uname nproc uptime free who w tty cal which type pgrep pstree "
-    "lscpu arch md5sum sha1sum sha256sum sha512sum cksum"
+    "lscpu arch md5sum sha1sum sha256sum sha512sum cksum md5 b2sum whereis sw_vers getconf "
+    "locale vm_stat numfmt"
 )
 _PRINT_FILES = "cat tac head tail nl cut paste join comm cmp od hexdump rev fold fmt expand column"
 
@@ -28,7 +29,9 @@ _RIPGREP = (
     "max-count= max-depth= max-columns= context= after-context= before-context= color= sort= "
     "replace= files hidden no-ignore fixed-strings ignore-case smart-case word-regexp count "
     "line-number no-line-number files-with-matches files-without-match only-matching heading "
-    "no-heading no-filename with-filename invert-match multiline json vimgrep stats version"
+    "no-heading no-filename with-filename invert-match multiline json vimgrep stats version "
+    "column no-messages count-matches no-ignore-vcs follow text case-sensitive line-regexp trim "
+    "max-filesize= pcre2 multiline-dotall quiet null type-list max-columns-preview sortr="
 )
 _DIFF = (
     "abBcdiNpqrstTuwyZEU:C:W:x:I: unified? context? color? brief recursive new-file text "
@@ -43,6 +46,7 @@ _JQ = (
     "acCejMnrRsS raw-output raw-input compact-output null-input slurp sort-keys exit-status tab "
     "join-output indent= arg= argjson= version"
 )
+_PLAIN_VARIABLE = r"\w*PATH|\w*HOME|SHELL|USER|PWD|LANG|TERM|EDITOR|TMPDIR|(?:VIRTUAL|NODE)_ENV|CI"
 
 
 def _tells(call: Call) -> None:
@@ -119,7 +123,23 @@ def _ps(call: Call) -> None:
 
 
 def _printenv(call: Call) -> None:
-    call.mark(Effect.SECRET)
+    plain = all(re.fullmatch(_PLAIN_VARIABLE, name) for name in call.arguments)
+    call.mark(Effect.SECRET, not (plain and call.arguments))
+
+
+def _xxd(call: Call) -> None:
+    # It has long options with one dash, so only these very words are understood.
+    options = r"(?:(?:-[abeipu]|-[cgls] ?\d+)(?: |$))*"
+    *before, file = call.arguments or ["-"]
+    fits = re.fullmatch(options, " ".join(before)) and all(before) and " " not in "".join(before)
+    call.mark(Effect.OPEN_ENDED, not fits or file.startswith(UNKNOWN))
+    call.shows([file])
+
+
+def _lsof(call: Call) -> None:
+    # -D builds a cache file, and the options that start with `+` are not read here.
+    call.flags("anPtwi?s?p:u:c:")
+    call.mark(Effect.OPEN_ENDED, any(word.startswith("+") for word in call.arguments))
 
 
 JUDGES: dict[str, Judge] = {
@@ -134,6 +154,12 @@ JUDGES: dict[str, Judge] = {
     "date": _date,
     "ps": _ps,
     "printenv": _printenv,
+    "xxd": _xxd,
+    "lsof": _lsof,
+    "ulimit": partial(_listed, "aHSnsuvc", most=0),
+    "ss": partial(_listed, "altunpxs46H"),
+    "netstat": partial(_listed, "altunprv"),
+    "fd": partial(_listed, "HIaigFpsu0e:t:d:E: hidden no-ignore glob extension= type= exclude="),
     "uniq": partial(_listed, "cdDiuzf:s:w: count repeated unique ignore-case", most=1, prints=True),
     "base64": partial(_listed, "dDw: decode wrap=", most=1, prints=True),
     "strings": partial(_listed, "an:t:", prints=True),
@@ -141,5 +167,5 @@ JUDGES: dict[str, Judge] = {
     "file": partial(_listed, "bhiLkN brief mime mime-type mime-encoding"),
     "hostname": partial(_listed, "sI short", most=0),
     # tree takes a value from the next argument even in mid-bundle, so values count as operands.
-    "tree": partial(_listed, "adfFhiCnpsugDtrLIPJ dirsfirst noreport du prune gitignore"),
+    "tree": partial(_listed, "adfFhiCnpsugDtrLIPJ dirsfirst noreport du prune gitignore charset="),
 }

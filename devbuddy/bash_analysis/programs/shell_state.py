@@ -19,6 +19,8 @@ def assign(call: Call, name: str) -> None:
     if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in call.scope.environment:
         _alters(call)
     call.mark(Effect.EXACT)
+    # Then a loop's variable no longer has the value of its round.
+    call.mark(Effect.UNKNOWN, name in call.scope.bound)
     call.mark(Effect.OPAQUE, f"{name}=" in call.scope.where.defined)
 
 
