@@ -1,21 +1,23 @@
 """read_file, write_file and edit_file, under the same consent and undo as a command."""
 
 import os
-import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Literal
 
+from devbuddy.agent.transcript import read_budget
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.text import headline
 from devbuddy.consent.acting import Actor
-from devbuddy.consent.request import Approver, Request
+from devbuddy.consent.request import Approver, Deny, Request
 from devbuddy.editing.blocks import format_blocks, parse_blocks
 from devbuddy.editing.document import Document, NotTextError, load, parse
-from devbuddy.editing.edits import Edit, apply_edits
+from devbuddy.editing.edits import apply_edits, edits_in
 from devbuddy.editing.excerpt import excerpt
 from devbuddy.editing.images import load_image
-from devbuddy.editing.naming import Target, locate, resolve, suggestion
+from devbuddy.editing.naming import Target, locate, resolve, split_range, suggestion
 from devbuddy.editing.notebook import Notebook
 from devbuddy.editing.seen import Seen
 from devbuddy.editing.writing import check_text, check_writable, write
@@ -25,13 +27,7 @@ from devbuddy.project.surroundings import Surroundings
 from devbuddy.tool import Arguments, Observation, Tool, number_field, schema, text_field
 from devbuddy.undo.undo import Undo
 
-_RANGE = re.compile(
-    r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
-    re.IGNORECASE,
-)
 _PATH = text_field("Absolute, or from the shell's folder.")
-# A model with this much room for a command's output gets three times as much for a file.
-_ROOMY = 24_000
 
 
 @dataclass
@@ -44,6 +40,8 @@ class _FileTool(Tool):
     seen: Seen
     masker: Masker
     limit: Callable[[], int]
+    forbids: Callable[[Request], Deny | None]
+    name: ClassVar[str]
 
     def run(self, arguments: Arguments) -> Observation:
         return self._attempt(arguments["path"], lambda: self.act(arguments))
@@ -73,6 +71,16 @@ class _FileTool(Tool):
         self.emit(Notice(f"Not done: {_brief(problem)}", "warning"))
         return Observation(problem, failed=True)
 
+    def target(self, typed: str) -> Target:
+        target = Target.find(typed, self.where(), self.masker)
+        self.check_rules(target, self.name)
+        return target
+
+    def check_rules(self, target: Target, tool: str) -> None:
+        """A read in the project makes no request, so deny rules are looked at here."""
+        if denial := self.forbids(_request(target, tool)):
+            raise UserError(denial.reason)
+
     def reading(self, target: Target, read: Callable[[], Observation]) -> Observation:
         """Call `read`, after a yes if the file needs one."""
 
@@ -83,17 +91,13 @@ class _FileTool(Tool):
 
         if not target.caution:
             return checked()
-        label = f"reads {target.caution}"
-        request = Request("read", str(target.path), target.where, label, risky=True)
+        request = replace(_request(target), label=f"reads {target.caution}", risky=True)
         outcome = self.actor.act(request, lambda _: checked())
         return outcome if isinstance(outcome, Observation) else outcome.value
 
-    @property
-    def room(self) -> int:
-        return self.limit() * (3 if self.limit() >= _ROOMY else 1)
-
 
 class ReadFile(_FileTool):
+    name = "read_file"
     description = (
         "Read a text file (no line numbers are added), a notebook's cells, or an image. "
         "A long file ends with how to get the rest."
@@ -106,12 +110,8 @@ class ReadFile(_FileTool):
 
     def from_text(self, argument: str) -> Arguments:
         typed = argument.strip().partition("\n")[0].strip()
-        found = _RANGE.fullmatch(re.sub(r" \[([\d -]+)\]$", r" \1", typed))
-        # A file may really be called `chapter 1`.
-        if not found or os.path.lexists(locate(typed, self.where().folder)):
-            return {"path": typed}
-        span = {key: max(int(found[key]), 1) for key in ("first", "last") if found[key]}
-        return {"path": found["path"], **span}
+        path, span = split_range(typed, self.where().folder)
+        return {"path": path, **span}
 
     def to_text(self, arguments: Arguments) -> str:
         span = f" {arguments.get('first', 1)}-{arguments.get('last', '')}"
@@ -121,7 +121,7 @@ class ReadFile(_FileTool):
         first, last = int(arguments.get("first", 1)), int(arguments.get("last", 0))
         if 0 < last < first:
             raise UserError("Give the lines as FIRST-LAST, counted from 1, such as 10-40.")
-        target = Target.find(arguments["path"], self.where(), self.masker)
+        target = self.target(arguments["path"])
         return self.reading(target, lambda: self._read(target, first, last))
 
     def _read(self, target: Target, first: int, last: int) -> Observation:
@@ -130,7 +130,7 @@ class ReadFile(_FileTool):
             result, extent = Observation(f"{target.name} is {words}.", images=[image]), f", {words}"
         else:
             document = load(target.path)
-            page = excerpt(document, target.name, self.room, first, last)
+            page = excerpt(document, target.name, read_budget(self.limit()), first, last)
             self.seen.show(target.path, document, page.rows)
             result = Observation(self.masker.mask_file(target.path, document.text, page.text))
             extent = f", lines {first}-{last or 'end'}" if first > 1 or last else ""
@@ -154,9 +154,7 @@ class _Writer(_FileTool):
         if old and whole and (refusal := self._unseen(target, old, text)) is not None:
             return refusal
         label = "creates a file" if old is None else "changes a file"
-        request = Request(
-            "write", str(target.path), target.where, label, preview=preview, doubt=doubt
-        )
+        request = replace(_request(target, self.name), label=label, preview=preview, doubt=doubt)
         outcome = self.actor.act(request, lambda _: write(target, old, data))
         if isinstance(outcome, Observation):
             return outcome
@@ -179,7 +177,9 @@ class _Writer(_FileTool):
             advice = (
                 "Nothing was written. Use edit_file, or write it again with all that must stay."
             )
-            room = self.room - len(f"{problem} {advice} It holds:\n".encode(errors="replace"))
+            room = read_budget(self.limit()) - len(
+                f"{problem} {advice} It holds:\n".encode(errors="replace")
+            )
             page = excerpt(old, target.name, room)
             if page.part and first > 1 and not Notebook.parse(target.name, old.text):
                 page = excerpt(old, target.name, room, first)
@@ -187,11 +187,13 @@ class _Writer(_FileTool):
             shown = self.masker.mask_file(target.path, old.text, page.text)
             return Observation(f"{problem} {advice} It holds:\n{shown}", failed=True)
 
+        self.check_rules(target, "read_file")
         self.emit(Notice(f"Not done: the model must first see all of {target.name}", "warning"))
         return self.reading(target, show)
 
 
 class WriteFile(_Writer):
+    name = "write_file"
     description = (
         "Create a file and its folders, or replace one that you have read whole. "
         "To change part of a file, use edit_file."
@@ -210,18 +212,19 @@ class WriteFile(_Writer):
 
     def act(self, arguments: Arguments) -> Observation:
         target, body = (
-            Target.find(arguments["path"], self.where(), self.masker),
+            self.target(arguments["path"]),
             arguments["content"],
         )
         if arguments["path"].rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
         # A file that has line ends keeps its own.
-        text = _unix(body) if old and "\n" in old.text else body
+        text = body.replace("\r\n", "\n") if old and "\n" in old.text else body
         return self.change(target, old, text, whole=True)
 
 
 class EditFile(_Writer):
+    name = "edit_file"
     description = (
         "Replace exact text in a file. The edits apply in order: all of them, or none. "
         "`old` must be there once, and not start or end inside a word."
@@ -241,21 +244,20 @@ class EditFile(_Writer):
         return {"path": typed.strip(), "blocks": parse_blocks(body)}
 
     def to_text(self, arguments: Arguments) -> str:
-        return f"{arguments.get('path', '')}\n{format_blocks(_edits(arguments))}"
+        return f"{arguments.get('path', '')}\n{format_blocks(edits_in(arguments.get('edits')))}"
 
     def act(self, arguments: Arguments) -> Observation:
-        target = Target.find(arguments["path"], self.where(), self.masker)
+        target = self.target(arguments["path"])
         if not os.path.lexists(target.path):
             advice = suggestion(target.path, target.where) or " Check the path, or use write_file."
             raise UserError(f"There is no {target.name}.{advice}")
         old = load(target.path)
-        edits = arguments.get("blocks") or _edits(arguments)
+        edits = arguments.get("blocks") or edits_in(arguments["edits"])
         edits = [edit._replace(old=self.masker.reveal_in(old.text, edit.old)) for edit in edits]
+        notebook = Notebook.parse(target.name, old.text)
+        apply = notebook.edited if notebook else partial(apply_edits, old.text)
         try:
-            if notebook := Notebook.parse(target.name, old.text):
-                text = notebook.edited(edits, may_quote=not target.caution)
-            else:
-                text = apply_edits(old.text, edits, may_quote=not target.caution)
+            text = apply(edits, may_quote=not (target.caution or self.forbids(_request(target))))
         except UserError as error:
             raise UserError(self.masker.mask_file(target.path, old.text, str(error))) from error
         return self.change(target, old, text, whole=False)
@@ -270,27 +272,16 @@ def file_tools(
     *,
     limit: Callable[[], int] = lambda: 16_000,
     masker: Masker | None = None,
+    forbids: Callable[[Request], Deny | None] = lambda _: None,
 ) -> dict[str, Tool]:
     actor, masker = Actor(approve, emit, undo), masker or Masker(os.environ)
-    return {
-        "read_file": ReadFile(where, actor, emit, seen, masker, limit),
-        "write_file": WriteFile(where, actor, emit, seen, masker, limit),
-        "edit_file": EditFile(where, actor, emit, seen, masker, limit),
-    }
+    tools = (ReadFile, WriteFile, EditFile)
+    return {tool.name: tool(where, actor, emit, seen, masker, limit, forbids) for tool in tools}
 
 
-def _edits(arguments: Arguments) -> list[Edit]:
-    """A native call's edits. `to_text` also gets calls that do not fit the schema."""
-    given = arguments.get("edits")
-    return [
-        Edit(_unix(str(e.get("old", ""))), _unix(str(e.get("new", ""))), bool(e.get("all")))
-        for e in (given if isinstance(given, list) else [])
-        if isinstance(e, dict)
-    ]
-
-
-def _unix(text: str) -> str:
-    return text.replace("\r\n", "\n")
+def _request(target: Target, tool: str = "read_file") -> Request:
+    kind: Literal["read", "write"] = "read" if tool == "read_file" else "write"
+    return Request(kind, str(target.path), target.where, tool=tool, secret=target.secret)
 
 
 def _brief(problem: str) -> str:

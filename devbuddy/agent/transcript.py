@@ -36,10 +36,14 @@ def output_budget(model: Model) -> int:
     return min(_MOST_OUTPUT, transcript_budget(model) // 4)
 
 
+def read_budget(output: int) -> int:
+    """With room to spare, a file that is read may be longer than a command's output."""
+    return 3 * output if output >= _MOST_OUTPUT else output
+
+
 def result_budget(model: Model) -> int:
-    """For any one result. With room to spare, a file that is read may be longer than output."""
-    output = output_budget(model)
-    return (3 * output if output == _MOST_OUTPUT else output) * 9 // 8
+    """For any one result."""
+    return read_budget(output_budget(model)) * 9 // 8
 
 
 class Transcript:

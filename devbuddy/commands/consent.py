@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from devbuddy.base.errors import UserError
@@ -9,7 +10,7 @@ from devbuddy.commands.registry import Chat, Command
 
 if TYPE_CHECKING:
     from devbuddy.consent.request import Mode
-    from devbuddy.consent.rules import Scope, Verdict
+    from devbuddy.consent.rules import Rule, Scope, Verdict
 
 _MODES: dict[Mode, str] = {
     "ask": "Every command asks, unless a rule of yours covers it.",
@@ -68,7 +69,10 @@ def _list(chat: Chat) -> None:
         )
     if not listed:
         chat.screen.line("There are no rules yet.")
-    hint = "A rule is for this project, unless WORDS start with --run or --global."
+    hint = (
+        "WORDS start a command, or name a tool such as edit_file. "
+        "A rule is for this project, unless they follow --run or --global."
+    )
     chat.screen.line(("dim", f"Use {_USAGE}. {hint}"))
 
 
@@ -82,11 +86,38 @@ def _add(chat: Chat, verdict: Verdict, text: str) -> None:
     except ValueError as error:
         raise UserError(f"That rule {error}. For example: /rules {verdict} git fetch") from error
     where = chat.session.surroundings()
-    if verdict == "allow" and needs_exact(rule, where):
+    _check_name(chat, rule)
+    if rule.tool:
+        _check_paths(chat, rule)
+    elif verdict == "allow" and needs_exact(rule, where):
         chat.screen.line(("warning", "A command like this can only be allowed word for word."))
         rule = Rule(verdict, text, where.folder)
     chat.session.gate.rules.add(rule, scope)
     chat.screen.line(f"Added: {verdict} {rule} ", ("dim", f"· {SCOPES[scope]}"))
+
+
+def _check_name(chat: Chat, rule: Rule) -> None:
+    """Refuse a tool's name that would be taken for a program's, and so do nothing."""
+    from devbuddy.consent.rules import FILE_TOOLS
+
+    name, tools = rule.words[0], chat.session.agent.tools
+    meant = f"{name.lower()}_file" if name.istitle() else name.lower().replace("-", "_")
+    if not rule.tool and meant in FILE_TOOLS:
+        raise UserError(f"That tool is called {meant}: /rules {rule.verdict} {meant}")
+    if not rule.tool and name in tools and name != "bash":
+        raise UserError(f"`{name}` never asks, so no rule applies. Try {', '.join(FILE_TOOLS)}.")
+    if rule.tool and not any(f"{tool}__".startswith(f"{name}__") for tool in tools):
+        chat.screen.line(("warning", "No tool of that name is connected now."))
+
+
+def _check_paths(chat: Chat, rule: Rule) -> None:
+    root = chat.session.root.resolve()
+    paths = [(root / os.path.expanduser(word)).resolve() for word in rule.words[1:]]
+    if paths and rule.tool.startswith("mcp__"):
+        raise UserError(f"Give only the tool's name: /rules {rule.verdict} {rule.tool}")
+    outside = not all(path.is_relative_to(root) for path in paths)
+    if outside and rule.verdict == "allow" and rule.tool != "read_file":
+        raise UserError("No rule can allow edits outside the project. Name a path inside it.")
 
 
 def _scope_and_words(text: str) -> tuple[Scope, str]:

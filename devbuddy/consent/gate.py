@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devbuddy.base.errors import NoUserError
+from devbuddy.consent import tool_rules
 from devbuddy.consent.request import TRYING_MODES, Allow, Deny, Mode, Request, Try, Verdict
 from devbuddy.consent.rules import Rule, Rules, Scope
 from devbuddy.masking.placeholders import has_placeholder
@@ -72,16 +74,20 @@ class Gate:
             if found.denial or (self.mode == "all" and not found.doubt):
                 return found.denial or Allow()
             return self._answer(request, (), found.doubt)
+        if denial := self.forbids(request):
+            return denial
         if self.mode == "plan":
             return Deny(_PLANNING)
         if request.doubt:
             return self._answer(request, (), request.doubt)
-        if self.mode == "all":
+        if self.mode == "all" or tool_rules.is_allowed(request, self._rules(of_tools=True)):
             return self._unasked()
         return self._edit(request) if request.kind == "write" else self._answer(request, (), "")
 
     def forbids(self, request: Request) -> Deny | None:
-        """What the deny rules say of a command or a script. It never asks."""
+        """What the deny rules say of a request. It never asks."""
+        if request.reading is None:
+            return tool_rules.denial(request, self._rules(of_tools=True))
         return self._judge(request).denial
 
     def _command(self, request: Request) -> Verdict:
@@ -122,7 +128,15 @@ class Gate:
         return Deny(_HELD_BACK) if self._user_is_waiting() else verdict or Allow()
 
     def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Verdict:
-        answer = self._ask(request, offer, why)
+        try:
+            answer = self._ask(request, offer, why)
+        except NoUserError as error:
+            if request.kind == "script":
+                raise
+            from devbuddy.consent.advice import advice
+
+            found = self._judge(request) if request.reading else None
+            raise NoUserError(advice(request, found, self.mode)) from error
         if not isinstance(answer, Always):
             return answer
         self._trusts_edits |= request.routine
@@ -136,4 +150,7 @@ class Gate:
 
         if request.kind == "script":
             request = replace(request, text=request.preview)
-        return judge(request, [rule for _, rule in self.rules.listed()])
+        return judge(request, self._rules(of_tools=False))
+
+    def _rules(self, *, of_tools: bool) -> list[Rule]:
+        return [rule for _, rule in self.rules.listed() if bool(rule.tool) == of_tools]

@@ -7,7 +7,7 @@ from pathlib import Path
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
-from devbuddy.consent import matching
+from devbuddy.consent import denials, matching
 from devbuddy.consent.cautions import holds_home
 from devbuddy.consent.request import TRYING_MODES, Deny, Mode, Request
 from devbuddy.consent.routine import is_routine
@@ -106,8 +106,8 @@ def judge(request: Request, rules: Sequence[Rule]) -> Judgement:
     reading = request.reading
     assert reading, "only commands and scripts are judged"
     pairs = [(rule, call) for rule in rules if rule.verdict == "deny" for call in reading.calls]
-    denying = next((rule for rule, call in pairs if matching.denies(rule, call)), None)
-    doubted = next((rule for rule, call in pairs if matching.may_deny(rule, call)), None)
+    denying = next((rule for rule, call in pairs if denials.denies(rule, call)), None)
+    doubted = next((rule for rule, call in pairs if denials.may_deny(rule, call)), None)
     return Judgement(
         request,
         reading,

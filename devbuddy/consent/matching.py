@@ -1,16 +1,13 @@
-"""Which commands a rule covers. An allow rule needs proof; for a deny rule, doubt is enough."""
+"""Which commands an allow rule covers, which needs proof, and which rule to offer."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from devbuddy.base.paths import resolved
-from devbuddy.bash_analysis import trust
 from devbuddy.bash_analysis.call import SINKS, Call, Effect
 from devbuddy.bash_analysis.reading import Reading, read_command
-from devbuddy.bash_analysis.scope import UNKNOWN
 from devbuddy.consent.request import Request
 from devbuddy.consent.rules import Rule
 from devbuddy.project.surroundings import Surroundings
@@ -18,6 +15,7 @@ from devbuddy.project.surroundings import Surroundings
 _NEEDS_EXACT = (
     Effect.EXACT | Effect.DELETES | Effect.DRASTIC | Effect.ROOT | Effect.SECRET | Effect.UNPLACED
 )
+_PLAIN_START = r"(?:(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/)?\w[\w.:+ -]*"
 
 
 def is_safe(call: Call) -> bool:
@@ -37,7 +35,7 @@ def offer(request: Request, reading: Reading, calls: Sequence[Call]) -> list[Rul
     if reading.effect & Effect.FOREIGN:
         return []
     starts = [call.words[: call.rule_length] for call in calls]
-    plain = all(re.fullmatch(r"[\w:+ -]+", " ".join(words)) for words in starts)
+    plain = all(re.fullmatch(_PLAIN_START, " ".join(words)) for words in starts)
     if plain and all(map(_fits_a_prefix, calls)):
         return list(dict.fromkeys(Rule("allow", shlex.join(words)) for words in starts))
     return [Rule("allow", request.text.strip(), request.where.folder)]
@@ -81,75 +79,3 @@ def _paths_given(call: Call) -> list[Path]:
     names = {re.sub(r"^-\w(?=[/~.])|^[\w-]+=", "", argument) for argument in call.arguments}
     paths = (call.scope.path(re.sub("^~", "/~", name)) for name in names.difference(SINKS))
     return [Path(resolved(path)) for path in paths if path]
-
-
-def denies(rule: Rule, call: Call) -> bool:
-    """Whether the call is the rule's program, with the rule's words among its arguments."""
-    if not _is_program(rule, call):
-        return False
-    if call.name == "-".join(rule.words):
-        return True  # As in git's own `git-push`.
-    operands, options = _split(rule.words[1:])
-    return _has_operands(operands, call) and options <= _split(call.arguments)[1]
-
-
-def may_deny(rule: Rule, call: Call) -> bool:
-    """Whether the call could turn out to be what the rule forbids."""
-    if call.effect & Effect.UNSEEN:
-        return True
-    operands, options = _split(rule.words[1:])
-    # A variable may name a command to run, as `GIT_SSH_COMMAND` does.
-    if _speaks_of(rule, call.assignments):
-        return True
-    if _is_program(rule, call):
-        if any(UNKNOWN in word for word in call.arguments):
-            return call.subcommand is None or operands[:1] in ([], [call.subcommand])
-        # `-f` may be `--force`, and `-r` may be `-R`.
-        initials = {option.lstrip("-")[:1].lower() for option in _split(call.arguments)[1]}
-        alike = all(option.lstrip("-")[:1].lower() in initials for option in options)
-        return _has_operands(operands, call) and (alike or bool(call.effect & Effect.DRASTIC))
-    # An unknown program may run its arguments, as `uv run` and `python -c` do.
-    return bool(call.effect & Effect.UNKNOWN) and _speaks_of(rule, [*call.arguments, call.input])
-
-
-def _speaks_of(rule: Rule, texts: list[str]) -> bool:
-    wanted = [os.path.basename(word) for word in _split(rule.words)[0]]
-    return _in_order(wanted, re.findall(r"[\w.+-]+", " ".join(texts)))
-
-
-def _is_program(rule: Rule, call: Call) -> bool:
-    if not call.words or UNKNOWN in call.name:
-        return False
-    linked = resolved(trust.locate(call.words[0], call.scope) or "/")
-    # macOS finds `rm` for `RM`.
-    names = (call.name.lower(), os.path.basename(linked).lower())
-    return os.path.basename(rule.words[0]).lower() in names
-
-
-def _has_operands(operands: list[str], call: Call) -> bool:
-    if operands and call.subcommand not in (None, operands[0]):
-        return False
-
-    def place(word: str) -> str:
-        return os.path.normpath(call.scope.path(word) or word)
-
-    wanted = [place(os.path.expanduser(word)) for word in operands]
-    return _in_order(wanted, [place(word) for word in call.arguments])
-
-
-def _in_order(wanted: list[str], words: list[str]) -> bool:
-    remaining = iter(words)
-    return all(word in remaining for word in wanted)
-
-
-def _split(words: list[str]) -> tuple[list[str], set[str]]:
-    """The operands, and the options with bundles such as `-rf` taken apart."""
-    operands, options = [], set()
-    for word in words:
-        if word.startswith("--"):
-            options.add(word.partition("=")[0])
-        elif word.startswith("-"):
-            options.update(f"-{letter}" for letter in word[1:])
-        else:
-            operands.append(word)
-    return operands, options

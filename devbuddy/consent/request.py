@@ -55,6 +55,9 @@ class Request:
     closed_file: str = ""
     # An edit of the kind that "always" would stop asking about.
     routine: bool = False
+    # The tool that asks, if rules can name it, and whether its file may hold secrets.
+    tool: str = ""
+    secret: bool = False
 
     @classmethod
     def for_command(cls, command: str, where: Surroundings, unasked: bool = False) -> Request:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +20,19 @@ Scope = Literal["run", "project", "user"]
 
 SCOPES: dict[Scope, str] = {"run": "this run", "project": "this project", "user": "every project"}
 _VERDICTS: tuple[Verdict, ...] = ("deny", "allow")
+FILE_TOOLS = ("read_file", "write_file", "edit_file")
+_TOOL = re.compile(rf"(?:{'|'.join(FILE_TOOLS)}|mcp__[\w-]+)(?= |$)")
 _VERSION = 1
 _NEW_FILE = f"# Rules of devbuddy. Edit them here, or with /rules.\nversion = {_VERSION}\n"
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`text` is a command's first words; with a `folder`, it is one exact command run there."""
+    """A standing answer.
+
+    `text` is a command's first words, or a tool's name and any paths. With a `folder`, it is one
+    exact command run there.
+    """
 
     verdict: Verdict
     text: str
@@ -35,7 +42,15 @@ class Rule:
     def words(self) -> list[str]:
         return shlex.split(self.text)
 
+    @property
+    def tool(self) -> str:
+        """The tool that it names, or "" if it is about commands."""
+        found = None if self.folder else _TOOL.match(self.text)
+        return found[0] if found else ""
+
     def __str__(self) -> str:
+        if self.tool:
+            return f"the tool `{exact(self.text)}`"
         if self.folder:
             return f"exactly `{exact(self.text)}` in {paths.shorten(self.folder)}"
         return f"`{exact(self.text)} …`"
@@ -55,6 +70,8 @@ def prefix_rule(verdict: Verdict, text: str) -> Rule:
         return prefix_rule(verdict, words[0])
     if not words or not words[0]:
         raise ValueError("names no program")
+    if _TOOL.match(tool := words[0].removesuffix("__*")):
+        words = [tool, *(re.sub(r"/\*\*?$", "", path) for path in words[1:])]
     if any(set(word) <= set("();<>|&") or set(word) & set("*$`") for word in words):
         raise ValueError("must be one program and its first words, with no operator or wildcard")
     return Rule(verdict, shlex.join(words))

@@ -37,6 +37,16 @@ class NoMatchError(UserError):
     """The old text is nowhere in the file."""
 
 
+def edits_in(given: object) -> list[Edit]:
+    """A native call's edits. One that does not fit the schema gives what can be made out."""
+
+    def text(edit: dict[str, object], key: str) -> str:
+        return str(edit.get(key, "")).replace("\r\n", "\n")
+
+    edits = [edit for edit in given if isinstance(edit, dict)] if isinstance(given, list) else []
+    return [Edit(text(edit, "old"), text(edit, "new"), bool(edit.get("all"))) for edit in edits]
+
+
 def apply_edits(text: str, edits: Sequence[Edit], *, may_quote: bool) -> str:
     """`may_quote` says whether an error may show lines of the file."""
     for number, edit in enumerate(edits, 1):

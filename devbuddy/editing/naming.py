@@ -16,6 +16,10 @@ from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
 
 _MOST_LISTED = 5000
+_RANGE = re.compile(
+    r"(?P<path>.+?)(?:\s+(?:lines?\s+)?|:)(?P<first>\d{1,9})(?:\s*[-–:, ]\s*(?P<last>\d{1,9})?)?",
+    re.IGNORECASE,
+)
 _LOOK_ALIKE = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", "\u200b\u200e\ufe0f"
 )
@@ -30,6 +34,7 @@ class Target:
     where: Surroundings
     # Why reading it needs consent, if it does.
     caution: str
+    secret: bool
 
     @classmethod
     def find(cls, typed: str, where: Surroundings, masker: Masker) -> Self:
@@ -38,10 +43,10 @@ class Target:
         given = locate(typed, where.folder)
         path = resolve(given)
         caution = "" if path.is_relative_to(resolve(where.root)) else "a file outside the project"
-        if looks_secret(given):
+        if secret := looks_secret(given):
             caution = "a file that may hold secrets"
             masker.follow_link(given)
-        return cls(path, name_of(path, where), where, caution)
+        return cls(path, name_of(path, where), where, caution, secret)
 
 
 def locate(typed: str, folder: Path) -> Path:
@@ -57,6 +62,15 @@ def locate(typed: str, folder: Path) -> Path:
     except ValueError:
         raise UserError("Give the file's path after the tool's name.") from None
     return _as_stored(folder / os.path.expanduser(typed))
+
+
+def split_range(typed: str, folder: Path) -> tuple[str, dict[str, int]]:
+    """A path, and the `first` and `last` lines that may follow it."""
+    found = _RANGE.fullmatch(re.sub(r" \[([\d -]+)\]$", r" \1", typed))
+    # A file may really be called `chapter 1`.
+    if not found or os.path.lexists(locate(typed, folder)):
+        return typed, {}
+    return found["path"], {key: max(int(found[key]), 1) for key in ("first", "last") if found[key]}
 
 
 def resolve(path: Path) -> Path:

@@ -110,7 +110,9 @@ def open_session(
                     root, masker, emit, lambda: gate.mode, settings.trials and not wrapper
                 ),
             ),
-            **file_tools(where, approve, emit, undo, seen, limit=limit, masker=masker),
+            **file_tools(
+                where, approve, emit, undo, seen, limit=limit, masker=masker, forbids=gate.forbids
+            ),
             "job": JobTool(shell, emit, masker.mask, settings.timeout, limit),
             "ask": AskTool(frontend, for_small_models=False),
             "task_list": TaskListTool(emit),

@@ -109,6 +109,11 @@ def test_a_wish_does_not_cover_deleting_or_root(command, trial):
         ("npm run build", ["npm run build"]),
         ("cargo test --quiet", ["cargo test"]),
         ("pytest -x tests", ["pytest"]),
+        ("python -m pytest -q a.txt 2>&1 | tail -5", ["python -m pytest", "tail"]),
+        ("python3.12 -m unittest -k delete", ["python3.12 -m unittest"]),
+        (".venv/bin/python -m ruff check .", [".venv/bin/python -m ruff check"]),
+        ("uv run python -m pytest -x", ["uv run python -m pytest"]),
+        ("npx tsc --noEmit", ["npx tsc"]),
     ],
 )
 def test_always_offers_the_program_and_subcommand(command, rules, trial, repository):
@@ -120,8 +125,8 @@ def test_always_offers_the_program_and_subcommand(command, rules, trial, reposit
 @pytest.mark.parametrize(
     "command",
     [
-        "python x.py", "python3.12 -m pytest", "node x", "bash x.sh", "awk 1 a", "make test",
-        "env ls", "timeout 5 ls", "xargs ls", "sudo ls", "uv run pytest", "npx tsc", "rm a",
+        "python x.py", "python3.12 -m x", "node x", "bash x.sh", "awk 1 a", "make test",
+        "env ls", "timeout 5 ls", "xargs ls", "sudo ls", "uv run x", "npx x", "rm a",
         "git clean -fd", "git push --force", "docker rm a", "find . -delete", "echo a > m",
         "scripts/test", "A=1 pytest", "cat .env", "unheard-of -x", "touch ~/m", "echo $((x))",
     ],
@@ -138,6 +143,9 @@ def test_always_offers_only_the_exact_command_for_the_rest(command, trial, repos
     ("allowed", "command", "outcome"),
     [
         ("git tag v1", "git tag v2", "runs"),
+        ("python -m pytest a.txt", "python -m pytest -x tests", "runs"),
+        ("python -m pytest a.txt", "python -m pytest --basetemp=src", "asks"),
+        ("python -m pytest a.txt", "python -m http.server", "asks"),
         ("git tag v1", "git tag -d v1", "asks"),
         ("git status", "git status -s 2>&1", "runs"),
         ("git status", "git -c core.fsmonitor=x status", "asks"),

@@ -1,0 +1,102 @@
+import pytest
+
+from devbuddy.base.errors import NoUserError
+from devbuddy.consent.gate import Gate
+from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.consent.rules import prefix_rule
+from devbuddy.tools_files import file_tools
+
+
+@pytest.fixture
+def gate(desk):
+    """The desk's tools behind a real gate, whose user says no."""
+    gate = Gate("ask", desk.root, lambda request, *_: desk.asked.append(request) or Deny())
+    desk.tools = file_tools(
+        desk.where, gate, desk.events.append, desk.undo, desk.seen, forbids=gate.forbids
+    )
+    return gate
+
+
+def add(gate, text):
+    gate.rules.add(prefix_rule(*text.split(maxsplit=1)), "project")
+
+
+def test_allowing_a_tool_covers_its_routine_work_only(gate, desk):
+    add(gate, "allow edit_file")
+    names = ("a", "../outside", ".git/config", "AGENTS.md")
+    for name in names:
+        desk.file(name, "old\n")
+        desk.edit(name, ("old\n", "new\n"))
+    assert [(desk.root / name).read_text() for name in names] == ["new\n"] + ["old\n"] * 3
+    assert desk.write("b", "new\n").stop == "declined"
+    gate.mode = "plan"
+    assert "plan mode" in desk.edit("a", ("new\n", "newer\n"))
+
+
+def test_allowing_reads_in_a_folder_covers_no_secret(gate, desk):
+    add(gate, "allow read_file ~/notes/*")
+    for name in ("../notes/a", "../notes/.env", "../notes2/a"):
+        desk.file(name, "text\n")
+    assert desk.read("../notes/a") == "text\n"
+    assert desk.read("../notes/.env").stop == desk.read("../notes2/a").stop == "declined"
+
+
+def test_denying_a_tool_wins_over_every_mode_and_rule(gate, desk, where):
+    add(gate, "allow write_file")
+    add(gate, "deny write_file")
+    gate.mode = "all"
+    assert "`deny write_file` forbids" in desk.write("a", "new\n")
+    assert not (desk.root / "a").exists()
+    assert gate(Request.for_command("$tool x", where())) == Allow()
+
+
+def test_what_may_not_be_read_is_not_shown_by_another_tool(gate, desk):
+    add(gate, "deny read_file data")
+    gate.mode = "all"
+    desk.file("data/a", "private\n")
+    (desk.root / "link").symlink_to("data")
+    results = [
+        desk.read("link/a"),
+        desk.edit("data/a", ("privat_\n", "")),
+        desk.write("data/a", ""),
+    ]
+    assert all(result.failed and "private" not in result for result in results)
+    assert desk.read(str(desk.file("database", "open\n"))) == "open\n"
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied"),
+    [
+        ("mcp__db__drop", True),
+        ("mcp__db", True),
+        ("mcp__db__*", True),
+        ("mcp__d", False),
+        ("mcp__db__dro", False),
+    ],
+)
+def test_a_rule_can_name_an_mcp_tool_or_its_server(gate, where, rule, denied):
+    add(gate, f"deny {rule}")
+    assert bool(gate.forbids(Request("read", "{}", where(), tool="mcp__db__drop"))) == denied
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [("git log", "pass --approve safe"), ("cat .env", "pass --yes"), ("$x", "in every mode")],
+)
+def test_with_no_terminal_the_narrowest_mode_is_advised(repository, where, command, advice):
+    gate = Gate("ask", repository, nobody)
+    add(gate, "deny rm")
+    with pytest.raises(NoUserError, match=advice):
+        gate(Request.for_command(command, where()))
+
+
+@pytest.mark.parametrize(("name", "advice"), [("a", "pass --approve auto"), ("../a", "pass --yes")])
+def test_an_edit_is_advised_auto_only_where_that_would_do(desk, name, advice):
+    gate = Gate("safe", desk.root, nobody)
+    desk.tools = file_tools(desk.where, gate, desk.events.append, desk.undo, desk.seen)
+    with pytest.raises(NoUserError, match=advice):
+        desk.write(name, "new\n")
+
+
+def nobody(*_):
+    raise NoUserError("nobody")
