@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -10,6 +11,7 @@ from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import nearest
 from devbuddy.consent.request import Mode
+from devbuddy.providers import OLLAMA, PROVIDERS, Effort, OpenAIApi
 
 VERSION = 1
 
@@ -21,12 +23,16 @@ class Settings:
     trials: bool = True
     max_steps: int = 30
     max_tokens: int = 0
+    max_cost: float = 0
     timeout: float = 120
     save: bool = True
     context_tokens: int = 0
     protocol: Literal["auto", "native", "text"] = "auto"
     debug: bool = False
+    thinking: Effort = "auto"
+    openai_api: OpenAIApi = "auto"
     gemini_base_url: str = ""
+    anthropic_base_url: str = ""
     openai_base_url: str = ""
     ollama_host: str = ""
     # These two are for one run, and have flags only.
@@ -59,6 +65,13 @@ def _seconds(text: str) -> float:
     return int(text) if text.isdecimal() else float(text)
 
 
+def _dollars(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (amount := float(text.removeprefix("$"))) <= 10**7:
+            return amount
+    raise ValueError("an amount in US dollars, such as 0.50, or 0 for no limit.")
+
+
 def _switch(text: str) -> bool:
     if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise ValueError("true or false.")
@@ -78,14 +91,19 @@ KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "trials": ("DEVBUDDY_TRIALS", _switch),
     "max_steps": ("DEVBUDDY_MAX_STEPS", _count(1)),
     "max_tokens": ("DEVBUDDY_MAX_TOKENS", _count(0)),
+    "max_cost": ("DEVBUDDY_MAX_COST", _dollars),
     "timeout": ("DEVBUDDY_TIMEOUT", _seconds),
     "save": ("DEVBUDDY_SAVE", _switch),
     "context_tokens": ("DEVBUDDY_CONTEXT_TOKENS", _count(0)),
     "protocol": ("DEVBUDDY_PROTOCOL", _choice("auto", "native", "text")),
     "debug": ("DEVBUDDY_DEBUG", _switch),
-    "gemini_base_url": ("GOOGLE_GEMINI_BASE_URL", _address),
-    "openai_base_url": ("OPENAI_BASE_URL", _address),
-    "ollama_host": ("OLLAMA_HOST", str),
+    "thinking": ("DEVBUDDY_THINKING", _choice(*get_args(Effort))),
+    "openai_api": ("DEVBUDDY_OPENAI_API", _choice(*get_args(OpenAIApi))),
+    **{
+        p.address_setting: (p.address_variable, str if p is OLLAMA else _address)
+        for p in PROVIDERS.values()
+        if p.address_setting
+    },
 }
 
 

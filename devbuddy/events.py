@@ -137,12 +137,13 @@ class Retrying(Event):
 
 @dataclass(frozen=True)
 class Used(Event):
-    """The tokens of one request. `cached` is a part of `input`."""
+    """The tokens of one request. `cached` and `cache_written` are parts of `input`."""
 
     input: int = 0
     output: int = 0
     thinking: int = 0
     cached: int = 0
+    cache_written: int = 0
 
 
 @dataclass(frozen=True)

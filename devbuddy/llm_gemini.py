@@ -4,61 +4,52 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from devbuddy.base.errors import UserError
 from devbuddy.events import Used
-from devbuddy.llm import Chunk, Message, Signature, TransientError, gemini_wire, wire
-from devbuddy.llm.adapter import Adapter
-from devbuddy.llm.providers import GEMINI
-from devbuddy.messages import Call, Declaration
+from devbuddy.llm import (
+    Chunk,
+    DailyQuotaError,
+    Signature,
+    ToolsRefusedError,
+    TransientError,
+    gemini_wire,
+    wire,
+)
+from devbuddy.llm.remote import RemoteAdapter
+from devbuddy.messages import Call
+from devbuddy.providers import GEMINI
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from google.genai import Client, types
 
-DEFAULT_MODEL = GEMINI.default_model
-KEY_PAGE = GEMINI.key_page
 
-
-class GeminiLLM(Adapter):
+class GeminiLLM(RemoteAdapter):
     """A Gemini model. The key and the address default to the environment's."""
 
     # Far below the model's own limit: every step sends it all again, against a per-minute quota.
     context_tokens = 250_000
-    calls_tools = True
-    sees_images = True
 
     def __init__(
         self,
-        model: str = DEFAULT_MODEL,
+        model: str = GEMINI.default_model,
         *,
         api_key: str | None = None,
         base_url: str | None = None,
         tools: Tools | None = None,
         thinking: wire.Effort = "low",
     ) -> None:
-        super().__init__(tools)
+        super().__init__(model, tools, thinking)
         self.name = model
         keys = (api_key, *map(os.environ.get, GEMINI.key_variables))
         self._key = next(filter(None, keys), "")
         self._base_url = base_url or os.environ.get(GEMINI.address_variable) or GEMINI.address
         self._client: Client | None = None
         self._lock = threading.Lock()
-        self._effort = thinking
-        self._refused_signatures: set[str] = set()
-
-    def stream(
-        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
-    ) -> Iterator[Chunk]:
-        def request() -> Iterator[Chunk]:
-            turns = messages if self.sees_images else wire.without_images(messages)
-            refused = self._refused_signatures
-            return self._stream(gemini_wire.request(system, turns, tools, self._effort, refused))
-
-        return wire.dropping_refused(request, lambda extra: self._drop(extra, messages))
 
     def warm_up(self) -> None:
         self._connect()
@@ -69,18 +60,7 @@ class GeminiLLM(Adapter):
             models.get(model=self.name)
         return f"{self.name} is there, and the key is accepted"
 
-    def _drop(self, extra: wire.Extra, messages: Sequence[Message]) -> bool:
-        if extra == "effort" and self._effort != "auto":
-            self._effort = "auto"
-        elif extra == "images" and self.sees_images and wire.has_images(messages):
-            self.sees_images = False
-        elif extra == "thoughts" and wire.signatures(messages) - self._refused_signatures:
-            self._refused_signatures |= wire.signatures(messages)
-        else:
-            return False
-        return True
-
-    def _stream(self, body: wire.Json) -> Iterator[Chunk]:
+    def _send(self, asked: wire.Request) -> Iterator[Chunk]:
         # First, as another thread may be in the middle of importing the SDK.
         models = self._connect().models
         from devbuddy.llm.gemini_errors import require_whole
@@ -89,9 +69,10 @@ class GeminiLLM(Adapter):
         config: types.GenerateContentConfigDict = {
             "automatic_function_calling": {"disable": True},
             "automatic_continuation": False,
-            "http_options": {"extra_body": body},
+            "http_options": {"extra_body": gemini_wire.request(asked)},
         }
         finish, detail, usage = None, "", None
+        self.spare_model = ""
         with self._errors():
             for event in models.generate_content_stream(
                 model=self.name, contents="-", config=config
@@ -128,7 +109,7 @@ class GeminiLLM(Adapter):
         self._key = network.checked_key(self._key, "The Gemini key")
         if not self._key:
             raise UserError(
-                f"There is no Gemini key. Get one at {KEY_PAGE}, and set GEMINI_API_KEY."
+                f"There is no Gemini key. Get one at {GEMINI.key_page}, and set GEMINI_API_KEY."
             )
         logging.getLogger("google_genai").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module=r"google\.genai")
@@ -153,7 +134,11 @@ class GeminiLLM(Adapter):
             with network.transport_errors(self._base_url):
                 yield
         except APIError as error:
-            raise gemini_errors.explain(error, self.name, self._key) from None
+            problem = gemini_errors.explain(error, self.name, self._key)
+            self.calls_tools &= not isinstance(problem, ToolsRefusedError)
+            if isinstance(problem, DailyQuotaError):
+                self.spare_model = problem.spare
+            raise problem from None
         except (ValueError, TypeError, AttributeError) as error:
             # Half an event, an HTML page, or JSON of another shape.
             raise TransientError("Gemini's reply could not be read") from error

@@ -11,7 +11,7 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Used, ignore
-from devbuddy.llm import Chunk, Message, completions, prompts
+from devbuddy.llm import Chunk, Message, completions, prompts, wire
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, Source
@@ -29,6 +29,7 @@ class LocalLLM(Adapter):
     """`source` is a Hugging Face repository, a folder of safetensors or a .gguf file."""
 
     context_tokens = 8192
+    calls_tools = True
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class LocalLLM(Adapter):
         self._emit = emit
         self._starting = threading.Lock()
         self._runtime: Runtime | None = None
-        self._recalled: list[dict[str, str]] = []
+        self._recalled: list[wire.Json] = []
 
     def download_size(self) -> int:
         """The bytes that `prepare` would download."""
@@ -84,10 +85,11 @@ class LocalLLM(Adapter):
         if len(fixed) > 1 and fixed != self._recalled:
             runtime.recall({"messages": fixed, **_NO_THINKING})
         self._recalled = fixed
-        body = completions.request(self.name, system, messages) | _NO_THINKING
+        asked = wire.Request(self.name, system, wire.without_images(messages), tools)
+        body = completions.request(asked) | _NO_THINKING
         body |= {"max_tokens": _LONGEST_REPLY, "timings_per_token": True, **_sampling(messages)}
         with closing(runtime.events("/v1/chat/completions", body)) as events:
-            yield from _reply(events)
+            yield from _reply(events, native=bool(tools))
 
     def _start(self) -> "Runtime":
         from devbuddy.llm.local.runtime import Runtime
@@ -115,7 +117,7 @@ def _sampling(messages: Sequence[Message]) -> dict[str, float]:
     return {"temperature": 0}
 
 
-def _reply(events: Iterable[dict[str, Any]]) -> Iterator[Chunk]:
+def _reply(events: Iterable[dict[str, Any]], native: bool) -> Iterator[Chunk]:
     """A reply that is stopped early has no closing usage, so the running count stands in."""
     count: dict[str, int] = {}
 
@@ -124,9 +126,10 @@ def _reply(events: Iterable[dict[str, Any]]) -> Iterator[Chunk]:
             count.update(event.get("timings", {}))
             yield event
 
-    chunk: Chunk = ""
-    for chunk in stopped_early(completions.reply(counting())):
+    counted = False
+    for chunk in stopped_early(completions.reply(counting()), native):
+        counted |= isinstance(chunk, Used)
         yield chunk
-    if count and not isinstance(chunk, Used):
+    if count and not counted:
         cached = count["cache_n"]
         yield Used(cached + count["prompt_n"], count["predicted_n"], cached=cached)

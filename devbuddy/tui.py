@@ -13,6 +13,7 @@ from devbuddy.commands import all_commands
 from devbuddy.commands.choose_mode import MODES_HINT
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.commands.task import run_task
+from devbuddy.llm.prices import money
 from devbuddy.session import warm_up
 from devbuddy.session.session import Session
 from devbuddy.ui import terminal
@@ -124,6 +125,7 @@ class ChatWindow:
             paths.shorten(self._session.shell.folder),
             counted(usage.requests, "request"),
             f"{tokens} tokens",
+            *([money(cost)] if (cost := usage.cost) else []),
         ]
 
     def _make_prompt(self) -> Prompt | PlainPrompt:

@@ -28,7 +28,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
-OUTSIDE_SETTINGS = ("DEVBUDDY_", "GEMINI_", "GOOGLE_", "OPENAI_", "OLLAMA_", "XDG_", "GIT_")
+OUTSIDE_SETTINGS = (
+    "DEVBUDDY_", "GEMINI_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "HF_", "XDG_", "GIT_",
+)  # fmt: skip
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,11 @@
-"""Counting requests and tokens, and the limit on them."""
+"""Counting requests, tokens and money, and the limits on them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.events import Event, Requested, Used
+from devbuddy.llm import prices
 
 
 class BudgetError(UserError):
@@ -12,29 +14,66 @@ class BudgetError(UserError):
 
 @dataclass
 class Usage:
+    """What a run has spent. A limit of 0 is none.
+
+    `next_model` names the model that is about to be asked, and `price` prices one request.
+    """
+
     limit: int = 0
+    cost_limit: float = 0
+    next_model: Callable[[], str] = str
+    price: Callable[[str, Used], float | None] = prices.cost
     requests: int = 0
     input: int = 0
     output: int = 0
     thinking: int = 0
     cached: int = 0
+    _model: str = ""
+    _spent: list[tuple[str, Used]] = field(default_factory=list)
+    # By their places in `_spent`. Prices are looked up only when someone asks.
+    _costs: dict[int, float | None] = field(default_factory=dict)
 
     @property
     def tokens(self) -> int:
         return self.input + self.output + self.thinking
 
+    @property
+    def cost(self) -> float | None:
+        """In US dollars, or None if the price of any request is unknown."""
+        for index in range(len(self._costs), len(self._spent)):
+            self._costs[index] = self.price(*self._spent[index])
+        costs = list(self._costs.values())
+        return None if None in costs else sum(filter(None, costs))
+
     def observe(self, event: Event) -> None:
         if isinstance(event, Requested):
             self.requests += 1
+            self._model = event.model
         elif isinstance(event, Used):
             self.input += event.input
             self.output += event.output
             self.thinking += event.thinking
             self.cached += event.cached
+            self._spent.append((self._model, event))
 
     def check(self) -> None:
+        """Raise unless one more request is allowed."""
         if 0 < self.limit <= self.tokens:
             raise BudgetError(
                 f"Stopped: {self.tokens:,} tokens are spent, and the limit is {self.limit:,}. "
                 "To go on, start again with -c and a higher --max-tokens."
+            )
+        if not self.cost_limit:
+            return
+        model, cost = self.next_model(), self.cost
+        if cost is None or self.price(model, Used(1, 1)) is None:
+            raise UserError(
+                f"The price of {model} is unknown, so --max-cost cannot be kept, and no request "
+                "was made. Use --max-tokens with --max-cost 0, or another model."
+            )
+        if cost >= self.cost_limit:
+            raise BudgetError(
+                f"Stopped: {prices.money(cost)} is spent, and the limit is "
+                f"{prices.money(self.cost_limit)}. To go on, start again with -c and a higher "
+                "--max-cost."
             )

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from devbuddy import config
-from devbuddy.session import models
+from devbuddy.providers import PROVIDERS
+from devbuddy.session import keys, models
 from devbuddy.ui.screen import Screen
 
 
@@ -55,5 +56,8 @@ def _show(settings: config.Settings) -> None:
         shown = re.sub(r"//[^/@]*@", "//…@", json.dumps(value, ensure_ascii=False))
         source = settings.sources.get(name, "default")
         screen.line(f"{name} = {shown}".ljust(32), ("dim", f" # {source}"), wrap=False)
-    key, source = models.gemini_key()
-    screen.line(("dim", f"# Gemini key: {f'from {source}' if key else 'none'}"), wrap=False)
+    for provider in PROVIDERS.values():
+        if provider.key_variables:
+            key = keys.find(provider)
+            source = f"from {key.source}" if key.value else "none"
+            screen.line(("dim", f"# {provider.title} key: {source}"), wrap=False)

@@ -17,9 +17,8 @@ from devbuddy.consent.rules import Rules
 from devbuddy.consent.trials import places_for
 from devbuddy.events import ignore
 from devbuddy.llm import TransientError
-from devbuddy.llm_gemini import GeminiLLM
 from devbuddy.sandbox.probe import probe
-from devbuddy.session import models
+from devbuddy.session import keys, models
 from devbuddy.shell.bash import Shell
 from devbuddy.ui.screen import Screen
 
@@ -98,11 +97,10 @@ def _key(flags: Mapping[str, Any]) -> str:
     model = models.open_model(settings.model, settings, ignore)
     if isinstance(model, models.NoModel):
         model.check()
-    if isinstance(model, GeminiLLM):
-        return f"from {models.gemini_key()[1]}"
-    if settings.model.lower().startswith("openai:"):
-        return "from $OPENAI_API_KEY" if os.environ.get("OPENAI_API_KEY") else "none is set"
-    return "none is needed"
+    if not (provider := models.provider_of(settings.model)).key_variables:
+        return "none is needed"
+    key = keys.find(provider)
+    return f"from {key.source}" if key.value else "none is set"
 
 
 def _model(flags: Mapping[str, Any]) -> str:

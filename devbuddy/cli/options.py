@@ -24,7 +24,7 @@ _OPTIONS = [
         "--model",
         metavar="NAME",
         shell_complete=_model_names,
-        help="A Gemini model, local[:REPO|PATH], openai:NAME or ollama:NAME.",
+        help="A Gemini model, local[:REPO|PATH], or NAME after anthropic:, openai: or ollama:.",
     ),
     click.option(
         "--approve",
@@ -35,6 +35,7 @@ _OPTIONS = [
     click.option("-y", "--yes", is_flag=True, help="Approve everything: --approve all."),
     click.option("--max-steps", metavar="N", help="Steps for one task (default 30)."),
     click.option("--max-tokens", metavar="N", help="Make no request once N tokens are spent."),
+    click.option("--max-cost", metavar="DOLLARS", help="Make no request once this is spent."),
     click.option("--timeout", metavar="SECONDS", help="Time for one command (default 120)."),
     click.option("--no-save", is_flag=True, help="Store no conversation and no input history."),
     click.option("--debug", is_flag=True, default=None, help="Log requests, replies and errors."),

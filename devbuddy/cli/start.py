@@ -35,10 +35,7 @@ def open_window(
     screen = Screen()
     with open_session({**flags, "json": False}, TerminalFrontend(screen, window=True)) as session:
         if isinstance(session.agent.model, models.NoModel):
-            session.agent.requester.model = setup.choose_model(
-                screen, session.settings, session.emit
-            )
-            session.masker.learn(models.gemini_key()[0])
+            session.use_model(setup.choose_model(screen, session.settings, session.emit))
             if "approve" not in session.settings.sources:
                 session.gate.mode = choose_mode(screen, session.gate.mode)
                 session.settings.sources["approve"] = "set-up"

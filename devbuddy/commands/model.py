@@ -1,6 +1,7 @@
 """/model and /usage."""
 
 from devbuddy.commands.registry import Chat, Command
+from devbuddy.llm.prices import money
 from devbuddy.session import models
 
 
@@ -17,10 +18,7 @@ def _model(chat: Chat, argument: str) -> None:
     if isinstance(model, models.NoModel):
         model.check()
     prepare(model, chat.screen, ask=True)
-    # A local model holds gigabytes.
-    if close := getattr(session.agent.model, "close", None):
-        close()
-    session.agent.requester.model = model
+    session.use_model(model)
     chat.screen.line("The model is now ", ("bold", model.name), ". The conversation goes on.")
 
 
@@ -40,9 +38,12 @@ def _usage(chat: Chat, argument: str) -> None:
     } | ({"limit": usage.limit} if usage.limit else {})
     for name, number in rows.items():
         chat.screen.line(("dim", name.ljust(16)), f"{number:>12,}")
+    for name, dollars in {"cost": usage.cost, "cost limit": usage.cost_limit}.items():
+        if dollars:
+            chat.screen.line(("dim", name.ljust(16)), money(dollars).rjust(12))
 
 
 COMMANDS = [
     Command("model", "Show or switch the model", _model, "[NAME]", _names),
-    Command("usage", "Requests and tokens of this run", _usage),
+    Command("usage", "Requests, tokens and cost of this run", _usage),
 ]

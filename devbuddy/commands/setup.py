@@ -1,39 +1,48 @@
 """Getting a model ready: the first start's choice, and a local model's download."""
 
-from devbuddy import config
+from devbuddy import config, providers
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Emit
 from devbuddy.llm import Model
-from devbuddy.llm_gemini import DEFAULT_MODEL, KEY_PAGE
-from devbuddy.session import models
+from devbuddy.providers import GEMINI, LOCAL, OLLAMA, PROVIDERS, Provider
+from devbuddy.session import keys, models
 from devbuddy.ui.screen import Screen
+
+_FREE_KEY = (
+    "A free key allows about 20 requests a day and 5 a minute, and each step is one. "
+    "Flash-Lite allows about 500 a day.",
+    "Google may train on what a free key sends, and people may read it.",
+)
 
 
 def choose_model(screen: Screen, settings: config.Settings, emit: Emit) -> Model:
-    """Offer the two ways to a model, and remember the choice."""
-    local = models.open_model("local", settings, emit)
-    download = f"a {size(need)} download" if (need := _download_size(local)) else "already here"
+    """Offer every provider, and remember the choice."""
     screen.line(("bold", "devbuddy needs a model."))
-    screen.line(("accent", "1 "), "Paste a Gemini key", indent=2)
-    screen.line(("dim", f"Get one at {KEY_PAGE}"), indent=4)
-    screen.line(("accent", "2 "), "Run a model on this machine", indent=2)
-    screen.line(("dim", f"No key; {download}. It is small, and suits simple tasks."), indent=4)
+    choices = dict(PROVIDERS)
+    for number, provider in enumerate(PROVIDERS.values(), 1):
+        choices[str(number)] = provider
+        offer, *notes = _offer(provider)
+        screen.line(("accent", f"{number} "), offer, indent=2)
+        for note in notes:
+            screen.line(("dim", note), indent=4)
+    last = len(PROVIDERS)
     while True:
-        answer = screen.ask("Choose 1 or 2: ").strip().lower()
-        if answer in ("2", "local"):
-            prepare(local, screen)
-            config.store("model", "local")
-            return local
-        if answer not in ("1", "gemini"):
-            screen.line(("dim", "Type 1 or 2, and Enter. Ctrl+D quits."))
-        elif _take_key(screen):
-            name = settings.model if settings.model.startswith("gemini") else DEFAULT_MODEL
+        answer = screen.ask(f"Choose 1 or 2, or another provider with 3 to {last}: ")
+        if not (chosen := choices.get(answer.strip().lower())):
+            screen.line(("dim", f"Type a number from 1 to {last}, and Enter. Ctrl+D quits."))
+        elif (not chosen.key_variables or _take_key(chosen, screen)) and (
+            name := _model_name(chosen, settings, screen)
+        ):
+            model = models.open_model(name, settings, emit)
+            prepare(model, screen)
             # Without a stored name, the default follows devbuddy's when a model is retired.
-            if not settings.model.startswith("gemini") and "model" in settings.sources:
+            if name != GEMINI.name:
+                config.store("model", name)
+            elif "model" in settings.sources:
                 config.store("model", None)
-            return models.open_model(name, settings, emit)
+            return model
 
 
 def prepare(model: Model, screen: Screen, *, ask: bool = False) -> None:
@@ -53,24 +62,54 @@ def prepare(model: Model, screen: Screen, *, ask: bool = False) -> None:
         screen.block("")
 
 
-def _download_size(model: Model) -> int:
-    from devbuddy.llm_local import LocalLLM
+def _offer(provider: Provider) -> list[str]:
+    """A provider's line, and the notes under it."""
+    if provider is LOCAL:
+        from devbuddy.llm_local import LocalLLM
 
-    return model.download_size() if isinstance(model, LocalLLM) else 0
+        need = LocalLLM().download_size()
+        download = f"a {size(need)} download" if need else "already here"
+        note = f"No key; {download}. It is small, and suits simple tasks."
+        return ["Run a model on this machine", note]
+    if provider is OLLAMA:
+        return ["Use a model that Ollama serves"]
+    where = f"Get one at {provider.key_page}"
+    if provider is GEMINI:
+        return ["Paste a Gemini key", where, *_FREE_KEY]
+    return [f"Paste an {provider.title} key", where]
 
 
-def _take_key(screen: Screen) -> bool:
+def _model_name(provider: Provider, settings: config.Settings, screen: Screen) -> str:
+    """The name to store. An empty one goes back to the choice."""
+    if provider is LOCAL:
+        return LOCAL.name
+    prefix, present = providers.split(settings.model)
+    present = present if prefix == provider.name else ""
+    if provider is GEMINI:
+        return present or GEMINI.name
+    usual = present or provider.default_model
+    hint = f"Enter for {usual}" if usual else "as `ollama list` shows it"
+    name = screen.ask(f"Model ({hint}): ").strip().removeprefix(f"{provider.name}:") or usual
+    return name and f"{provider.name}:{name}"
+
+
+def _take_key(provider: Provider, screen: Screen) -> bool:
     from devbuddy.llm.network import checked_key
 
+    present = keys.find(provider)
+    if present.value:
+        screen.line(("dim", f"Enter alone keeps the key from {present.source}."))
     while True:
         try:
-            key = checked_key(screen.ask("Gemini key (hidden): ", hidden=True), "That")
+            key = checked_key(screen.ask(f"{provider.title} key (hidden): ", hidden=True), "That")
             break
         except UserError as error:
             if not screen.can_ask:
                 raise
-            screen.line(("error", f"{error} Enter alone goes back."))
+            screen.line(("error", str(error) + " Enter alone goes back." * (not present.value)))
     if key:
-        models.save_gemini_key(key)
-        screen.line(("dim", f"Saved in {paths.shorten(models.key_file())}, for your eyes only."))
-    return bool(key)
+        keys.save(provider, key)
+        screen.line(("dim", f"Saved in {paths.shorten(keys.key_file())}, for your eyes only."))
+        if present.from_environment:
+            screen.line(("warning", f"{present.source} is set too, and beats the saved key."))
+    return bool(key or present.value)

@@ -19,10 +19,14 @@ class Adapter(ABC):
 
     name: str
     context_tokens: int
+    # The user's own figure for the context, which nothing that is learnt later may pass.
+    chosen_context = 0
     # Whether it can be given declared tools, as far as is known.
     calls_tools = False
     # If not, a line that says so takes each image's place.
     sees_images = False
+    # If the last request found the day's quota spent: a model that has a quota of its own.
+    spare_model = ""
 
     def __init__(self, tools: Tools | None = None) -> None:
         """`tools` are the ones that `ask` tells the model about; by default, bash."""

@@ -1,68 +1,134 @@
 """The Chat Completions wire format, which remote servers and the local one both speak."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from devbuddy.base.text import encodable, headline
+from devbuddy.base.text import encodable
 from devbuddy.events import Used
-from devbuddy.llm import CutOffError, Message, ModelError, TooLongError, TransientError
+from devbuddy.llm import Chunk, CutOffError, Message, ModelError, TransientError, wire
+from devbuddy.llm.event_stream import expecting_shape
+from devbuddy.llm.wire import Extra, Json, Request
+from devbuddy.messages import Call, Declaration, Image, Result, Thinking
 
-# As OpenAI, vLLM, llama.cpp, Ollama and LM Studio word it.
-_TOO_LONG = re.compile(
-    r"context[_ ](length|size|window)|maximum model length|(prompt|input) is too long",
-    re.IGNORECASE,
-)
+ROUTE = "chat/completions"
+# What a server's refusal says about each thing that can be dropped.
+REFUSALS: dict[Extra, str] = {
+    "usage": r"stream_options",
+    # Newer GPT models take tools on this route only with their reasoning switched off.
+    "thinking": r"reasoning_effort.*(/v1/responses|'none')",
+    "effort": r"reasoning[_. ]effort|thinking(?! mode)",
+    # DeepSeek wants reasoning on each of the model's turns, even if it is empty.
+    "bare_turns": r"reasoning_content.*(passed back|missing)|missing.*reasoning_content",
+    "thoughts": r"reasoning|thought[_ ]signature",
+}
+
+_WHOLE = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "function_call")
+# Reasoning goes back in the field that it came in, whose name serves as its signature.
+_REASONING = ("reasoning_content", "reasoning")
+_GOOGLE = "google:"
 
 
-def turns(system: str, messages: Sequence[Message]) -> list[dict[str, str]]:
-    roles = {"user": "user", "model": "assistant"}
-    chat = [
-        {"role": roles[message.role], "content": encodable(message.text)} for message in messages
-    ]
-    return [{"role": "system", "content": encodable(system)}, *chat]
-
-
-def request(model: str, system: str, messages: Sequence[Message]) -> dict[str, Any]:
-    return {
-        "model": model,
-        "messages": turns(system, messages),
+def request(asked: Request) -> Json:
+    body: Json = {
+        "model": asked.model,
+        "messages": turns(asked.system, asked.messages),
         "stream": True,
-        "stream_options": {"include_usage": True},
     }
+    if "usage" not in asked.dropped:
+        body["stream_options"] = {"include_usage": True}
+    if "bare_turns" in asked.dropped:
+        for turn in body["messages"]:
+            if turn["role"] == "assistant":
+                turn.setdefault("reasoning_content", "")
+    if "thinking" in asked.dropped and asked.tools:
+        body["reasoning_effort"] = "none"
+    elif asked.effort != "auto":
+        body["reasoning_effort"] = asked.effort
+    if asked.tools:
+        body["tools"] = [{"type": "function", "function": function(t)} for t in asked.tools]
+    return body
 
 
-def events(body: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    """The JSON objects of a stream of server-sent events."""
-    for line in _lines(body):
-        field, _, value = line.partition(b":")
-        if field not in (b"data", b"error") or not value.strip():
-            continue
-        if value.strip() == b"[DONE]":
-            return
-        try:
-            event = dict(json.loads(value))
-        except (ValueError, TypeError) as error:
-            raise TransientError("The server sent a garbled reply") from error
-        if field == b"error" or event.get("error") or event.get("object") == "error":
-            problem = error_text(value.decode(errors="replace"))
-            raise too_long(problem) or TransientError(f"The server failed: {problem}")
-        yield event
+def function(tool: Declaration) -> Json:
+    description = encodable(tool.description)
+    return {"name": tool.name, "description": description, "parameters": wire.schema(tool)}
 
 
-def reply(stream: Iterable[dict[str, Any]]) -> Iterator[str | Used]:
-    """The reply's text and usage, without its reasoning. Raises unless the reply is whole."""
+def turns(system: str, messages: Sequence[Message]) -> list[Json]:
+    chat: list[Json] = [{"role": "system", "content": encodable(system)}]
+    for message in messages:
+        chat += _user(message) if message.role == "user" else [_assistant(message)]
+    return chat
+
+
+def _user(message: Message) -> Iterator[Json]:
+    """A tool's message holds only text, so its images follow in the user's."""
+    shown: list[Json] = []
+    for result in message.of(Result):
+        yield {"role": "tool", "tool_call_id": result.call_id, "content": wire.result_text(result)}
+        if result.images:
+            shown.append({"type": "text", "text": f"The images of call {result.call_id}:"})
+            shown += map(_image, result.images)
+    text, images = wire.text_of(message), [_image(image) for image in message.of(Image)]
+    if shown or images:
+        said = [{"type": "text", "text": text}] if text else []
+        yield {"role": "user", "content": shown + said + images}
+    elif text or not message.of(Result):
+        yield {"role": "user", "content": text or wire.EMPTY}
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image_url", "image_url": {"url": wire.data_url(image)}}
+
+
+def _assistant(message: Message) -> Json:
+    turn: Json = {"role": "assistant", "content": wire.text_of(message)}
+    if calls := message.of(Call):
+        turn["tool_calls"] = [_call(call) for call in calls]
+    turn["content"] = turn["content"] or (None if calls else wire.EMPTY)
+    for thought in message.of(Thinking):
+        if thought.signature in _REASONING:
+            turn[thought.signature] = encodable(thought.text)
+    return turn
+
+
+def _call(call: Call) -> Json:
+    made = {"name": call.name, "arguments": wire.arguments_json(call)}
+    sent: Json = {"id": call.id, "type": "function", "function": made}
+    if call.signature.startswith(_GOOGLE):
+        signature = call.signature.removeprefix(_GOOGLE)
+        sent["extra_content"] = {"google": {"thought_signature": signature}}
+    return sent
+
+
+@dataclass
+class _Draft:
+    """A call whose fragments are still coming."""
+
+    index: int | None
+    id: str
+    name: str = ""
+    arguments: str = ""
+    signature: str = ""
+
+
+def reply(stream: Iterable[Json]) -> Iterator[Chunk]:
+    """The reply's chunks. Reasoning is kept only with calls, where servers want it back."""
     finish, used = None, None
+    drafts: list[_Draft] = []
+    reasoning: dict[str, list[str]] = {}
     for event in stream:
-        try:
+        with expecting_shape():
             choice = (event.get("choices") or [{}])[0]
             finish = choice.get("finish_reason") or finish
             used = _usage(event["usage"]) if event.get("usage") else used
             delta = choice.get("delta") or {}
             text = _text(delta.get("content") or delta.get("refusal") or "")
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise TransientError("The server sent a garbled reply") from error
+            if field := next((name for name in _REASONING if delta.get(name)), None):
+                reasoning.setdefault(field, []).append(str(delta[field]))
+            for fragment in delta.get("tool_calls") or ():
+                _add(fragment, drafts)
         if text:
             yield text
     if used:
@@ -71,50 +137,42 @@ def reply(stream: Iterable[dict[str, Any]]) -> Iterator[str | Used]:
         raise CutOffError("The model's reply was cut off. Ask for less at once.")
     if finish == "content_filter":
         raise ModelError("The server's content filter stopped the reply. Reword the task.")
-    if finish not in ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls"):
+    if finish not in _WHOLE:
         raise TransientError("The reply broke off")
+    if drafts:
+        yield from (Thinking("".join(pieces), field) for field, pieces in reasoning.items())
+    for draft in drafts:
+        yield wire.read_call(draft.id, draft.name, draft.arguments, draft.signature)
 
 
-def error_text(body: str) -> str:
-    """What an error's body says, on one line, however the server nests it."""
-    try:
-        found = json.loads(body)
-    except ValueError:
-        found = "" if body.lstrip().startswith("<") else body
-    while isinstance(found, dict | list) and found:
-        if isinstance(found, list):
-            found = found[0]
-        else:
-            found = found.get("error") or found.get("message") or found.get("detail")
-    return headline(str(found or ""), 1000)
+def _add(fragment: Json, drafts: list[_Draft]) -> None:
+    """Servers number fragments well, all with 0, or not at all."""
+    index, call_id = fragment.get("index"), str(fragment.get("id") or "")
+    made = fragment.get("function") or {}
+    name, arguments = str(made.get("name") or ""), made.get("arguments") or ""
+    draft = next((draft for draft in reversed(drafts) if draft.index == index), None)
+    known = draft and (call_id == draft.id if call_id else index is not None)
+    if not draft or (name and draft.name and not known):
+        drafts.append(draft := _Draft(index, call_id))
+    draft.id, draft.name = draft.id or call_id, draft.name or name
+    draft.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+    google = (fragment.get("extra_content") or {}).get("google") or {}
+    if signature := google.get("thought_signature"):
+        draft.signature = _GOOGLE + signature
 
 
-def too_long(problem: str) -> TooLongError | None:
-    if not _TOO_LONG.search(problem):
-        return None
-    return TooLongError(f"The conversation is too long for this model: {problem}")
-
-
-def _lines(body: Iterable[bytes]) -> Iterator[bytes]:
-    # Split as bytes: text would also be split at U+2028, which JSON strings may hold.
-    rest = b""
-    for piece in body:
-        *whole, rest = re.split(rb"[\r\n]", rest + piece)
-        yield from whole
-    yield rest
-
-
-def _text(content: str | list[dict[str, Any]]) -> str:
+def _text(content: str | list[Json]) -> str:
     if isinstance(content, str):
         return content
     return "".join(part["text"] for part in content if part.get("type") == "text")
 
 
-def _usage(usage: dict[str, Any]) -> Used:
-    thinking = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+def _usage(usage: Json) -> Used:
+    thinking = wire.count(usage, "completion_tokens_details", "reasoning_tokens")
     return Used(
-        input=int(usage.get("prompt_tokens") or 0),
-        output=max(int(usage.get("completion_tokens") or 0) - thinking, 0),
+        input=wire.count(usage, "prompt_tokens"),
+        output=max(wire.count(usage, "completion_tokens") - thinking, 0),
         thinking=thinking,
-        cached=int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
+        cached=wire.count(usage, "prompt_tokens_details", "cached_tokens"),
+        cache_written=wire.count(usage, "prompt_tokens_details", "cache_write_tokens"),
     )

@@ -15,8 +15,8 @@ from devbuddy.llm import (
     TransientError,
 )
 from devbuddy.llm.network import quote_server
-from devbuddy.llm.providers import GEMINI
 from devbuddy.llm.wire import Extra, ExtraRefusedError
+from devbuddy.providers import GEMINI
 
 _OTHER_MODEL = "or choose another model with /model or --model."
 _GLITCHES = ("MALFORMED_RESPONSE", "CONTINUATION", "OTHER", "FINISH_REASON_UNSPECIFIED")

@@ -1,35 +1,26 @@
 """A request in Gemini's wire format. Given its own types, the SDK would check every turn again."""
 
-from collections.abc import Sequence, Set
-
 from devbuddy.base.text import encodable
 from devbuddy.llm import wire
-from devbuddy.llm.wire import Effort, Json
+from devbuddy.llm.wire import Json, Request
 from devbuddy.messages import Call, Declaration, Image, Message, Result, Text
 
 # Google's stand-in for the signature of a call that this model did not make.
 _UNSIGNED = "skip_thought_signature_validator"
 
 
-def request(
-    system: str,
-    messages: Sequence[Message],
-    tools: Sequence[Declaration],
-    effort: Effort,
-    refused: Set[str],
-) -> Json:
-    """Signatures in `refused` are left out."""
+def request(asked: Request) -> Json:
     contents: list[Json] = []
-    for message in messages:
-        contents += _user(message) if message.role == "user" else [_model(message, refused)]
+    for message in asked.messages:
+        contents += _user(message) if message.role == "user" else [_model(message)]
     body: Json = {
         "contents": contents,
-        "systemInstruction": {"parts": [{"text": encodable(system)}]},
+        "systemInstruction": {"parts": [{"text": encodable(asked.system)}]},
     }
-    if tools:
-        body["tools"] = [{"functionDeclarations": [_declaration(tool) for tool in tools]}]
-    if effort != "auto":
-        body["generationConfig"] = {"thinkingConfig": {"thinkingLevel": effort.upper()}}
+    if asked.tools:
+        body["tools"] = [{"functionDeclarations": [_declaration(tool) for tool in asked.tools]}]
+    if asked.effort != "auto":
+        body["generationConfig"] = {"thinkingConfig": {"thinkingLevel": asked.effort.upper()}}
     return body
 
 
@@ -47,22 +38,22 @@ def _user(message: Message) -> list[Json]:
     responses = [_response(result) for result in message.of(Result)]
     parts = [_image(image) for image in message.of(Image)]
     if (text := wire.text_of(message)) or not (parts or responses):
-        parts.insert(0, {"text": text or "(empty)"})
+        parts.insert(0, {"text": text or wire.EMPTY})
     return [{"role": "user", "parts": turn} for turn in (responses, parts) if turn]
 
 
-def _model(message: Message, refused: Set[str]) -> Json:
+def _model(message: Message) -> Json:
     parts: list[Json] = []
     calls = message.of(Call)
     if (text := wire.text_of(message)) or not calls:
-        parts.append({"text": text or "(empty)"})
+        parts.append({"text": text or wire.EMPTY})
         for part in message.of(Text):
-            if part.signature and part.signature not in refused:
+            if part.signature:
                 parts[0]["thoughtSignature"] = part.signature
     for call in calls:
         made = {"id": call.id, "name": call.name, "args": wire.clean(call.arguments)}
         parts.append({"functionCall": made})
-        if call.signature and call.signature not in refused:
+        if call.signature:
             parts[-1]["thoughtSignature"] = call.signature
         elif call is calls[0]:
             parts[-1]["thoughtSignature"] = _UNSIGNED

@@ -1,21 +1,46 @@
-"""What every provider's wire format needs: clean values, and a way round what a server refuses."""
+"""What every provider's wire format needs: a request, clean values, and calls read from JSON."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from devbuddy.base.text import encodable, headline
-from devbuddy.llm import Chunk, ModelError
-from devbuddy.messages import Call, Declaration, Image, Message, Part, Result, Text
+from devbuddy.llm import ModelError
+from devbuddy.messages import Call, Declaration, Image, Message, Part, Result, Text, Thinking
+from devbuddy.providers import Effort as Effort
 
 Json = dict[str, Any]
-# How hard a model thinks. With "auto" it is not told, and follows its own default.
-Effort = Literal["auto", "low", "medium", "high"]
-# Things that a request can do without. "thoughts" are the reasoning and signatures of past turns.
-Extra = Literal["effort", "thinking", "thoughts", "images", "usage", "caching", "reasoning"]
+# What a request can do without. "thoughts" are the reasoning and the signatures of past turns, and
+# "bare_turns" are the model's turns that have no reasoning.
+Extra = Literal[
+    "effort", "thinking", "thoughts", "bare_turns", "images", "usage", "caching", "long_replies"
+]
 
 NO_SIGHT = "[An image was left out here: this model cannot see images. Tell the user so.]"
+# Servers refuse a turn with nothing in it.
+EMPTY = "(empty)"
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that goes into one request, in no provider's format yet."""
+
+    model: str
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[Declaration] = ()
+    effort: Effort = "auto"
+    dropped: Set[Extra] = frozenset()
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of text the model has to read."""
+        texts = [self.system, *(f"{tool.description}{tool.parameters}" for tool in self.tools)]
+        for part in (part for message in self.messages for part in message.parts):
+            if not isinstance(part, Image):
+                texts.append(arguments_json(part) if isinstance(part, Call) else part.text)
+        return sum(len(text.encode(errors="replace")) for text in texts)
 
 
 class ExtraRefusedError(ModelError):
@@ -24,19 +49,6 @@ class ExtraRefusedError(ModelError):
     def __init__(self, reason: str, extra: Extra) -> None:
         super().__init__(reason)
         self.extra = extra
-
-
-def dropping_refused(
-    request: Callable[[], Iterator[Chunk]], drop: Callable[[Extra], bool]
-) -> Iterator[Chunk]:
-    """Ask again without what was refused, for as long as `drop` says that it had it to drop."""
-    while True:
-        try:
-            yield from request()
-            return
-        except ExtraRefusedError as error:
-            if not drop(error.extra):
-                raise
 
 
 def has_images(messages: Sequence[Message]) -> bool:
@@ -57,6 +69,24 @@ def without_images(messages: Sequence[Message]) -> list[Message]:
 
 def signatures(messages: Sequence[Message]) -> set[str]:
     return {getattr(part, "signature", "") for turn in messages for part in turn.parts} - {""}
+
+
+def without_signatures(messages: Sequence[Message], refused: Set[str]) -> list[Message]:
+    def kept(turn: Message) -> Iterator[Part]:
+        for part in turn.parts:
+            if isinstance(part, Image | Result) or part.signature not in refused:
+                yield part
+            elif not isinstance(part, Thinking):
+                yield replace(part, signature="")
+
+    return [Message(turn.role, kept(turn), turn.author) for turn in messages]
+
+
+def count(usage: Any, *path: str) -> int:
+    """A number of tokens. Any step on the way to it may be missing or null."""
+    for name in path:
+        usage = (usage or {}).get(name)
+    return int(usage or 0)
 
 
 def text_of(message: Message) -> str:

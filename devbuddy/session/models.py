@@ -1,23 +1,26 @@
 """From a model's name to its adapter. A key goes only to its own provider."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from devbuddy import config
-from devbuddy.base import paths
+from devbuddy import config, providers
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import nearest
 from devbuddy.events import Emit
-from devbuddy.llm import Chunk, Message
+from devbuddy.llm import Chunk, Message, Model
 from devbuddy.llm.adapter import Adapter
-from devbuddy.llm_gemini import DEFAULT_MODEL, KEY_PAGE, GeminiLLM
+from devbuddy.llm_gemini import GeminiLLM
 from devbuddy.messages import Declaration
+from devbuddy.providers import ANTHROPIC, GEMINI, LOCAL, OLLAMA, OPENAI, PROVIDERS, Provider
+from devbuddy.session import keys
 
-KNOWN_NAMES = (DEFAULT_MODEL, "gemini-3.5-flash-lite", "local", "openai:", "ollama:")
-_PROVIDERS = ("gemini", "local", "openai", "ollama")
+KNOWN_NAMES = (
+    *GEMINI.models,
+    LOCAL.name,
+    *(f"{provider.name}:" for provider in PROVIDERS.values() if provider not in (GEMINI, LOCAL)),
+)
+_FAMILIES = {"claude-": ANTHROPIC, "gpt-": OPENAI}
 
 
 class NoModel(Adapter):
@@ -36,66 +39,76 @@ class NoModel(Adapter):
 
     def check(self) -> str:
         raise UserError(
-            f"No model is set up. Set GEMINI_API_KEY (get a key at {KEY_PAGE}), "
+            f"No model is set up. Set GEMINI_API_KEY (get a key at {GEMINI.key_page}), "
             "pass --model local, or run `devbuddy setup`."
         )
-
-
-def key_file() -> Path:
-    return paths.config_dir() / "keys.toml"
-
-
-def gemini_key() -> tuple[str, str]:
-    """The key and where it came from, in the SDK's own order of variables."""
-    for variable in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
-        if key := os.environ.get(variable, "").strip():
-            return key, f"${variable}"
-    return str(config.read_toml(key_file()).get("gemini", "")).strip(), str(key_file())
-
-
-def save_gemini_key(key: str) -> None:
-    config.write_private(key_file(), f"version = {config.VERSION}\ngemini = {json.dumps(key)}\n")
 
 
 def open_model(name: str, settings: config.Settings, emit: Emit) -> Adapter:
     """Instant: nothing is loaded or sent. With no name, Gemini if there is a key for it."""
     model = _adapter(name.strip(), settings, emit)
-    model.context_tokens = settings.context_tokens or model.context_tokens
+    if settings.context_tokens:
+        model.context_tokens = model.chosen_context = settings.context_tokens
     return model
 
 
+def provider_of(name: str) -> Provider:
+    prefix, rest = providers.split(name)
+    if prefix not in PROVIDERS:
+        guess = nearest(prefix, PROVIDERS)
+        raise UserError(f"There is no provider {prefix}. Did you mean {guess}:{rest}?")
+    return PROVIDERS[prefix]
+
+
+def key_variables(model: Model) -> list[str]:
+    """The variables that commands must not get: those that hold the key in use.
+
+    A project's own tests may need the others. All go while it is unknown which is used.
+    """
+    if isinstance(model, NoModel) or not isinstance(model, Adapter):
+        return list(providers.KEY_VARIABLES)
+    provider = PROVIDERS.get(providers.split(model.name)[0])
+    values = {name: os.environ.get(name, "").strip() for name in providers.KEY_VARIABLES}
+    in_use = next(filter(None, map(values.get, provider.key_variables if provider else ())), None)
+    return [name for name, value in values.items() if value == in_use]
+
+
 def _adapter(name: str, settings: config.Settings, emit: Emit) -> Adapter:
-    provider, colon, rest = name.partition(":")
-    provider, rest = provider.lower(), rest.strip()
-    if not colon and provider not in _PROVIDERS:
-        provider, rest = "gemini", name
-    if provider == "gemini":
-        if not re.fullmatch(r"(models/|tunedModels/)?[\w.-]*", rest, re.ASCII):
-            raise UserError(f"{name} is not a model's name. Try one such as {DEFAULT_MODEL}.")
-        key = gemini_key()[0]
-        if not key:
-            return NoModel()
-        return GeminiLLM(rest or DEFAULT_MODEL, api_key=key, base_url=settings.gemini_base_url)
-    if provider == "local":
+    provider, model = provider_of(name), providers.split(name)[1]
+    if provider is LOCAL:
         from devbuddy.llm_local import LocalLLM
 
-        return LocalLLM(rest or None, emit=emit)
-    if provider not in _PROVIDERS:
-        guess = nearest(provider, _PROVIDERS)
-        raise UserError(f"There is no provider {provider}. Did you mean {guess}:{rest}?")
-    if not rest:
-        raise UserError(f"Name the model too, as in {provider}:NAME.")
-    from devbuddy.llm_openai import OPENAI_URL, OpenAILLM
+        return LocalLLM(model or None, emit=emit)
+    address = getattr(settings, provider.address_setting) or provider.address
+    if provider is GEMINI:
+        return _gemini(model or GEMINI.default_model, address, settings)
+    # Another server has other models.
+    if not model and (not provider.models or (provider is OPENAI and address != OPENAI.address)):
+        raise UserError(f"Name the model too, as in {provider.name}:NAME.")
+    model, key = model or provider.default_model, keys.find(provider).value
+    if provider is ANTHROPIC:
+        from devbuddy.llm_anthropic import AnthropicLLM
 
-    if provider == "ollama":
-        return OpenAILLM(rest, base_url=_ollama_url(settings.ollama_host), provider=provider)
-    base_url = settings.openai_base_url or OPENAI_URL
-    return OpenAILLM(rest, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY", ""))
+        return AnthropicLLM(model, api_key=key, base_url=address, thinking=settings.thinking)
+    from devbuddy.llm import ollama
+    from devbuddy.llm_openai import OpenAILLM
+
+    return OpenAILLM(
+        model,
+        base_url=ollama.address(address) if provider is OLLAMA else address,
+        api_key=key,
+        provider=provider.name,
+        thinking=settings.thinking,
+        api="chat" if provider is OLLAMA else settings.openai_api,
+    )
 
 
-def _ollama_url(host: str) -> str:
-    """OLLAMA_HOST may leave out the scheme and the port."""
-    host = host.rstrip("/").removesuffix("/v1") or "127.0.0.1"
-    if "://" not in host:
-        host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
-    return f"{host}/v1"
+def _gemini(model: str, address: str, settings: config.Settings) -> Adapter:
+    for start, provider in _FAMILIES.items():
+        if model.lower().startswith(start):
+            raise UserError(f"Gemini has no {model}. Did you mean {provider.name}:{model}?")
+    if not re.fullmatch(r"(models/|tunedModels/)?[\w.-]*", model, re.ASCII):
+        raise UserError(f"{model} is not a model's name. Try one such as {GEMINI.default_model}.")
+    if not (key := keys.find(GEMINI).value):
+        return NoModel()
+    return GeminiLLM(model, api_key=key, base_url=address, thinking=settings.thinking)

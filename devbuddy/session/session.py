@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devbuddy.agent.transcript import input_budget
+from devbuddy.base.cancellation import Cancelled
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Event, Notice, Ran, Steered, TaskEnded, TaskStarted
+from devbuddy.frontend import confirm
+from devbuddy.llm.adapter import Adapter
+from devbuddy.session import keys, models
 
 if TYPE_CHECKING:
     from devbuddy.base.cancellation import Cancellation
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from devbuddy.editing.seen import Seen
     from devbuddy.events import Emit
     from devbuddy.frontend import Frontend
+    from devbuddy.llm import Model
     from devbuddy.loop import Agent
     from devbuddy.masking.masker import Masker
     from devbuddy.messages import Image
@@ -76,12 +81,34 @@ class Session:
                 "Save the text in a file, and name the file."
             )
         with self.working(text) as self._undo_key:
-            return self.agent.run(self.masker.mask_message(text, self.emit), attached, images)
+            end = self.agent.run(self.masker.mask_message(text, self.emit), attached, images)
+            return self._past_daily_quota(end)
 
     def proceed(self, title: str) -> TaskEnded:
         """Go on with the last task from its failed request, so no command runs a second time."""
         with self.working(title, self._undo_key) as self._undo_key:
-            return self.agent.proceed()
+            return self._past_daily_quota(self.agent.proceed())
+
+    def use_model(self, model: Model) -> None:
+        """Go on with the conversation on another model."""
+        # A local model holds gigabytes.
+        if close := getattr(self.agent.model, "close", None):
+            close()
+        self.agent.requester.model = model
+        self.shell.withhold(models.key_variables(model))
+        for key in keys.known():
+            self.masker.learn(key)
+
+    def _past_daily_quota(self, end: TaskEnded) -> TaskEnded:
+        model = self.agent.model
+        spare = model.spare_model if isinstance(model, Adapter) else ""
+        if end.status != "failed" or not spare:
+            return end
+        with suppress(Cancelled):
+            if confirm(self.frontend, f"Go on with {spare}?"):
+                self.use_model(models.open_model(spare, self.settings, self.emit))
+                return self.agent.proceed()
+        return end
 
     @contextmanager
     def working(self, title: str, undo_key: str = "") -> Iterator[str]:

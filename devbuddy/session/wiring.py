@@ -21,10 +21,10 @@ from devbuddy.consent.trials import Trials, finish_left_layers
 from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Event, Notice
 from devbuddy.frontend import Frontend, confirm
-from devbuddy.llm import Model
+from devbuddy.llm import Model, prices
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
-from devbuddy.session import models
+from devbuddy.session import keys, models
 from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
 from devbuddy.session.instructions import Instructions
@@ -57,7 +57,8 @@ def open_session(
     folder = folder or _current_folder()
     root = paths.project_root(folder)
     masker = Masker(os.environ)
-    masker.learn(models.gemini_key()[0])
+    for key in keys.known():
+        masker.learn(key)
     frontend.attach(masker.mask)
     cancellation, inbox, seen = Cancellation(), Inbox(), Seen()
     readers: list[Emit] = []
@@ -74,7 +75,14 @@ def open_session(
         debug = stack.enter_context(_debug_log(settings.debug, masker.mask, emit))
         finish_left_layers(emit)
         undo = stack.enter_context(closing(Undo(root, emit, titles=settings.save)))
-        shell = Shell(folder, wrapper=wrapper, on_password=masker.learn, cancellation=cancellation)
+        model = model or models.open_model(settings.model, settings, emit)
+        shell = Shell(
+            folder,
+            wrapper=wrapper,
+            on_password=masker.learn,
+            cancellation=cancellation,
+            withheld=models.key_variables(model),
+        )
         stack.callback(shell.close)
         undo.jobs = shell.jobs
         where = partial(shell.surroundings, root)
@@ -121,7 +129,7 @@ def open_session(
         if offered := {name: skill for name, skill in skills.items() if skill.for_model}:
             tools["skill"] = SkillTool(offered, emit)
         agent = Agent(
-            model or models.open_model(settings.model, settings, emit),
+            model,
             tools,
             emit=emit,
             max_steps=settings.max_steps,
@@ -129,7 +137,12 @@ def open_session(
             protocol=settings.protocol,
             debug=debug,
             mask=masker.mask,
-            usage=Usage(settings.max_tokens),
+            usage=Usage(
+                settings.max_tokens,
+                settings.max_cost,
+                lambda: agent.model.name,
+                partial(prices.cost, openai_address=settings.openai_base_url),
+            ),
             cancellation=cancellation,
             inbox=inbox,
         )

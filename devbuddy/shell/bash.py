@@ -19,6 +19,7 @@ from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import for_system
 from devbuddy.project.surroundings import Surroundings
+from devbuddy.providers import KEY_VARIABLES
 from devbuddy.shell import lifeline, pipelines, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
@@ -83,6 +84,7 @@ class Shell:
         wrapper: Sequence[str] = (),
         on_password: Callable[[str], None] = lambda typed: None,
         cancellation: Cancellation | None = None,
+        withheld: Collection[str] = KEY_VARIABLES,
     ) -> None:
         self.cancellation = cancellation or Cancellation()
         self.jobs = Jobs()
@@ -90,7 +92,7 @@ class Shell:
         self._wrapper = wrapper
         self._on_password = on_password
         self._tags: list[str] = []
-        self._inherited = process.child_environment()
+        self._inherited = process.child_environment(withheld)
         self._state = State.fresh(folder or Path.cwd(), self._inherited)
 
     @property
@@ -121,6 +123,14 @@ class Shell:
 
     def surroundings(self, root: Path) -> Surroundings:
         return Surroundings(self.folder, root, self.environment, self.defined, self.options)
+
+    def withhold(self, names: Collection[str]) -> None:
+        """Keep these of the user's variables from later commands, in place of the ones before."""
+        before, self._inherited = self._inherited, process.child_environment(names)
+        back = {n: v for n, v in self._inherited.items() if n in KEY_VARIABLES and n not in before}
+        kept = {n: v for n, v in self._state.variables.items() if n not in names}
+        variables = {**State.fresh(self.folder, back).variables, **kept}
+        self._state = replace(self._state, variables=variables)
 
     def move_to(self, folder: Path) -> None:
         self._state = replace(self._state, folder=folder)

@@ -8,16 +8,15 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from devbuddy.base.cancellation import Cancellation
+from devbuddy.providers import KEY_VARIABLES
 from devbuddy.shell import lifeline, tags
 from devbuddy.shell.output import Capture, Live, Mask
-
-MODEL_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY")
 
 TICK = 0.1
 _QUICK = 0.03
@@ -28,8 +27,8 @@ _READ_SIZE = 1 << 16
 Reader = Callable[[bytes], None]
 
 
-def child_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in MODEL_KEYS}
+def child_environment(withheld: Collection[str] = KEY_VARIABLES) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in withheld}
 
 
 class Process:

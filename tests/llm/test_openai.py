@@ -4,10 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devbuddy import llm, llm_openai
+from devbuddy import llm
 from devbuddy.base.errors import UserError
 from devbuddy.events import Used
-from devbuddy.llm import CutOffError, Message, ModelError, TooLongError, TransientError, completions
+from devbuddy.llm import (
+    CutOffError,
+    Message,
+    ModelError,
+    TooLongError,
+    TransientError,
+    completions,
+    event_stream,
+    http_adapter,
+)
 from devbuddy.llm_openai import OpenAILLM
 from devbuddy.loop import Agent, run_agent
 from tests.support.openai_server import Response, as_json, delta, says, scripted, serving, stream
@@ -74,7 +83,7 @@ def test_reasoning_is_counted_but_is_not_part_of_the_reply():
 def test_a_stream_reads_the_same_however_it_is_split(pieces, step, line_end):
     body = (b": ping\n\n" + says(*pieces).body).replace(b"\n", line_end)
     parts = (body[at : at + step] for at in range(0, len(body), step))
-    assert list(completions.reply(completions.events(parts)))[:-1] == pieces
+    assert list(completions.reply(event_stream.events(parts)))[:-1] == pieces
 
 
 HALF = delta(content="ACT: bash rm -rf build")
@@ -157,7 +166,7 @@ def test_a_server_that_refuses_to_report_usage_is_asked_without():
 
 
 def test_a_silent_server_times_out(monkeypatch):
-    monkeypatch.setattr(llm_openai, "_OWN_SERVER_WAIT", 0.05)
+    monkeypatch.setattr(http_adapter, "_LONGEST_SILENCE", 0.05)
     over = threading.Event()
     with serving(lambda seen: over.wait(60) and says("late")) as server:
         with pytest.raises(TransientError, match="did not answer in time"):

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
-from devbuddy.events import Used
-from devbuddy.llm import CutOffError, protocol
+from devbuddy.llm import Chunk, CutOffError, protocol
 
 _ECHO_SIZE, _ECHOES = 120, 4
 _QUOTING = ("<<", "'", '"')
 
 
-def stopped_early(chunks: Iterable[str | Used]) -> Iterator[str | Used]:
+def stopped_early(chunks: Iterable[Chunk], native: bool = False) -> Iterator[Chunk]:
     """End a reply once the rest cannot change its action, and refuse one that goes in circles."""
     text = ""
     for chunk in chunks:
         yield chunk
         if isinstance(chunk, str):
             text += chunk
-            if action_is_settled(text):
+            if not native and action_is_settled(text):
                 return
             if len(text) > _ECHO_SIZE and text.count(text[-_ECHO_SIZE:]) >= _ECHOES:
                 raise CutOffError("The model kept repeating itself. Reword the task.")

@@ -19,7 +19,7 @@ import httpx2
 from devbuddy.base import paths
 from devbuddy.base.text import headline, plain
 from devbuddy.events import Emit, Progress
-from devbuddy.llm import ModelError, completions
+from devbuddy.llm import ModelError, event_stream
 from devbuddy.llm.background import stop_if_abandoned
 from devbuddy.llm.network import Connections
 
@@ -90,7 +90,7 @@ class Runtime:
         try:
             with self._http.stream("POST", route, json=body) as response:
                 _raise_if_refused(response)
-                for event in completions.events(response.iter_bytes()):
+                for event in event_stream.events(response.iter_bytes()):
                     shown = self._show_reading(event.get("prompt_progress"), shown)
                     yield event
         except httpx2.TransportError as error:
@@ -161,9 +161,9 @@ class Runtime:
 
 def _raise_if_refused(response: httpx2.Response) -> None:
     if response.is_error:
-        problem = completions.error_text(response.read().decode(errors="replace"))
+        problem = event_stream.error_text(response.read().decode(errors="replace"))
         advice = "Choose a model that is made for chat."
-        raise completions.too_long(problem) or ModelError(f"The model failed: {problem}. {advice}")
+        raise event_stream.too_long(problem) or ModelError(f"The model failed: {problem}. {advice}")
 
 
 def _stop(process: subprocess.Popen[bytes], folder: str, log: IO[bytes]) -> None:

@@ -1,6 +1,11 @@
 """The providers of models: the one table of their names, keys and addresses."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+# How hard a model thinks. With "auto" it is not told, and follows its own default.
+Effort = Literal["auto", "low", "medium", "high"]
+OpenAIApi = Literal["auto", "chat", "responses"]
 
 
 @dataclass(frozen=True)
@@ -64,3 +69,12 @@ OLLAMA = Provider(
 
 # In the order in which set-up offers them.
 PROVIDERS = {provider.name: provider for provider in (GEMINI, LOCAL, ANTHROPIC, OPENAI, OLLAMA)}
+KEY_VARIABLES = tuple(name for provider in PROVIDERS.values() for name in provider.key_variables)
+
+
+def split(name: str) -> tuple[str, str]:
+    """A model's provider, which may not exist, and its name there. Gemini needs no prefix."""
+    prefix, colon, rest = name.strip().partition(":")
+    if colon or prefix.lower() in PROVIDERS:
+        return prefix.strip().lower(), rest.strip()
+    return GEMINI.name, prefix

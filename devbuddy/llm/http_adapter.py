@@ -1,0 +1,190 @@
+"""A model that is reached over plain HTTP. The providers' own SDKs take a second to import."""
+
+from __future__ import annotations
+
+import re
+import threading
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from devbuddy.base.errors import UserError
+from devbuddy.llm import (
+    ModelError,
+    TooLongError,
+    ToolsRefusedError,
+    TransientError,
+    event_stream,
+)
+from devbuddy.llm.remote import RemoteAdapter
+from devbuddy.llm.wire import Effort, Extra, ExtraRefusedError, Json, Request
+from devbuddy.providers import Provider
+from devbuddy.tool import Tools
+
+if TYPE_CHECKING:
+    import httpx2
+
+# A server on a CPU may read a long prompt for minutes before its first byte, and a hosted model
+# may think for as long in silence.
+_LONGEST_SILENCE = 600
+_STATED_CONTEXT = re.compile(
+    r"(?:maximum context length is|\"n_ctx\":|maximum model length of|tokens >) ?(\d+)"
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|usage limits|spend_limit")
+# As Ollama, vLLM, llama.cpp, OpenRouter, OpenAI and servers that forbid unknown fields word it.
+_NO_TOOLS = re.compile(
+    r"support(s|ed)? (for )?(the )?\W{0,2}(tools?\b|function)|tool[ _]choice\W+requires|--jinja"
+    r"|\b(tools?|function)([ _](call\w*|use))?\W{1,3}((is|are) )?(not |un)(currently )?"
+    r"(supported|enabled|allowed|available)"
+    r"|(unrecognized|unknown|unsupported|unexpected|extra_forbidden)[^.]{0,50}\btools\b(?![.\[])",
+    re.IGNORECASE,
+)
+_NO_IMAGES = r"image|vision|multi-?modal"
+
+
+class HttpAdapter(RemoteAdapter):
+    """The connection to a server, and what its errors mean. A subclass adds a wire format."""
+
+    # For each thing that a request can do without, how the server words its refusal.
+    _refusals: Mapping[Extra, str]
+
+    def __init__(
+        self,
+        provider: Provider,
+        model: str,
+        base_url: str,
+        api_key: str,
+        tools: Tools | None,
+        thinking: Effort,
+    ) -> None:
+        super().__init__(model, tools, thinking)
+        self.name = f"{provider.name}:{model}"
+        self._provider = provider
+        self._base_url = base_url.strip()
+        self._key = api_key if provider.key_variables else ""
+        self._client: httpx2.Client | None = None
+        self._lock = threading.Lock()
+
+    def warm_up(self) -> None:
+        self._connect()
+
+    @abstractmethod
+    def _url(self, base: str, route: str) -> str: ...
+
+    @abstractmethod
+    def _headers(self) -> dict[str, str]: ...
+
+    @property
+    def _address_advice(self) -> str:
+        return f"Check {self._provider.address_variable}."
+
+    @property
+    def _name_advice(self) -> str:
+        return "Check the model's name."
+
+    def _events(self, route: str, body: Json, asked: Request) -> Generator[Json, None, None]:
+        with self._request("POST", route, body, asked) as response:
+            yield from event_stream.events(response.iter_bytes())
+
+    def _connect(self) -> httpx2.Client:
+        import httpx2
+
+        from devbuddy.llm import network
+
+        with self._lock:
+            if not self._client:
+                provider = self._provider
+                for variable in provider.key_variables:
+                    self._key = network.checked_key(self._key, variable)
+                    if self._base_url.rstrip("/") == provider.address and not self._key:
+                        raise UserError(
+                            f"Set {variable} (get a key at {provider.key_page}), run "
+                            f"`devbuddy setup`, or set {provider.address_variable} for another "
+                            "server."
+                        )
+                patient = httpx2.Timeout(**network.TIMEOUT.as_dict() | {"read": _LONGEST_SILENCE})
+                self._connections = network.Connections()
+                self._client = network.http_client(self._base_url, self._connections, patient)
+            return self._client
+
+    @contextmanager
+    def _request(
+        self, method: str, route: str, body: Json | None = None, asked: Request | None = None
+    ) -> Iterator[httpx2.Response]:
+        from devbuddy.llm import network
+
+        client = self._connect()
+        base, mark, query = self._base_url.partition("?")
+        url = self._url(base.rstrip("/"), route) + mark + query
+        with (
+            self._hiding_key(),
+            network.transport_errors(self._base_url),
+            client.stream(method, url, json=body, headers=self._headers()) as response,
+        ):
+            if not response.is_success:
+                raise self._explain(response, asked)
+            if "html" in response.headers.get("content-type", ""):
+                raise UserError(f"The server sent a web page. {self._address_advice}")
+            yield response
+
+    @contextmanager
+    def _hiding_key(self) -> Iterator[None]:
+        """Some servers repeat the key, in a refusal or in mid-stream."""
+        try:
+            yield
+        except UserError as error:
+            if len(self._key) >= 8:
+                error.args = (str(error).replace(self._key, "[key]"),)
+            raise
+
+    def _explain(self, response: httpx2.Response, asked: Request | None) -> UserError:
+        from devbuddy.llm import network
+
+        status, host = response.status_code, network.host(self._base_url)
+        body = response.read().decode(errors="replace")
+        problem = network.quote_server(event_stream.error_text(body), self._key)
+        said = f"{host} answered {status}" + (f" ({problem})" if problem else "")
+        if response.is_redirect:
+            return UserError(f"{said}, a redirect, which is not followed. {self._address_advice}")
+        if status in (401, 403):
+            keys = self._provider.key_variables
+            advice = f"Check {keys[0]}, or run `devbuddy setup`." if keys else self._address_advice
+            return UserError(f"{said}. {advice}")
+        if status == 402 or _NO_CREDIT.search(body):
+            return ModelError(f"{said}. Check the account's plan and balance.")
+        if status == 413 or (status != 429 and event_stream.too_long(body)):
+            if stated := _STATED_CONTEXT.search(body):
+                self.context_tokens = int(stated[1])
+            return TooLongError(f"{said}. The conversation is too long for this model.")
+        lasting = f"{said}. Check the model's name, or try another model."
+        # llama.cpp refuses with 500, and OpenRouter with 404.
+        refused = status in (400, 404, 415, 422, 500, 501)
+        if asked and refused and (error := self._refusal(body, asked, lasting, status)):
+            return error
+        if status in (408, 409, 429) or status >= 500:
+            wait = response.headers.get("retry-after", "")
+            return TransientError(said, float(wait) if re.fullmatch(r"\d+\.?\d*", wait) else None)
+        if status == 404:
+            about_model = "model" in problem.lower()
+            return UserError(
+                f"{said}. {self._name_advice if about_model else self._address_advice}"
+            )
+        return ModelError(lasting)
+
+    def _refusal(self, body: str, asked: Request, reason: str, status: int) -> ModelError | None:
+        # The rest of a body may quote the request, and a model's name may hold any word.
+        words = re.sub(
+            rf"(?<![\w-]){re.escape(self._model)}(?![\w-])",
+            "",
+            event_stream.error_text(body) or body,
+        )
+        refusals = dict(self._refusals if status in (400, 422) else {})
+        refusals["images"] = _NO_IMAGES
+        for extra, pattern in refusals.items():
+            if re.search(pattern, words, re.IGNORECASE) and self._can_drop(extra, asked):
+                return ExtraRefusedError(reason, extra)
+        if asked.tools and _NO_TOOLS.search(words):
+            self.calls_tools = False
+            return ToolsRefusedError(reason)
+        return None

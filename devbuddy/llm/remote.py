@@ -1,0 +1,66 @@
+"""A model behind a server, which may refuse parts of a request that it can do without."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+
+from devbuddy.llm import Chunk, Message, wire
+from devbuddy.llm.adapter import Adapter
+from devbuddy.llm.wire import Effort, Extra, ExtraRefusedError, Request
+from devbuddy.messages import Declaration
+from devbuddy.tool import Tools
+
+
+class RemoteAdapter(Adapter):
+    """An adapter that asks again without whatever was refused, and remembers to leave it out.
+
+    No list says what each model takes, so everything is tried once.
+    """
+
+    calls_tools = True
+    sees_images = True
+
+    def __init__(self, model: str, tools: Tools | None, thinking: Effort) -> None:
+        super().__init__(tools)
+        self._model = model
+        self._effort = thinking
+        self._dropped: set[Extra] = set()
+        self._refused_signatures: set[str] = set()
+
+    @abstractmethod
+    def _send(self, asked: Request) -> Iterator[Chunk]:
+        """Make one request. ExtraRefusedError may come only before any text or call."""
+
+    def stream(
+        self, system: str, messages: Sequence[Message], tools: Sequence[Declaration] = ()
+    ) -> Iterator[Chunk]:
+        while True:
+            turns = messages if self.sees_images else wire.without_images(messages)
+            if self._refused_signatures:
+                turns = wire.without_signatures(turns, self._refused_signatures)
+            effort = "auto" if "effort" in self._dropped else self._effort
+            asked = Request(self._model, system, turns, tools, effort, frozenset(self._dropped))
+            try:
+                yield from self._send(asked)
+                return
+            except ExtraRefusedError as error:
+                if not self._can_drop(error.extra, asked):
+                    raise
+                self._drop(error.extra, asked)
+
+    def _can_drop(self, extra: Extra, asked: Request) -> bool:
+        if extra == "thoughts":
+            return bool(wire.signatures(asked.messages))
+        if extra == "images":
+            return wire.has_images(asked.messages)
+        if extra == "effort":
+            return asked.effort != "auto"
+        return extra not in asked.dropped
+
+    def _drop(self, extra: Extra, asked: Request) -> None:
+        if extra == "thoughts":
+            # Only these: the model's next thoughts will be good again.
+            self._refused_signatures |= wire.signatures(asked.messages)
+        elif extra == "images":
+            self.sees_images = False
+        else:
+            self._dropped.add(extra)
