@@ -68,7 +68,7 @@ def do_request(
                 return replace(step, actions="\n".join(actions[-KEPT_ACTIONS:])), end
             refusal = f"The answer names no exit of {request.id}"
             session.emit(Notice(f"{refusal}, so it is refused.", "warning"))
-            text = f"Refused: `{headline(end.answer, 40)}` is no exit of this step. "
+            text = f"Refused: `{headline(end.conclusion, 40)}` names no single exit of this step. "
             text += _ending(request.targets)
     finally:
         session.readers.remove(note)
@@ -77,10 +77,10 @@ def do_request(
 
 def _step(run: Run, request: State, end: TaskEnded) -> Step | None:
     exits, answer = request.targets, clip(end.answer, 1500)
-    chosen = named_exit(end.answer, exits)
+    chosen = named_exit(end, exits)
     # Among several exits, the author may have one for a failure that cannot be fixed.
     failure = None if chosen and len(exits) > 1 else run.failure
-    if failure and gives_up(end.answer, changed_files=run.files() != failure.files):
+    if failure and gives_up(end, changed_files=run.files() != failure.files):
         reason = f"The model gave up on {failure.state}: {answer}"
         return Step(request.id, request.id, answer=answer, stopped=reason)
     return Step(request.id, chosen, answer=answer) if chosen else None
@@ -116,4 +116,4 @@ def _ending(exits: Sequence[str]) -> str:
             "When the step is done, reply `DONE: <what you did>`. The workflow goes on by itself."
         )
     choices = ", ".join(f"`DONE: {name}`" for name in exits)
-    return f"When the step is done, start your reply with one of: {choices}. Then say why."
+    return f"When the step is done, reply with one of: {choices}. Then say why."

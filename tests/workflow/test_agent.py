@@ -7,9 +7,10 @@ import pytest
 
 from devbuddy.commands.task import run_task
 from devbuddy.commands.workflow_view import WorkflowView
+from devbuddy.events import TaskEnded
 from devbuddy.workflow import stack
 from devbuddy.workflow.answers import named_exit
-from devbuddy.workflow.control import exit_code
+from devbuddy.workflow.control import Control, exit_code
 from devbuddy.workflow.starter import write_polish
 from tests.support.workflows import finish, request, script, value, write
 
@@ -56,7 +57,33 @@ def test_an_agent_that_names_no_exit_hands_over(project, bench):
     ],
 )
 def test_the_exit_is_the_answers_first_word(answer, chosen):
-    assert named_exit(answer, ["a", "a.1"]) == chosen
+    assert named_exit(TaskEnded("done", answer, conclusion=answer), ["a", "a.1"]) == chosen
+
+
+@pytest.mark.parametrize("protocol", ["native", "text"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "yes would be wrong here, as it is late.\n\nDONE: no",
+        "I looked.\n\n**DONE: `no`** - it is late.",
+        "It is late. DONE: no",
+        "It is late.\n\n**Next step:** No.",
+        "It is late, so not yes.\n\n`no`",
+    ],
+)
+def test_an_exit_is_found_as_a_strong_model_writes_it(
+    project, open_session, gemini, protocol, reply
+):
+    write(project, request("ask", "yes", "no"), finish("yes"), finish("no"))
+    gemini.say(reply, "DONE: no")
+    assert Control(open_session(protocol=protocol)).start("flow", {}).state == "no"
+    # The text protocol may ask again for a reply that has no DONE line.
+    assert len(gemini.requests) == 1 or (protocol == "text" and "\nDONE" not in reply)
+
+
+@pytest.mark.parametrize("reply", ["Done. All is well.", "Either `DONE: done` or `DONE: blocked`."])
+def test_no_exit_is_guessed(reply):
+    assert named_exit(TaskEnded("done", reply, conclusion=reply), ["done", "blocked"]) is None
 
 
 def test_a_request_that_follows_another_hears_its_answer(project, bench):

@@ -1,10 +1,12 @@
 import pytest
 
+from devbuddy.events import TaskEnded
 from devbuddy.workflow import stack
 from devbuddy.workflow.answers import gives_up
 from devbuddy.workflow.check import run_checked
-from devbuddy.workflow.control import exit_code
+from devbuddy.workflow.control import Control, exit_code
 from devbuddy.workflow.missing import missing_tool
+from tests.support.replies import Calls
 from tests.support.workflows import finish, request, script, value, write
 
 
@@ -45,6 +47,18 @@ def test_giving_up_stops_the_run_with_the_reason(project, bench, exits):
     assert "Said: I cannot fix this" in later.model.prompts[0]
 
 
+@pytest.mark.parametrize("protocol", ["native", "text"])
+def test_giving_up_after_a_failed_command_takes_no_further_request(
+    project, open_session, gemini, protocol
+):
+    failing(project)
+    act = Calls(("bash", {"command": "cat made"})) if protocol == "native" else "ACT: bash cat made"
+    gemini.say(act, "It comes from a server.\n\nDONE: cannot fix: a login is needed")
+    end = Control(open_session(protocol=protocol, yes=True)).start("flow", {})
+    assert (exit_code(end), len(gemini.requests)) == (3, 2)
+    assert "a login is needed" in end.reason
+
+
 def test_the_authors_own_exit_comes_before_giving_up(project, bench):
     failing(project, exits=("a", "blocked"))
     assert bench("DONE: blocked\nI cannot fix this.").run().state == "blocked"
@@ -66,12 +80,14 @@ def test_a_check_remembers_and_can_be_given_up(project, bench):
         ("Unfortunately, I'm unable to resolve it.", True, True),
         ("The server is down, so I cannot fix it.", False, True),
         ("I couldn't fix it with --fix, so I edited the file.", False, True),
+        ("I can't fix it in the test, so I changed the parser.", False, True),
         ("Fixed: the parser cannot fix broken input, and now says so.", False, False),
         ("I can fix this, and did.", False, False),
     ],
 )
 def test_giving_up_is_told_from_a_report_of_work(answer, after_edits, after_none):
-    assert (gives_up(answer, True), gives_up(answer, False)) == (after_edits, after_none)
+    end = TaskEnded("done", answer, conclusion=answer)
+    assert (gives_up(end, True), gives_up(end, False)) == (after_edits, after_none)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def checks(folder: Folder) -> Iterator[Check]:
 def pre_commit(root: Folder) -> Check:
     # `--all-files` would pass over new files. A hook that mends one fails, so it gets a second run.
     prefix, missing = "", absent("pre-commit")
-    if _is_dependency(root, "pre-commit"):
+    if _is_dependency(root, "pre-commit") or root.has("*/bin/pre-commit"):
         prefix, missing = _launcher(root, "pre-commit")
     files = "git ls-files -z --cached --others --exclude-standard"
     hooks = f"hooks() {{ {files} | {prefix}xargs -0 pre-commit run --files; }}"
