@@ -95,7 +95,11 @@ class BashTool(Tool):
         self._require_whole(argument, "; send all of it, in a fenced block if it has several lines")
 
     def run(self, arguments: Arguments) -> Observation:
-        command = arguments["command"]
+        from devbuddy.bash_analysis.command_names import command_names
+
+        command = self.shell.with_user_names(
+            arguments["command"], command_names, lambda text: self._emit(Notice(text, "warning"))
+        )
         self._require_whole(command)
         timeout = min(arguments.get("timeout", self._timeout), max(self._timeout, LONGEST_TIMEOUT))
         with ExitStack() as masking:

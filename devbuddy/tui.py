@@ -46,8 +46,8 @@ class ChatWindow:
     def register(self, command: Command) -> None:
         self._chat.commands[command.name.lstrip("/").lower()] = command
 
-    def run(self, opening: Callable[[], None] = lambda: None) -> None:
-        """`opening` comes between the banner and the first prompt."""
+    def run(self, opening: Callable[[], None] = lambda: None, task: str = "") -> None:
+        """`opening` comes between the banner and the first prompt. `task` is the first message."""
         # Keys typed while the agent works wait for the prompt, unechoed.
         with terminal.quiet():
             self._greet()
@@ -57,7 +57,12 @@ class ChatWindow:
             prompt = self._make_prompt()
             while not self._chat.ended:
                 try:
-                    message = prompt.read(once_drawn=warming.start)
+                    if task:
+                        message, task = task, ""
+                        self._screen.line(("accent", "> "), message)
+                        warming.start()
+                    else:
+                        message = prompt.read(once_drawn=warming.start)
                     warming.wait()
                     self._dispatch(message)
                 except EOFError:

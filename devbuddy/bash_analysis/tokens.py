@@ -65,7 +65,7 @@ class Tokens:
 
 
 def tokenize(source: str) -> Tokens:
-    root = _parse(source)
+    root = syntax_tree(source)
     if root is None:
         return Tokens(listed=False)
     tokens = Tokens(listed=not root.has_error and root.end_byte >= len(source.rstrip()))
@@ -84,7 +84,7 @@ def tokenize(source: str) -> Tokens:
     return tokens
 
 
-def _parse(source: str) -> Node | None:
+def syntax_tree(source: str) -> Node | None:
     from tree_sitter import Parser
 
     if sum(len(start) + 10 for start in _HEREDOC_START.findall(source)) > _HEREDOC_ROOM:

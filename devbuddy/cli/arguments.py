@@ -17,6 +17,7 @@ SUBCOMMANDS = {
     "setup": "Save a Gemini key, or choose the local model.",
     "config": "Show or change the settings.",
     "doctor": "Check bash, the settings, the key and the model.",
+    "shell-init": "Print the script that binds Ctrl+G in your shell.",
     "completion": "Print the completion script for a shell.",
 }
 
@@ -29,7 +30,7 @@ class _Root(click.Group):
         if "prompt" in _given(context.params) and not context.resilient_parsing:
             raise click.UsageError('Put the whole task in quotes: -p "fix the bug".', context)
         if name in SUBCOMMANDS:
-            found: click.Command = import_module(f"devbuddy.cli.{name}").command
+            found: click.Command = import_module(f"devbuddy.cli.{name.replace('-', '_')}").command
             return found
         if context.resilient_parsing:
             return None

@@ -28,7 +28,10 @@ def start(flags: Mapping[str, Any]) -> int:
 
 
 def open_window(
-    flags: Mapping[str, Any], commands: Iterable[Command] = (), banner: str | None = None
+    flags: Mapping[str, Any],
+    commands: Iterable[Command] = (),
+    banner: str | None = None,
+    task: str = "",
 ) -> None:
     from devbuddy.tui import ChatWindow
 
@@ -40,7 +43,9 @@ def open_window(
                 session.gate.mode = choose_mode(screen, session.gate.mode)
                 session.settings.sources["approve"] = "set-up"
         setup.prepare(session.agent.model, screen)
-        ChatWindow(session, screen, commands, banner).run(lambda: _resume(session, screen, flags))
+        ChatWindow(session, screen, commands, banner).run(
+            lambda: _resume(session, screen, flags), task
+        )
 
 
 def _run_one_task(flags: Mapping[str, Any]) -> int:

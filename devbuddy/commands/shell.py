@@ -12,12 +12,17 @@ from devbuddy.undo.undo import SnapshotError, Step
 
 
 def run_own_command(chat: Chat, command: str) -> None:
+    from devbuddy.bash_analysis.command_names import command_names
+
     if not command:
         raise UserError("Put a command after the !, as in !git status.")
     session, shell = chat.session, chat.session.shell
     folder, step = shell.folder, Step()
     with ExitStack() as stack:
         stack.enter_context(session.working(f"!{command}"))
+        command = shell.with_user_names(
+            command, command_names, lambda text: session.emit(Notice(text, "warning"))
+        )
         try:
             step = stack.enter_context(session.undo.step())
         except SnapshotError as error:

@@ -24,8 +24,10 @@ from devbuddy.shell import lifeline, pipelines, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
 from devbuddy.shell.logs import Logs
+from devbuddy.shell.startup_files import read_definitions
 from devbuddy.shell.state import WRAPPER, State
 from devbuddy.shell.tty import PrivateTerminal, User
+from devbuddy.shell.user_names import FindNames, UserNames
 from devbuddy.shell.variables import Variable
 
 _NO_EDITOR = "echo 'No editor can open here: give the text with a flag such as -m' >&2; false"
@@ -94,6 +96,9 @@ class Shell:
         self._tags: list[str] = []
         self._inherited = process.child_environment(withheld)
         self._state = State.fresh(folder or Path.cwd(), self._inherited)
+        self._user_names = UserNames(
+            lambda: read_definitions([*wrapper, find_bash()], self._inherited, self.cancellation)
+        )
 
     @property
     def folder(self) -> Path:
@@ -144,6 +149,11 @@ class Shell:
                 f"Not run: the folder {gone} no longer exists, or is closed. "
                 f"The shell is now in {self.folder}."
             )
+
+    def with_user_names(self, text: str, find: FindNames, warn: Callable[[str], None]) -> str:
+        """Spell out the user's aliases in `text`, and define their functions that it calls."""
+        text, self._state = self._user_names.resolve(text, self._state, find, warn)
+        return text
 
     def syntax_problem(self, text: str) -> str:
         """Why bash would run only a part of `text`, if it would. Nothing is run."""

@@ -40,7 +40,7 @@ def commands_under(command, path="devbuddy"):
 def test_the_listed_flags_subcommands_and_slash_commands_are_the_real_ones():
     listed = first_cells(page("usage"))
     assert set(re.findall(r"--[a-z-]+", listed)) == flags_of(root) | {"--help"}
-    assert set(re.findall(r"`devbuddy (\w+)", listed)) == set(SUBCOMMANDS)
+    assert set(re.findall(r"`devbuddy ([\w-]+)", listed)) == set(SUBCOMMANDS)
     assert set(re.findall(r"`/(\w+)", listed)) == set(built_in())
 
 

@@ -1,0 +1,102 @@
+"""Names that only the user's interactive bash knows: aliases, and functions such as `nvm`."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from devbuddy.providers import KEY_VARIABLES
+from devbuddy.shell.startup_files import SECONDS, Definitions
+from devbuddy.shell.state import State
+
+# Gives the spans of a script's command names.
+FindNames = Callable[[str], list[tuple[int, int]]]
+
+_BUILTINS = re.compile(
+    r"[.:!\[{}]|\[\[|alias|bg|bind|break|builtin|caller|cd|command|comp(gen|lete|opt)|continue"
+    r"|coproc|declare|dirs|disown|echo|enable|eval|exec|exit|export|false|fc|fg|getopts|hash|help"
+    r"|history|jobs|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return"
+    r"|set|shift|shopt|source|suspend|test|times?|trap|true|type(set)?|ulimit|umask|unalias|unset"
+    r"|wait|command_not_found_handle"
+)
+# These change the shell itself, so the program of the same name cannot do them.
+_NEEDS_FUNCTION = re.compile(r"(conda|(micro)?mamba) +(de)?activate\b|(py|rb|nod)env +shell\b")
+_NOT_BROUGHT = re.compile(r"PS\d|PROMPT_\w+|HIST\w+|COLUMNS|LINES|CDPATH|GLOBIGNORE|BASH_ENV")
+_MOST_EXPANSIONS = 200
+
+
+class UserNames:
+    """Looks such names up: once, and only when a command uses one that nothing else explains."""
+
+    def __init__(self, read: Callable[[], Definitions | None]) -> None:
+        self._read = read
+        self._definitions: Definitions | None = None
+
+    def resolve(
+        self, text: str, state: State, find: FindNames, warn: Callable[[str], None]
+    ) -> tuple[str, State]:
+        """`text` with its aliases spelled out, and `state` with the functions that it calls."""
+        budget = _MOST_EXPANSIONS
+
+        def expand(source: str, within: frozenset[str]) -> str:
+            nonlocal state, budget
+            for start, end in reversed(find(source)):
+                name = source[start:end]
+                taken = _is_taken(name, state)
+                if name in state.defined or (taken and not _NEEDS_FUNCTION.match(source, start)):
+                    continue
+                known = self._known(warn)
+                if name in known.aliases and name not in within and not taken and budget:
+                    budget -= 1
+                    words = expand(known.aliases[name], within | {name})
+                    source = source[:start] + words + source[end:]
+                elif name in known.functions:
+                    state = _with_function(state, name, known)
+            return source
+
+        expanded = expand(text, frozenset())
+        return expanded, state
+
+    def _known(self, warn: Callable[[str], None]) -> Definitions:
+        if self._definitions is None:
+            if (found := self._read()) is None:
+                warn(
+                    "Your aliases and functions are not available: ~/.bashrc takes over "
+                    f"{SECONDS:g} s, or leaves bash. See what `bash -ic true` does."
+                )
+            self._definitions = found or Definitions()
+        return self._definitions
+
+
+def _is_taken(name: str, state: State) -> bool:
+    folders = state.environment.get("PATH", os.defpath).split(":")
+    files = (os.path.join(state.folder, folder, name) for folder in folders)
+    return bool(_BUILTINS.fullmatch(name)) or any(
+        os.path.isfile(file) and os.access(file, os.X_OK) for file in files
+    )
+
+
+def _with_function(state: State, name: str, known: Definitions) -> State:
+    """Add the function, and the helpers and variables that it mentions. None replaces anything."""
+    names, words = [name], set()
+    for function in names:
+        code = known.functions[function]
+        words |= {*re.findall(r"[\w:.-]+", code), *re.findall(r"\w+", code)}
+        # A helper's name may be put together, as in `__sdk_$command`.
+        starts = tuple(re.findall(r"""(\w[\w-]*[_-])["']?\$""", code))
+        mentioned = (n for n in known.functions if n in words or n.startswith(starts))
+        names += [
+            n for n in mentioned if n not in {*names, *state.defined} and not _is_taken(n, state)
+        ]
+    settings = State.fresh(state.folder, dict.fromkeys(words & known.variables.keys(), ""))
+    variables = {
+        n: known.variables[n]
+        for n in settings.variables
+        if not (n in KEY_VARIABLES or _NOT_BROUGHT.fullmatch(n))
+    }
+    return replace(
+        state,
+        functions=state.functions + "".join(known.functions[n] for n in names),
+        defined=state.defined | set(names),
+        variables={**variables, **state.variables},
+    )
