@@ -11,6 +11,7 @@ from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.base.text import plain, size
 from devbuddy.commands.task import run_task
 from devbuddy.events import Notice
+from devbuddy.session.attached import NOTHING
 from devbuddy.session.session import Session
 from devbuddy.shell.output import Capture
 from devbuddy.ui import terminal
@@ -25,14 +26,11 @@ def run(session: Session, screen: Screen, task: str | None) -> ExitCode:
     piped = "" if os.isatty(0) else _piped_input(session)
     if not (task := (piped if task is None else task).strip()):
         raise UserError("There is no task. Give one with -p, or start devbuddy in a terminal.")
-    attached = []
+    attached = NOTHING
     if task != piped.strip():
-        attached = [
-            session.attach(task),
-            piped and f"Input:\n{piped}",
-        ]
+        attached = session.attach(task).between(after=piped and f"Input:\n{piped}")
     with terminal.quiet():
-        end = run_task(session, screen, task, "\n\n".join(filter(None, attached)))
+        end = run_task(session, screen, task, attached)
     if end.status == "done" and not session.settings.json:
         Screen(sys.stdout).markdown(end.answer)
     return end.exit_code

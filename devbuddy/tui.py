@@ -15,6 +15,7 @@ from devbuddy.commands.registry import Chat, Command
 from devbuddy.commands.task import run_task
 from devbuddy.llm.prices import money
 from devbuddy.session import warm_up
+from devbuddy.session.attached import NOTHING, Attached
 from devbuddy.session.session import Session
 from devbuddy.ui import terminal
 from devbuddy.ui.plain_input import PlainPrompt
@@ -105,7 +106,7 @@ class ChatWindow:
             return False
         return "\n" not in message or self._screen.confirm("Run in bash? No sends it as a task.")
 
-    def _submit(self, task: str, attached: str = "") -> None:
+    def _submit(self, task: str, attached: Attached = NOTHING) -> None:
         run_task(self._session, self._screen, task, attached)
 
     def _greet(self) -> None:

@@ -10,6 +10,7 @@ from devbuddy.base import front_matter, paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.commands.registry import Chat, Command
+from devbuddy.commands.task import run_task
 from devbuddy.events import Emit, ignore
 from devbuddy.session.instructions import read_typed
 from devbuddy.session.session import Session
@@ -41,4 +42,4 @@ def _run(file: Path, root: Path | None, chat: Chat, argument: str) -> None:
     task = task.replace("$ARGUMENTS", argument) if "$ARGUMENTS" in task else f"{task}\n\n{argument}"
     # Only what the user typed can attach a file.
     attached = chat.session.attach(argument)
-    chat.submit(f"{task.strip()}\n\n{attached}".strip())
+    run_task(chat.session, chat.screen, task.strip(), attached)

@@ -18,5 +18,5 @@ def skill_commands(session: Session) -> Iterator[Command]:
 def _run(skill: Skill, chat: Chat, argument: str) -> None:
     task, instructions = skill.task(argument)
     # Only what the user typed can attach a file.
-    attached = f"{instructions}\n\n{chat.session.attach(argument)}".strip()
+    attached = chat.session.attach(argument).between(before=instructions)
     run_task(chat.session, chat.screen, task, attached)

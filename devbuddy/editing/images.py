@@ -1,26 +1,34 @@
 """Pictures for a model, told by their bytes.
 
-One that a provider refuses would fail every later request too, so the limits are checked here.
+One that a provider refuses would fail every later request too, so each is put into a form that all
+of them take: Gemini has no GIF, and Anthropic allows 5 MB of base64 and, among many, 2,000 pixels.
 """
+
+from __future__ import annotations
 
 import base64
 import re
-import struct
+from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from devbuddy.base.text import size
 from devbuddy.editing.document import NotTextError
 from devbuddy.messages import Image
 
-# Anthropic's limits, the tightest: 5 MB as base64, and 8,000 pixels a side.
-MAX_SIZE = 3_700_000
-MAX_SIDE = 8000
+if TYPE_CHECKING:
+    import PIL.Image
+
+MAX_SIZE = 20_000_000
+MAX_PIXELS = 50_000_000
+_SENT_SIDE = 2000
+# Well under any provider's limit, as each image goes out again with every request.
+_SENT_SIZE = 1_500_000
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<webp>RIFF....WEBP)"
     rb"|(?P<gif>GIF8[79]a(?=.{0,7}[\x00-\x08\x80-\xff]))",
     re.DOTALL,
 )
-_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SHRINK = "Make a smaller copy, as with `magick IN -resize 2000x2000 OUT` or `sips -Z 2000`."
 
 
@@ -29,54 +37,59 @@ def load_image(path: Path) -> tuple[Image, str] | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        data = file.read(16)
-        found = _SIGNATURE.match(data)
+        found = _SIGNATURE.match(data := file.read(16))
         if not (found and (kind := found.lastgroup)):
             return None
+        if (length := path.stat().st_size) > MAX_SIZE:
+            raise _too_large(size(length), size(MAX_SIZE))
         data += file.read(MAX_SIZE)
-    if len(data) > MAX_SIZE:
-        whole, most = size(path.stat().st_size), size(MAX_SIZE)
-        raise NotTextError(f"is too large an image ({whole}; the limit is {most}). {_SHRINK}")
+    picture = _decode(kind, data)
+    words = f"a {kind.upper()} image, {picture.width}x{picture.height}, {size(len(data))}"
+    is_large = max(picture.size) > _SENT_SIDE or len(data) > _SENT_SIZE
+    if is_large or kind == "gif" or getattr(picture, "is_animated", False):
+        kind, data, sides = _convert(picture)
+        words += f", shown at {sides[0]}x{sides[1]}" * (sides != picture.size)
+    return Image(f"image/{kind}", base64.b64encode(data).decode()), words
+
+
+def _decode(kind: str, data: bytes) -> PIL.Image.Image:
+    import PIL.Image
+
+    # Not through `open`, whose own check of the size prints a warning.
+    PIL.Image.init()
     try:
-        width, height = _sides(kind, data)
-    except (struct.error, IndexError):
-        width = height = 0
-    if not (width and height):
-        raise NotTextError(f"is a damaged or incomplete {kind.upper()} image. Save it again.")
-    if max(width, height) > MAX_SIDE:
-        raise NotTextError(
-            f"is too large an image ({width}x{height}; the limit is {MAX_SIDE} a side). {_SHRINK}"
-        )
-    image = Image(f"image/{kind}", base64.b64encode(data).decode())
-    return image, f"a {kind.upper()} image, {width}x{height}, {size(len(data))}"
+        picture = PIL.Image.OPEN[kind.upper()][0](BytesIO(data), "")
+        if picture.width * picture.height > MAX_PIXELS:
+            raise _too_large(f"{picture.width}x{picture.height}", "50 megapixels")
+        picture.load()
+    except NotTextError:
+        raise
+    except Exception as error:  # Each decoder has errors of its own.
+        problem = f"is a damaged or incomplete {kind.upper()} image. Save it again."
+        raise NotTextError(problem) from error
+    return picture
 
 
-def _sides(kind: str, data: bytes) -> tuple[int, ...]:
-    """The width and height, or zeros if the file does not reach its end."""
-    if kind == "png":
-        return struct.unpack_from(">II", data, 16) if b"IEND" in data else (0, 0)
-    if kind == "gif":
-        return struct.unpack_from("<HH", data, 6) if b"\0;" in data[-64:] else (0, 0)
-    return _jpeg_sides(data) if kind == "jpeg" else _webp_sides(data)
+def _convert(picture: PIL.Image.Image) -> tuple[str, bytes, tuple[int, int]]:
+    """The first frame: as PNG if that is small, which keeps text sharp, or else as JPEG."""
+    import PIL.Image
+    from PIL.ImageOps import exif_transpose
+
+    frame = exif_transpose(picture).convert("RGBA")
+    frame.thumbnail((_SENT_SIDE, _SENT_SIDE))
+    kind, data = "png", _saved(frame, "png")
+    while len(data) > _SENT_SIZE:
+        if kind == "jpeg":
+            frame.thumbnail((max(frame.size) * 3 // 4,) * 2)
+        white = PIL.Image.new("RGBA", frame.size, "white")
+        kind, data = "jpeg", _saved(PIL.Image.alpha_composite(white, frame).convert("RGB"), "jpeg")
+    return kind, data, frame.size
 
 
-def _jpeg_sides(data: bytes) -> tuple[int, ...]:
-    place = 2
-    while data[place + 1] not in _JPEG_FRAMES:
-        is_padding = data[place + 1] == 0xFF
-        place += 1 if is_padding else 2 + struct.unpack_from(">H", data, place + 2)[0]
-    ends = data.find(b"\xff\xd9", place) >= 0
-    return struct.unpack_from(">HH", data, place + 5)[::-1] if ends else (0, 0)
+def _saved(frame: PIL.Image.Image, kind: str) -> bytes:
+    frame.save(buffer := BytesIO(), kind, quality=85)
+    return buffer.getvalue()
 
 
-def _webp_sides(data: bytes) -> tuple[int, ...]:
-    def number(start: int, stop: int) -> int:
-        return int.from_bytes(data[start:stop], "little")
-
-    if len(data) < max(number(4, 8) + 8, 25):
-        return 0, 0
-    if data[12:16] == b"VP8X":
-        return number(24, 27) + 1, number(27, 30) + 1
-    if data[12:16] == b"VP8L":
-        return (number(21, 25) & 0x3FFF) + 1, (number(21, 25) >> 14 & 0x3FFF) + 1
-    return number(26, 28) & 0x3FFF, number(28, 30) & 0x3FFF
+def _too_large(amount: str, limit: str) -> NotTextError:
+    return NotTextError(f"is too large an image ({amount}; the limit is {limit}). {_SHRINK}")

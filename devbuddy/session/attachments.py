@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -13,16 +13,20 @@ from devbuddy.base.files import decode_with_doubt
 from devbuddy.base.text import clip, counted, size
 from devbuddy.editing.document import NotTextError, load, parse
 from devbuddy.editing.excerpt import excerpt
+from devbuddy.editing.images import load_image
 from devbuddy.editing.naming import locate, name_of, resolve, suggestion
 from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.masker import Masker
+from devbuddy.messages import Image
 from devbuddy.project.ignore import IgnoreRules
 from devbuddy.project.scan import Scanner
 from devbuddy.project.surroundings import Surroundings
+from devbuddy.session.attached import Attached
 
 LIMIT = 32_000
 _MOST_FILES = 20
+_MOST_IMAGES = 8
 _MOST_NAMES = 200
 _MOST_LISTED = 20_000
 
@@ -53,8 +57,8 @@ def attach(
     *,
     limit: int = LIMIT,
     masker: Masker | None = None,
-) -> str:
-    """The files and folders that a message mentions, as text of about `limit` bytes at most."""
+) -> Attached:
+    """What a message mentions: images, and files and folders in about `limit` bytes at most."""
     mentions = list(dict.fromkeys(_mentions(message, where, emit)))
     if len(mentions) > _MOST_FILES:
         emit(Notice(f"Only the first {_MOST_FILES} files are attached.", "warning"))
@@ -74,10 +78,13 @@ def attach(
             continue
         emit(Notice(f"Attached {name} ({extent})"))
         limit -= len(text.encode(errors="replace"))
+        if not text:
+            parts.append(f"Attached {name}: {extent}.")
+            continue
         fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
         text = text.removesuffix("\n")
         parts.append(f"Attached {name}:\n{fence}\n{text}\n{fence}")
-    return "\n\n".join(parts)
+    return Attached("\n\n".join(parts), tuple(reader.images))
 
 
 def complete_path(prefix: str, folder: Path, root: Path) -> list[str]:
@@ -142,12 +149,18 @@ class _Reader:
     emit: Emit
     seen: Seen
     masker: Masker
+    images: list[Image] = field(default_factory=list)
 
     def read(self, path: Path, name: str, limit: int, first: int, last: int) -> tuple[str, str]:
         """The text to attach, and a few words on how much that is."""
         if path.is_dir():
             names = list(listing(path, self.where.root))
             return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
+        if picture := load_image(path):
+            if len(self.images) == _MOST_IMAGES:
+                raise UserError(f"{name}, as a message can have {_MOST_IMAGES} images at most.")
+            self.images.append(picture[0])
+            return "", picture[1]
         document = load(path)
         content, doubt = decode_with_doubt(document.data)
         if doubt:

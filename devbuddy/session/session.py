@@ -17,6 +17,7 @@ from devbuddy.events import Event, Notice, Ran, Steered, TaskEnded, TaskStarted
 from devbuddy.frontend import confirm
 from devbuddy.llm.adapter import Adapter
 from devbuddy.session import keys, models
+from devbuddy.session.attached import NOTHING, Attached
 
 if TYPE_CHECKING:
     from devbuddy.base.cancellation import Cancellation
@@ -132,10 +133,10 @@ class Session:
         for notice in self._steered.pop(event.text, ()) if isinstance(event, Steered) else ():
             self.emit(notice)
 
-    def attach(self, typed: str) -> str:
+    def attach(self, typed: str) -> Attached:
         """The files that the user named with @."""
         if "@" not in typed:
-            return ""
+            return NOTHING
         from devbuddy.session.attachments import attach
 
         room = input_budget(self.agent.model) * 9 // 10

@@ -7,6 +7,7 @@ from pathlib import Path
 from devbuddy.agent.transcript import output_budget
 from devbuddy.base.text import counted, headline
 from devbuddy.events import TaskEnded
+from devbuddy.messages import Image
 from devbuddy.session.session import Session
 from devbuddy.workflow import wording
 from devbuddy.workflow.answers import GIVE_UP
@@ -27,11 +28,17 @@ _REPAIR = (
 )
 
 
-def run_checked(session: Session, task: str, attached: str, commands: Sequence[str]) -> TaskEnded:
+def run_checked(
+    session: Session,
+    task: str,
+    attached: str,
+    commands: Sequence[str],
+    images: Sequence[Image] = (),
+) -> TaskEnded:
     """Do a task in the conversation, and send each failure of `commands` back to the model."""
     with session.working(task), tempfile.TemporaryDirectory() as scratch:
         scripts = Scripts(session, Path(scratch))
-        ends = [session.run_task(task, attached)]
+        ends = [session.run_task(task, attached, images)]
         if ends[0].status != "done":
             return ends[0]
 

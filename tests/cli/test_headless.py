@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.gemini_server import KEY, Stream, failure
+from tests.support.pictures import picture
 from tests.support.window import PROGRAM, Window, eventually, run
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -159,3 +160,11 @@ def test_at_a_terminal_a_slow_pipeline_is_waited_for(gemini, project):
 def test_stray_words_get_the_hint_that_fits(arguments, words):
     done = run(*arguments)
     assert (done.returncode, words in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("flags", [(), ("--yes", "--check", "true")])
+def test_an_attached_image_reaches_the_model(gemini, project, flags):
+    (project / "shot.png").write_bytes(picture("png"))
+    gemini.say("DONE: ok")
+    assert run("-p", "what is @shot.png?", *flags).returncode == 0
+    assert "image/png" in str(gemini.requests[0])

@@ -1,13 +1,15 @@
 import os
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
+from io import BytesIO
 
+import PIL.Image
 import pytest
 
 from devbuddy.consent.request import Deny
 from devbuddy.events import Notice
 from devbuddy.messages import Image
-from tests.support.pictures import PICTURES
+from tests.support.pictures import picture
 
 
 def test_reading_in_the_project_follows_the_shell_and_does_not_ask(desk):
@@ -128,29 +130,44 @@ def test_a_near_name_is_offered_inside_the_project_only(desk):
     assert "Did you mean" not in desk.read("../privat.txt") + desk.read("src/other.py")
 
 
-@pytest.mark.parametrize("kind", PICTURES)
+@pytest.mark.parametrize("kind", ["png", "jpeg", "webp"])
 def test_an_image_is_told_by_its_bytes(desk, kind):
-    desk.file("shot.txt", PICTURES[kind])
+    desk.file("shot.txt", picture(kind))
     result = desk.read("shot.txt")
     assert "image, 3x2" in result
-    media_type = "image/" + kind.partition("-")[0]
-    assert result.images == [Image(media_type, b64encode(PICTURES[kind]).decode())]
+    assert result.images == [Image(f"image/{kind}", b64encode(picture(kind)).decode())]
 
 
-@pytest.mark.parametrize("kind", PICTURES)
-def test_an_image_that_is_cut_short_anywhere_is_not_sent(desk, kind):
-    for length in range(len(PICTURES[kind]) - 4):
-        desk.file("shot", PICTURES[kind][:length])
-        assert not desk.read("shot").images
+@pytest.mark.parametrize(
+    ("kind", "sides", "sent"),
+    [
+        ("gif", (3, 2), ("PNG", (3, 2))),
+        ("png", (10, 9000), ("PNG", (2, 2000))),
+        ("png", (900, 800), ("JPEG", (900, 800))),
+    ],
+)
+def test_an_image_is_sent_in_a_form_that_every_provider_takes(desk, kind, sides, sent):
+    desk.file("shot", picture(kind, sides))
+    (image,) = desk.read("shot").images
+    opened = PIL.Image.open(BytesIO(data := b64decode(image.data)))
+    assert (opened.format, opened.size) == sent
+    assert image.media_type == f"image/{sent[0].lower()}" and len(data) <= 1_500_000
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "gif", "webp"])
+def test_an_image_that_is_cut_short_is_not_sent(desk, kind):
+    data = picture(kind, (40, 40))
+    for length in range(20, len(data) - 100, 199):
+        desk.file("shot", data[:length])
+        assert "damaged or incomplete" in desk.read("shot")
 
 
 def test_an_image_past_a_limit_is_refused(desk):
-    png = PICTURES["png"]
-    desk.file("heavy.png", png + bytes(4_000_000))
-    desk.file("wide.png", png[:16] + (8001).to_bytes(4) + png[20:])
+    os.truncate(desk.file("heavy.png", picture("png")), 21_000_000)
+    desk.file("wide.gif", picture("gif")[:6] + b"\x00\x20" * 2 + picture("gif")[10:])
     desk.file("words.gif", "GIF89a is a format\n")
-    assert "(4.0 MB; the limit is 3.7 MB)" in desk.read("heavy.png")
-    assert "(8001x2; the limit is 8000 a side)" in desk.read("wide.png")
+    assert "(21 MB; the limit is 20 MB)" in desk.read("heavy.png")
+    assert "(8192x8192; the limit is 50 megapixels)" in desk.read("wide.gif")
     assert desk.read("words.gif") == "GIF89a is a format\n"
 
 

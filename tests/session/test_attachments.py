@@ -6,10 +6,11 @@ from devbuddy.editing.seen import Seen
 from devbuddy.events import Notice, ignore
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session.attachments import LIMIT, attach, complete_path
+from tests.support.pictures import picture
 
 
 def attached(desk, message):
-    return attach(message, desk.where(), desk.events.append, desk.seen)
+    return attach(message, desk.where(), desk.events.append, desk.seen).text
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_an_attached_file_that_changes_is_not_overwritten(desk):
 
 @given(message=st.text("@\"'\\ \n\0:1-x`\ud800文"))
 def test_with_no_such_file_nothing_is_attached(project, message):
-    assert attach(message, Surroundings(project, project), ignore, Seen()) == ""
+    assert attach(message, Surroundings(project, project), ignore, Seen()).text == ""
 
 
 @pytest.mark.parametrize(
@@ -135,3 +136,13 @@ def test_a_mention_of_a_missing_file_is_not_passed_over(desk, message, notice):
     desk.file("READ-ME.md", "")
     attached(desk, message)
     assert desk.events == [Notice(f"Not attached: there is no {notice}", "warning")]
+
+
+def test_images_come_beside_the_text_up_to_a_limit(desk):
+    for number in range(9):
+        desk.file(f"{number}.png", picture("png"))
+    message = " ".join(f"@{number}.png" for number in range(9))
+    found = attach(message, desk.where(), desk.events.append, desk.seen)
+    assert [image.media_type for image in found.images] == ["image/png"] * 8
+    assert found.text.startswith("Attached 0.png: a PNG image, 3x2")
+    assert desk.events[-1].text.endswith("8 images at most.")

@@ -1,22 +1,13 @@
-"""Real pictures of 3x2 pixels, by the name of their format."""
+"""Real pictures."""
 
-from base64 import b64decode
+from io import BytesIO
+from random import Random
 
-PICTURES = {
-    "png": b64decode(
-        "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAAAAAC4HznGAAAAC0lEQVR4nGNggAAAAAgAAbdYc5UAAAAASUVORK5C"
-        "YII="
-    ),
-    "jpeg": b64decode(
-        "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAAgGBgcGBQgHBwcJCQgKDBQNDAsLDBkSEw8UHRofHh0aHBwgJC4nICIs"
-        "IxwcKDcpLDAxNDQ0Hyc5PTgyPC4zNDL/wAALCAACAAMBAREA/8QAFAABAAAAAAAAAAAAAAAAAAAACP/EABQQAQAA"
-        "AAAAAAAAAAAAAAAAAAD/2gAIAQEAAD8AP7//2Q=="
-    ),
-    "gif": b64decode("R0lGODdhAwACAIEAAAAAAAAAAAAAAAAAACwAAAAAAwACAAAIBgABCBwYEAA7"),
-    "webp": b64decode("UklGRiQAAABXRUJQVlA4IBgAAAAwAQCdASoDAAIAAUAmJaQAA3AA/v02aAA="),
-    "webp-lossless": b64decode("UklGRhoAAABXRUJQVlA4TA4AAAAvAkAAAAcQEf0PRET/Aw=="),
-    "webp-alpha": b64decode(
-        "UklGRkYAAABXRUJQVlA4WAoAAAAQAAAAAgAAAQAAQUxQSAcAAAAAAAAAAAAAAFZQOCAYAAAAMAEAnQEqAwACAAFA"
-        "JiWkAANwAP79NmgA"
-    ),
-}
+from PIL import Image
+
+
+def picture(kind, sides=(3, 2)):
+    """The same noise each time, which no format can make small."""
+    noise = Image.frombytes("RGB", sides, Random(0).randbytes(3 * sides[0] * sides[1]))
+    noise.save(buffer := BytesIO(), kind)
+    return buffer.getvalue()
