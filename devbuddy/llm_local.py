@@ -14,7 +14,7 @@ from devbuddy.events import Emit, Used, ignore
 from devbuddy.llm import Chunk, Message, completions, prompts, wire
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.local.early_stop import stopped_early
-from devbuddy.llm.local.sources import DEFAULT_REPO, Source
+from devbuddy.llm.local.sources import DEFAULT_REPO, NEEDS_EXTRA, Source
 from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
@@ -104,10 +104,7 @@ class LocalLLM(Adapter):
 
 def require_runtime() -> None:
     if not (find_spec("xllamacpp") and find_spec("gguf")):
-        raise UserError(
-            "A local model needs devbuddy's `local` extra. In devbuddy's folder, run "
-            "`pip install '.[local]'`, or start it with scripts/run."
-        )
+        raise UserError(NEEDS_EXTRA)
 
 
 def _sampling(messages: Sequence[Message]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Emit
 from devbuddy.llm import Model
+from devbuddy.llm.adapter import Adapter
 from devbuddy.providers import GEMINI, LOCAL, OLLAMA, PROVIDERS, Provider
 from devbuddy.session import keys, models
 from devbuddy.ui.screen import Screen
@@ -46,8 +47,13 @@ def choose_model(screen: Screen, settings: config.Settings, emit: Emit) -> Model
 
 
 def prepare(model: Model, screen: Screen, *, ask: bool = False) -> None:
-    """Download a local model, if this is one and it is not here yet."""
-    if not model.name.startswith("local"):
+    """Download a local model that is not here yet, or have Ollama load one and tell its context."""
+    provider = providers.split(model.name)[0]
+    if provider == OLLAMA.name and isinstance(model, Adapter):
+        screen.busy(lambda: "Ollama is loading the model")
+        model.prepare()
+        screen.block("")
+    if provider != LOCAL.name:
         return
     from devbuddy.llm_local import LocalLLM, require_runtime
 

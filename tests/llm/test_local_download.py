@@ -6,6 +6,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub import constants
 
 from devbuddy import llm, llm_local
 from devbuddy.base import paths
@@ -26,11 +27,17 @@ class Hub:
     def __call__(self, seen):
         if "/maker/model/" not in seen.path:
             return as_json({"error": "Repository not found"}, 404)
-        if seen.path.endswith("/tree/main"):
-            return as_json([self.entry(name, data) for name, data in self.files.items()])
+        if "/tree/main" in seen.path:
+            return as_json(self.tree(seen.path.partition("/tree/main")[2].strip("/")))
         start = int(seen.headers.get("range", "bytes=0-")[6:-1])
-        data = self.files[seen.path.rpartition("/")[2]]
+        data = self.files[seen.path.partition("/resolve/main/")[2]]
         return self.alter(Response(data[start:], 206 if start else 200))
+
+    def tree(self, folder):
+        places = {name: name.rpartition("/")[0] for name in self.files}
+        files = [self.entry(n, data) for n, data in self.files.items() if places[n] == folder]
+        inner = set() if folder else set(places.values()) - {""}
+        return files + [{"type": "directory", "path": name} for name in inner]
 
     def entry(self, name, data):
         oid = hashlib.sha256(data).hexdigest()
@@ -38,7 +45,11 @@ class Hub:
 
 
 @pytest.fixture(autouse=True)
-def hub(monkeypatch):
+def hub(monkeypatch, home):
+    # The library reads its variables once, when it is imported.
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(home / "hub"))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(home / "token"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(llm, "RETRY_DELAYS", (0,))
     monkeypatch.delenv("HF_TOKEN", raising=False)
     with serving(hub := Hub()) as server:
@@ -166,3 +177,65 @@ def test_a_missing_extra_names_the_install_command(hub, monkeypatch):
     with pytest.raises(UserError, match=r"pip install .*\[local\]"):
         LocalLLM("maker/model").ask("hi")
     assert hub.seen == []
+
+
+def put_in_cache(home, files):
+    """As huggingface_hub lays a repository out."""
+    repo, commit = home / "hub" / "models--maker--model", "c" * 40
+    for folder in ("refs", "blobs", f"snapshots/{commit}"):
+        (repo / folder).mkdir(parents=True)
+    (repo / "refs" / "main").write_text(commit)
+    for name, data in files.items():
+        (blob := repo / "blobs" / hashlib.sha256(data).hexdigest()).write_bytes(data)
+        (repo / "snapshots" / commit / name).symlink_to(f"../../blobs/{blob.name}")
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_file_in_the_hubs_cache_is_not_fetched(hub, home, monkeypatch, offline):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    put_in_cache(home, {"m-Q4_K_M.gguf": WEIGHTS})
+    assert source().download_size() == 0
+    source().prepare()
+    assert source().file.read_bytes() == WEIGHTS
+    assert all("/tree/" in seen.path and not offline for seen in hub.seen)
+    assert [blob.read_bytes() for blob in home.glob("hub/*/blobs/*")] == [WEIGHTS]
+
+
+def test_an_outdated_copy_in_the_cache_is_not_used(hub, home):
+    put_in_cache(home, {"m-Q4_K_M.gguf": WEIGHTS[:-1] + b"x"})
+    source().prepare()
+    assert source().file.read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize("name", ["m-Q4_0-00001-of-00002.gguf", "model-00001-of-00002.safetensors"])
+def test_offline_nothing_is_sent_and_half_a_model_is_none(hub, home, monkeypatch, name):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    put_in_cache(home, {name: WEIGHTS})
+    with pytest.raises(UserError, match="HF_HUB_OFFLINE"):
+        source().prepare()
+    assert hub.seen == []
+
+
+def test_the_saved_login_is_used(hub, home):
+    (home / "token").write_text("hf_saved\n")
+    source().prepare()
+    assert hub.seen[-1].headers["authorization"] == "Bearer hf_saved"
+
+
+@pytest.mark.parametrize("folder", ["", "Q4_K_M/"])
+def test_four_bits_in_parts_beat_two_bits_in_one_file(hub, folder):
+    parts = {f"m-Q4_K_M-0000{n}-of-00002.gguf": b"GGUF part %d" % n for n in (1, 2)}
+    hub.files = {"m-Q2_K.gguf": WEIGHTS, **{folder + name: data for name, data in parts.items()}}
+    source().prepare()
+    first = source().file
+    assert first.name == "m-Q4_K_M-00001-of-00002.gguf"
+    assert {file.name: file.read_bytes() for file in first.parent.glob("*.gguf")} == parts
+    assert Source(str(first.parent), ignore).file == first
+
+
+def test_a_model_that_the_first_release_got_is_not_fetched_again(hub):
+    old = paths.cache_dir() / "models" / "maker--model" / "model-v1.gguf"
+    old.parent.mkdir(parents=True)
+    old.write_bytes(WEIGHTS)
+    source().prepare()
+    assert (source().file, source().download_size(), hub.seen) == (old, 0, [])

@@ -7,8 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from fnmatch import fnmatch
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,19 +16,23 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Progress
-from devbuddy.llm import with_retries
-from devbuddy.llm.local.checkpoint import DESCRIPTIONS, Checkpoint
+from devbuddy.llm import ModelError, with_retries
+from devbuddy.llm.local.checkpoint import Checkpoint
+from devbuddy.llm.local.choice import FIRST_PART, best_gguf, model_files
 
 if TYPE_CHECKING:
     from devbuddy.llm.local.hub import RemoteFile
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
+NEEDS_EXTRA = (
+    "A local model needs devbuddy's `local` extra. In devbuddy's folder, run "
+    "`pip install '.[local]'`, or start it with scripts/run."
+)
 _DEFAULT_BYTES = 6_167_501_701
 # The converter's format: a change to it goes with a new name.
 _CONVERTED = "model-v1.gguf"
 _CONVERTED_SHARE = 0.55
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_PREFERRED = ("q4_k_m", "q4_0", "q4", "q5", "q8_0")
 
 
 class Source:
@@ -47,21 +50,28 @@ class Source:
     def file(self) -> Path:
         """Where the model is once it is ready."""
         if self._is_repo:
-            return _models_dir() / self._text.replace("/", "--") / _CONVERTED
+            folder = _models_dir() / self._text.replace("/", "--")
+            # llama.cpp finds the other parts by the first one's name, so they keep their names.
+            return next(folder.glob(FIRST_PART), folder / _CONVERTED)
         if not os.path.isdir(self._path):
             return self._verified(self._path)
         if weights := Checkpoint(self._path).weights:
             stamps = [(file.resolve(), file.stat().st_mtime_ns) for file in weights]
             digest = hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]
             return _models_dir() / digest / _CONVERTED
-        if name := _best_gguf([file.name for file in self._path.glob("*.gguf")]):
-            return self._verified(self._path / name)
+        if names := best_gguf([file.name for file in self._path.glob("*.gguf")]):
+            return self._verified(self._path / names[0])
         raise UserError(f"{self._text} holds no .gguf or .safetensors model. Check the path.")
 
     def download_size(self) -> int:
         if self.file.exists() or not self._is_repo:
             return 0
         if self._text == DEFAULT_REPO:
+            with suppress(ImportError):
+                from devbuddy.llm.local import hub
+
+                if _chosen(hub.cached_files(self._text)):
+                    return 0
             return max(_DEFAULT_BYTES - sum(f.stat().st_size for f in self._downloads.glob("*")), 1)
         return self._missing_bytes()
 
@@ -91,13 +101,28 @@ class Source:
 
     @cached_property
     def _wanted(self) -> "list[RemoteFile]":
-        from devbuddy.llm.local import hub
+        try:
+            from devbuddy.llm.local import hub
+        except ImportError as error:
+            raise UserError(NEEDS_EXTRA) from error
 
-        listed = with_retries(partial(hub.list_files, self._text), self._emit)
-        if best := _best_gguf([file.name for file in listed]):
-            return [file for file in listed if file.name == best]
-        if weights := [file for file in listed if fnmatch(file.name, "model*.safetensors")]:
-            return [file for file in listed if file.name in DESCRIPTIONS] + weights
+        cached = _chosen(hub.cached_files(self._text))
+        # The default's size is stated from the cache alone, so that copy must be the one used.
+        if cached and (hub.is_offline() or self._text == DEFAULT_REPO):
+            return cached
+        if hub.is_offline():
+            raise UserError(
+                f"{self._text} is not in Hugging Face's cache, and HF_HUB_OFFLINE forbids a "
+                "download. Unset it, or name a local file."
+            )
+        try:
+            listed = with_retries(partial(hub.list_files, self._text), self._emit)
+        except ModelError:
+            if not cached:
+                raise
+            return cached
+        if wanted := _chosen(listed):
+            return wanted
         raise UserError(f"{self._text} holds no .gguf or .safetensors model. Choose another.")
 
     def _missing_bytes(self) -> int:
@@ -122,8 +147,12 @@ class Source:
             with_retries(partial(hub.download, file, folder, report), self._emit)
         if converted:
             self._convert(folder)
-        else:
+        elif len(wanted) == 1:
             self._verified(folder / wanted[0].name).replace(self.file)
+        else:
+            # The first part comes last, as it marks the model as ready.
+            for file in reversed(wanted):
+                self._verified(folder / file.name).replace(folder.parent / file.name)
         shutil.rmtree(folder)
 
     def _convert(self, folder: Path) -> None:
@@ -198,8 +227,6 @@ def _models_dir() -> Path:
     return paths.cache_dir() / "models"
 
 
-def _best_gguf(names: list[str]) -> str:
-    """About 4 bits a weight, in one file, and not an image encoder."""
-    whole = [n for n in sorted(names) if n.endswith(".gguf") and not re.search("-of-|mmproj", n)]
-    ranked = (name for kind in (*_PREFERRED, "") for name in whole if kind in name.lower())
-    return next(ranked, "")
+def _chosen(files: "list[RemoteFile]") -> "list[RemoteFile]":
+    by_path = {file.path: file for file in files}
+    return [by_path[path] for path in model_files(list(by_path))]
