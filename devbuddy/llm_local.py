@@ -29,7 +29,8 @@ class LocalLLM(Adapter):
     """`source` is a Hugging Face repository, a folder of safetensors or a .gguf file."""
 
     context_tokens = 8192
-    calls_tools = True
+    # Few templates of small models hold calls, so it gets them only if the user insists.
+    calls_tools = False
 
     def __init__(
         self,

@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from devbuddy.llm import Chunk, Message, TransientError, prompts, with_retries
+from devbuddy.llm import BadCallError, Chunk, Message, TransientError, prompts, with_retries
 from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from devbuddy.llm.network import Connections
+
+_REPAIRS = 2
 
 
 class Adapter(ABC):
@@ -69,4 +71,9 @@ class Adapter(ABC):
                 return reply
             raise TransientError("The model's reply was empty")
 
+        for _ in range(_REPAIRS):
+            try:
+                return with_retries(request)
+            except BadCallError as error:
+                prompt += f"\n\n{error} Reply in plain text, with no function call."
         return with_retries(request)

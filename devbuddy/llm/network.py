@@ -18,7 +18,7 @@ from devbuddy.llm import ModelError, TransientError
 from devbuddy.llm.background import stop_if_abandoned
 
 # A model may think for a long while before its first byte.
-TIMEOUT = httpx2.Timeout(connect=10, read=120, write=60, pool=10)
+TIMEOUT = httpx2.Timeout(connect=10, read=300, write=60, pool=10)
 
 _CONNECTED = ("connect_tcp.complete", "connect_unix_socket.complete", "start_tls.complete")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

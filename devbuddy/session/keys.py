@@ -50,10 +50,10 @@ def find(provider: Provider) -> Key:
 
 def known() -> list[str]:
     """Every key that is set or saved, to be masked. A broken file matters only when it is used."""
-    values = [os.environ.get(name, "") for name in KEY_VARIABLES]
+    values = [key for name in KEY_VARIABLES if len(key := os.environ.get(name, "")) >= _SHORTEST]
     with suppress(UserError):
         values += config.read_toml(key_file()).values()
-    return [value.strip() for value in values if isinstance(value, str) and len(value) >= _SHORTEST]
+    return [value for value in values if isinstance(value, str)]
 
 
 def save(provider: Provider, key: str) -> None:

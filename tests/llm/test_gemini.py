@@ -1,6 +1,7 @@
 import json
 import socket
 import threading
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -176,3 +177,24 @@ def test_it_plugs_into_run_agent_and_names_the_tools(gemini):
     assert run_agent(GeminiLLM(), {"bash": str.upper}, "t") == "ok"
     assert "bash" in json.dumps(gemini.requests[0]["systemInstruction"])
     assert "- bash(x) -> X" in gemini.told()
+
+
+@pytest.mark.parametrize("finish", ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"])
+@pytest.mark.parametrize("loop", [attempt, lambda: run_agent(GeminiLLM(), {}, "t")])
+def test_a_bad_call_is_told_to_the_model_twice_at_most(gemini, finish, loop):
+    gemini.say(*[Stream([], finish, message="at line 3")] * 5)
+    with suppress(llm.BadCallError):
+        loop()
+    assert ["at line 3" in gemini.told(n) for n in range(len(gemini.requests))] == [
+        *(False, True, True)
+    ]
+
+
+def test_a_delay_of_nothing_does_not_spend_all_the_tries_at_once(gemini, monkeypatch):
+    monkeypatch.setattr(llm, "RETRY_DELAYS", (1, 2, 4))
+    gemini.say(*[quota("RequestsPerMinute", "0s")] * 3, "DONE: ok")
+    model, waits = GeminiLLM(), []
+    llm.with_retries(
+        lambda: list(model.stream("", [llm.Message("user", "hi")])), sleep=waits.append
+    )
+    assert waits == [1, 2, 4]
