@@ -9,6 +9,7 @@ from devbuddy.base import paths
 from devbuddy.commands.custom import custom_commands
 from devbuddy.events import Notice
 from devbuddy.session.conversations import saved
+from tests.support.gemini_server import KEY
 from tests.support.window import Window, alive, eventually, run
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -128,3 +129,10 @@ def test_a_torn_line_is_reported_once(open_session, project):
         assert [text[8:22] for text in warnings(session)] == expected
         assert session.conversation.events[0].text == "one"
         session.start_over()
+
+
+def test_a_key_under_its_variables_name_in_the_key_file_is_read(gemini):
+    file = paths.make_private(paths.config_dir()) / "keys.toml"
+    file.write_text(f'GEMINI_API_KEY = "{KEY}"\n')
+    gemini.say("DONE: ok")
+    assert run("-p", "go", env={"GEMINI_API_KEY": ""}).stdout == "ok\n"
