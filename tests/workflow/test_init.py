@@ -81,6 +81,7 @@ PROJECTS = [
     ),
     ({"src/shop/tests/test_a.py": "async def test_a(): ..."}, ["pytest -q"]),
     ({"shop/tests/test_a.py": "import unittest"}, ["python3 -m unittest discover -s shop/tests"]),
+    ({".mypy.ini": "", "docs/source/conf.py": ""}, ["mypy --exclude '^docs?/' ."]),
     ({"setup.cfg": "[tool:pytest]", "pkg/sub/deep/tests/test_a.py": "x = 1"}, ["pytest -q"]),
     (
         {

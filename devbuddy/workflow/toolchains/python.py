@@ -43,9 +43,7 @@ def checks(folder: Folder) -> Iterator[Check]:
             continue
         if tool == "ruff" and _formats_with_ruff(folder):
             yield _check(folder, "ruff_format", "format", "ruff format .")
-        if tool == "mypy" and _mypy_knows_its_files(folder):
-            command = "mypy"
-        yield _check(folder, tool, role, command)
+        yield _check(folder, tool, role, _mypy(folder) if tool == "mypy" else command)
     yield from _tests(folder)
 
 
@@ -132,9 +130,13 @@ def _formats_with_ruff(folder: Folder) -> bool:
     return bool(re.search(r"(?m)ruff[ .-]format|^\[format\]", habits))
 
 
-def _mypy_knows_its_files(folder: Folder) -> bool:
+def _mypy(folder: Folder) -> str:
     settings = _section(folder.text("mypy.ini", ".mypy.ini", *_SETTINGS), r"(?:tool\.)?mypy")
-    return bool(re.search(r"(?m)^(files|packages|modules) *=", settings))
+    if re.search(r"(?m)^(files|packages|modules) *=", settings):
+        return "mypy"
+    # Sphinx's settings are no part of the package, and import what it does not need.
+    sphinx = folder.has("doc*/**/conf.py") and "exclude" not in settings
+    return "mypy --exclude '^docs?/' ." if sphinx else "mypy ."
 
 
 def _is_configured(folder: Folder, tool: str) -> bool:
