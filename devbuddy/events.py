@@ -261,6 +261,15 @@ class Ran(Event):
 
 
 @dataclass(frozen=True)
+class Returned(Event):
+    """A call of an MCP tool ended."""
+
+    seconds: float
+    failed: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Progress(Event):
     """Slow work, such as a download. `total` is 0 if unknown; an empty label ends it."""
 

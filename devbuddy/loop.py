@@ -5,6 +5,7 @@ It knows nothing of the screen, consent, undo or any vendor: those arrive as a m
 """
 
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -134,7 +135,7 @@ class Agent:
         own = self.requester
         return Agent(
             self.model,
-            {**self.tools, **extra_tools},
+            ChainMap(extra_tools, self.tools),  # type: ignore[arg-type]
             emit=lambda event: own.emit(replace(event, aside=True)),
             max_steps=self.max_steps,
             context=own.context.fork(),
@@ -156,6 +157,7 @@ class Agent:
         return TaskEnded("limit", reason=f"Stopped after {counted(self.max_steps, 'step')}.")
 
     def _next_step(self) -> Step:
+        self.requester.context.before_step()
         return self.requester.next_step(as_tools(self.tools))
 
     def _act(self, step: Step) -> TaskEnded | None:

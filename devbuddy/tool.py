@@ -52,10 +52,14 @@ class Tool(ABC):
     usage: str
     # A small model is not told of a tool that it would only misuse.
     for_small_models = True
+    # Off for one that can be called, but is kept out of requests to save room.
+    declared = True
+    # Another program wrote its schema, and checks the arguments itself.
+    foreign = False
 
     @abstractmethod
     def run(self, arguments: Arguments) -> Observation:
-        """Act. `arguments` have been checked against `parameters`."""
+        """Act. `arguments` have been checked against `parameters`, unless it is `foreign`."""
 
     def __call__(self, argument: str) -> Observation:
         return self.run(self.from_text(argument))

@@ -35,7 +35,7 @@ def _call(tool: Tool, action: Action) -> Observation:
     if action.call and action.call.problem:
         raise MalformedError(action.call.problem.rstrip("."))
     if action.call:
-        return tool.run(checked(action.call.arguments, tool.parameters))
+        return tool.run(checked(action.call.arguments, tool))
     if action.unasked:
         return tool.run({**tool.from_text(action.argument), "unasked": True})
     return tool(action.argument)

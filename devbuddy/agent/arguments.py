@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from devbuddy.base.text import headline
-from devbuddy.tool import Arguments, MalformedError, Schema
+from devbuddy.tool import Arguments, MalformedError, Schema, Tool
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -21,9 +21,9 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-def checked(arguments: Arguments, schema: Schema) -> Arguments:
+def checked(arguments: Arguments, tool: Tool) -> Arguments:
     """The arguments as the tool may rely on them. Raises MalformedError."""
-    return _object(dict(arguments), schema, "")
+    return arguments if tool.foreign else _object(dict(arguments), tool.parameters, "")
 
 
 def _object(given: dict[str, Any], schema: Schema, place: str) -> dict[str, Any]:

@@ -26,6 +26,9 @@ class Context:
         """What a small model is shown along with each task."""
         return ""
 
+    def before_step(self) -> None:
+        """Called before the tools are read for a request. It may wait for more to come."""
+
     def news(self) -> list[str]:
         """What the model has not been told yet. It is asked for before each request."""
         return []

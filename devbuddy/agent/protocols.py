@@ -78,6 +78,10 @@ class Protocol(ABC):
     def declarations(self) -> list[Declaration]:
         return []
 
+    def setup_key(self) -> tuple[str, ...] | None:
+        """It changes when `setup` has to be made again."""
+        return None if self.native else tuple(tool.usage for tool in self._offered().values())
+
     def write(self, messages: Sequence[Message]) -> list[Message]:
         """The conversation, less what only another model could use."""
         blind = not sees_images(self._model)
@@ -87,7 +91,8 @@ class Protocol(ABC):
 
     def _offered(self) -> dict[str, Tool]:
         small = is_small(self._model)
-        return {name: t for name, t in self._tools.items() if t.for_small_models or not small}
+        tools = {name: tool for name, tool in self._tools.items() if tool.declared}
+        return {name: tool for name, tool in tools.items() if tool.for_small_models or not small}
 
     def _from_text(self, reply: Replied, found: protocol.Act | protocol.Done) -> Step:
         reply = replace(reply, text=found.kept)
@@ -196,7 +201,7 @@ def sees_images(model: Model) -> bool:
 def _as_text(call: Call, tools: Mapping[str, Tool]) -> str:
     try:
         tool = tools[call.name]
-        return tool.to_text(checked(call.arguments, tool.parameters))
+        return tool.to_text(checked(call.arguments, tool))
     except (KeyError, MalformedError):
         return call.arguments_json
 

@@ -17,6 +17,7 @@ from devbuddy.agent.protocols import (
     TextProtocol,
     calls_tools,
 )
+from devbuddy.agent.refusals import Refusals
 from devbuddy.agent.reply import ReplyReader
 from devbuddy.agent.transcript import Transcript, output_budget, transcript_budget
 from devbuddy.agent.usage import Usage
@@ -67,9 +68,10 @@ class Requester:
     debug: DebugLog
     transcript: Transcript = field(default_factory=Transcript)
     # What the setup was made for, and the setup. It is kept, so that providers can cache it.
-    _prefix: tuple[Model, bool, Setup] | None = None
+    _prefix: tuple[Model, object, Setup] | None = None
     _budget: int = 0
     _refuses_tools: Model | None = None
+    _refusals: Refusals = field(default_factory=Refusals)
 
     def record(self, event: Event) -> None:
         self.transcript.apply(event)
@@ -135,7 +137,7 @@ class Requester:
 
     def _reply_that_fits(self, tools: Mapping[str, Tool]) -> tuple[Replied, LiveReply]:
         if self._prefix and self._prefix[0] is not self.model:
-            self._prefix, self._budget = None, 0
+            self._prefix, self._budget, self._refusals = None, 0, Refusals()
         budget = self._budget or transcript_budget(self.model)
         # Shrinking far, and so rarely, keeps the prefix cacheable.
         if self.transcript.size > budget:
@@ -150,7 +152,11 @@ class Requester:
                 if not self._shrink(self.transcript.size // 2):
                     advice = "Shorten the task or AGENTS.md, or choose a larger model."
                     raise ModelError(f"The task is too long for this model. {advice}") from error
-            except ToolsRefusedError as error:
+            except ModelError as error:
+                if self._refusals.blame(error, [name for name in tools if tools[name].foreign]):
+                    continue
+                if not isinstance(error, ToolsRefusedError):
+                    raise
                 if self.protocol == "native" or self._refuses_tools is self.model:
                     advice = "Run `devbuddy config set protocol text`."
                     raise ModelError(f"{str(error).rstrip('.')}. {advice}") from error
@@ -164,7 +170,10 @@ class Requester:
             self.record(Noted(self._safe(news)))
         live = LiveReply(self.emit, protocol)
         messages = [*examples, *protocol.write(self.transcript.messages)]
-        reply = self._request(system, messages, protocol.declarations(), live.feed)
+        declared = self._refusals.adjusted(protocol.declarations())
+        reply = self._request(system, messages, declared, live.feed)
+        for warning in self._refusals.confirm():
+            self.record(Notice(warning, "warning"))
         if reply.text or reply.calls:
             return reply, live
         # After a result this is no accident, and the same request would get the same nothing.
@@ -173,10 +182,10 @@ class Requester:
         raise TransientError("The model's reply was empty")
 
     def _setup(self, protocol: Protocol) -> Setup:
-        if not self._prefix or self._prefix[1] != protocol.native:
+        if not self._prefix or self._prefix[1] != protocol.setup_key():
             facts = self.mask(encodable(self.context.describe(self.model)))
             particulars = f"{facts}\n\n{self._safe(self.context.instructions())}".strip()
-            self._prefix = self.model, protocol.native, protocol.setup(particulars)
+            self._prefix = self.model, protocol.setup_key(), protocol.setup(particulars)
         return self._prefix[2]
 
     def _safe(self, instructions: str) -> str:

@@ -14,6 +14,7 @@ SUBCOMMANDS = {
     "workflow": "Run a project's checks in a fixed order.",
     "init": "Write a polish workflow for this project.",
     "undo": "Take back what the last task changed.",
+    "mcp": "List, add, remove or approve MCP servers.",
     "setup": "Save a Gemini key, or choose the local model.",
     "config": "Show or change the settings.",
     "doctor": "Check bash, the settings, the key and the model.",

@@ -8,6 +8,7 @@ from devbuddy.base import collector
 from devbuddy.base.errors import ExitCode, UserError
 from devbuddy.commands import setup
 from devbuddy.commands.choose_mode import choose_mode
+from devbuddy.commands.mcp import ask_about_new
 from devbuddy.commands.registry import Command
 from devbuddy.events import Notice, TaskEnded
 from devbuddy.llm.adapter import Adapter
@@ -43,9 +44,12 @@ def open_window(
                 session.gate.mode = choose_mode(screen, session.gate.mode)
                 session.settings.sources["approve"] = "set-up"
         setup.prepare(session.agent.model, screen)
-        ChatWindow(session, screen, commands, banner).run(
-            lambda: _resume(session, screen, flags), task
-        )
+
+        def opening() -> None:
+            _resume(session, screen, flags)
+            ask_about_new(screen, session.mcp)
+
+        ChatWindow(session, screen, commands, banner).run(opening, task)
 
 
 def _run_one_task(flags: Mapping[str, Any]) -> int:

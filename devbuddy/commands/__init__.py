@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from devbuddy.commands.registry import Command
     from devbuddy.session.session import Session
 
-_TOPICS = ("conversation", "undo", "shell", "consent", "model", "workflow", "window")
+_TOPICS = ("conversation", "undo", "shell", "consent", "model", "mcp", "workflow", "window")
 
 
 def built_in() -> dict[str, Command]:

@@ -82,6 +82,8 @@ class Gate:
             return self._answer(request, (), request.doubt)
         if self.mode == "all" or tool_rules.is_allowed(request, self._rules(of_tools=True)):
             return self._unasked()
+        if request.kind == "call":
+            return self._answer(request, [Rule("allow", request.tool)], "")
         return self._edit(request) if request.kind == "write" else self._answer(request, (), "")
 
     def forbids(self, request: Request) -> Deny | None:

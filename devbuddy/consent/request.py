@@ -26,11 +26,12 @@ TRYING_MODES: tuple[Mode, ...] = ("preview", "auto")
 class Request:
     """An action that needs consent, with all that is known about it.
 
-    `text` is the exact command, a file's resolved path, or the name of a set of scripts. `label`
-    is for the user: code goes by the other fields.
+    `text` is the exact command, a file's resolved path, the name of a set of scripts, or that of
+    an MCP tool, with its arguments as the `preview`. `label` is for the user: code goes by the
+    other fields.
     """
 
-    kind: Literal["command", "read", "write", "script"]
+    kind: Literal["command", "read", "write", "script", "call"]
     text: str
     where: Surroundings
     label: str = ""
@@ -75,6 +76,8 @@ class Request:
             return self.review.effects
         if self.reading:
             return self.reading.effects
+        if self.kind == "call":
+            return Effects(beyond_files=True)
         return Effects((Path(self.text),)) if self.kind == "write" else Effects()
 
     @property

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import re
+import zlib
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,12 +38,19 @@ def load_image(path: Path) -> tuple[Image, str] | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        found = _SIGNATURE.match(data := file.read(16))
-        if not (found and (kind := found.lastgroup)):
+        if not _SIGNATURE.match(data := file.read(16)):
             return None
         if (length := path.stat().st_size) > MAX_SIZE:
             raise _too_large(size(length), size(MAX_SIZE))
-        data += file.read(MAX_SIZE)
+        return image_from(data + file.read(MAX_SIZE))
+
+
+def image_from(data: bytes) -> tuple[Image, str] | None:
+    """As `load_image`, for bytes that are at hand."""
+    found = _SIGNATURE.match(data[:16])
+    if not (found and (kind := found.lastgroup)):
+        return None
+    data = _without_damaged_extras(data) if kind == "png" else data
     picture = _decode(kind, data)
     words = f"a {kind.upper()} image, {picture.width}x{picture.height}, {size(len(data))}"
     is_large = max(picture.size) > _SENT_SIDE or len(data) > _SENT_SIZE
@@ -50,6 +58,16 @@ def load_image(path: Path) -> tuple[Image, str] | None:
         kind, data, sides = _convert(picture)
         words += f", shown at {sides[0]}x{sides[1]}" * (sides != picture.size)
     return Image(f"image/{kind}", base64.b64encode(data).decode()), words
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """A viewer passes over an optional chunk with a wrong checksum. Pillow refuses the file."""
+    kept, place = bytearray(png[:8]), 8
+    while chunk := png[place : place + 12 + int.from_bytes(png[place : place + 4])]:
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        place += len(chunk)
+    return bytes(kept)
 
 
 def _decode(kind: str, data: bytes) -> PIL.Image.Image:

@@ -42,6 +42,7 @@ class SessionContext(Context):
     # Paths that the work has reached. Forks share both.
     read: Callable[[], Iterable[Path]]
     reached: dict[Path, None] = field(default_factory=dict)
+    wait_for_tools: Callable[[], None] = lambda: None
     _told: dict[str, str] = field(default_factory=dict, init=False)
     _described: dict[str, str] = field(default_factory=dict, init=False)
     _visited: set[Path] = field(default_factory=set, init=False)
@@ -91,6 +92,9 @@ class SessionContext(Context):
         words = [word for call in calls for word in call.words[1:] if "\0" not in word]
         named = (request.where.folder / word for word in words[:_MOST_WORDS])
         self.reached |= dict.fromkeys([*request.effects.written, *filter(os.path.exists, named)])
+
+    def before_step(self) -> None:
+        self.wait_for_tools()
 
     def news(self) -> list[str]:
         now = self._changing()

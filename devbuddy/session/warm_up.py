@@ -35,6 +35,7 @@ class Background:
         sys.setswitchinterval(0.0002)
         try:
             self._import()
+            self._session.mcp.start()
             self._session.undo.warm_up()
         finally:
             sys.setswitchinterval(interval)

@@ -1,6 +1,7 @@
 """Plugging the model, the tools, consent, undo and a front end together."""
 
 import os
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -15,6 +16,7 @@ from devbuddy.agent.usage import Usage
 from devbuddy.base import paths
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import UserError
+from devbuddy.consent.acting import Actor
 from devbuddy.consent.gate import Gate
 from devbuddy.consent.request import Deny, Request, Verdict
 from devbuddy.consent.trials import Trials, finish_left_layers
@@ -24,10 +26,13 @@ from devbuddy.frontend import Frontend, confirm
 from devbuddy.llm import Model, prices
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
+from devbuddy.mcp_client import McpServer
+from devbuddy.mcp_client.servers import Servers
 from devbuddy.session import keys, models
 from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
 from devbuddy.session.instructions import Instructions
+from devbuddy.session.mcp_tools import McpTools
 from devbuddy.session.session import Session
 from devbuddy.session.skills import find_skills
 from devbuddy.shell.bash import Shell
@@ -35,6 +40,7 @@ from devbuddy.tools_ask import AskTool
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
+from devbuddy.tools_mcp import Calling
 from devbuddy.tools_plan import TaskListTool
 from devbuddy.tools_skill import SkillTool
 from devbuddy.undo.undo import Undo
@@ -48,10 +54,12 @@ def open_session(
     *,
     model: Model | None = None,
     wrapper: Sequence[str] = (),
+    mcp_servers: Sequence[McpServer] = (),
 ) -> Iterator[Session]:
     """A session in `folder`, by default the current one. Leaving it ends all that it started.
 
     `model` stands in for the one in the settings, and `wrapper` confines the shell.
+    `mcp_servers` are used beside those in the settings, and need no approval.
     """
     settings = config.load(flags)
     folder = folder or _current_folder()
@@ -128,9 +136,25 @@ def open_session(
         skills = find_skills(root, emit)
         if offered := {name: skill for name, skill in skills.items() if skill.for_model}:
             tools["skill"] = SkillTool(offered, emit)
+        servers = stack.enter_context(closing(Servers(root, mcp_servers, masker, emit)))
+        actor = Actor(approve, emit, undo)
+        calling = Calling(
+            servers,
+            actor,
+            frontend,
+            emit,
+            masker,
+            cancellation,
+            shell.logs,
+            where,
+            limit,
+            settings.timeout,
+        )
+        mcp_tools = McpTools(calling)
+        context.wait_for_tools = lambda: mcp_tools.wait(agent.model)
         agent = Agent(
             model,
-            tools,
+            ChainMap(mcp_tools, tools),  # type: ignore[arg-type]
             emit=emit,
             max_steps=settings.max_steps,
             context=context,
@@ -162,6 +186,7 @@ def open_session(
             conversation=conversation,
             instruction_files=own_rules.files,
             skills=skills,
+            mcp=servers,
         )
 
 

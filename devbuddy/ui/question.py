@@ -15,6 +15,7 @@ _QUESTIONS = {
     "read": "Read this file?",
     "write": "Make this change?",
     "script": "Run these scripts?",
+    "call": "Make this call?",
 }
 _NO = re.compile(r"(?:no?(?:[\s,.:;!]+(?:-\s+)?(.*))?)?", re.IGNORECASE | re.DOTALL)
 # Room for "yes" and the cursor.
@@ -67,6 +68,8 @@ class Question:
             from devbuddy.ui.changes import show_diff
 
             return {"diff": partial(show_diff, self._screen, request.review, request.where.root)}
+        if request.kind == "call":
+            return {"always": partial(self._always, offer)}
         if request.kind != "command":
             return {"all edits": self._all_edits} if request.routine else {}
         answers: dict[str, Callable[[], Answer | None]] = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from devbuddy import events
 from devbuddy.base import paths
-from devbuddy.base.text import counted, size
+from devbuddy.base.text import counted, exact, size
 from devbuddy.ui.answer import AnswerStream
 from devbuddy.ui.output_lines import OutputLines
 from devbuddy.ui.screen import Part, Screen, Style
@@ -79,6 +79,11 @@ class View:
                     )
             case events.Ran():
                 self._ran(event)
+            case events.Returned():
+                self._output.close()
+                took = f"{'✗ failed after' if event.failed else '✓'} {event.seconds:.2f} s"
+                outcome: Style = "error" if event.failed else "success"
+                self._screen.facts((outcome, took), ("dim", event.note), indent=2)
             case events.Observed():
                 self._in_action = False
             case events.Malformed():
@@ -138,6 +143,9 @@ class View:
             # The top of a long script may have scrolled out of sight.
             if (lines := event.text.count("\n") + 1) > 10:
                 facts.append(("warning", counted(lines, "line")))
+        elif event.kind == "call":
+            self._screen.line(("accent", "call "), event.text, indent=2)
+            self._screen.line(exact(event.preview), indent=4, wrap=False)
         else:
             name = event.text if event.kind == "script" else paths.shorten(Path(event.text))
             self._screen.line(("accent", f"{_FILE_VERBS[event.kind]} "), name, indent=2)

@@ -1,0 +1,156 @@
+"""`devbuddy mcp`. Nothing here starts a server."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from devbuddy.base import paths
+from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.commands.mcp import NO_SERVERS, ask_about, show_entry
+from devbuddy.masking.masker import Masker
+from devbuddy.mcp_client import HttpServer, entries
+from devbuddy.mcp_client.approvals import Approvals
+from devbuddy.mcp_client.entries import Entry
+from devbuddy.ui.screen import Screen, Style
+
+_PROJECT = click.option("--project", is_flag=True, help="In this project's .mcp.json.")
+
+
+@click.group("mcp", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List, add, remove or approve MCP servers."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_servers)
+
+
+@command.command("add")
+@_PROJECT
+@click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A command's variable.")
+@click.option("-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="A URL's header.")
+@click.argument("name")
+@click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND...")
+def add(
+    project: bool, env: tuple[str, ...], header: tuple[str, ...], name: str, target: tuple[str, ...]
+) -> None:
+    """Add a server. Put '${VAR}' in single quotes to keep a secret out of the file."""
+    written: dict[str, Any]
+    if not name.strip() or not name.isprintable() or "/" in name:
+        raise UserError("Give the server's name first, as in: devbuddy mcp add git -- COMMAND")
+    if target[0].lower().startswith(("http://", "https://")):
+        if env or target[1:]:
+            raise UserError("A URL takes no arguments and no --env. Use --header for a token.")
+        written = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
+    elif header:
+        raise UserError("--header is for a URL. Use --env for a command.")
+    else:
+        written = {"command": target[0], "args": [*target[1:]], "env": _pairs(env, "=", "--env")}
+    entry = Entry(name, "project" if project else "user", {k: v for k, v in written.items() if v})
+    entry.unexpanded()
+    file = entries.add(entry, _root())
+    if project:
+        # Whoever typed it has seen it.
+        Approvals(_root()).keep(entry, True)
+    Screen().line(f"Added {name} to {paths.shorten(file)}", wrap=False)
+
+
+@command.command("list")
+def list_servers() -> None:
+    """Show each server's entry, and whether it may start."""
+    screen, approvals, problems = Screen(), Approvals(_root()), list[str]()
+    found, mask = entries.read_all(_root(), problems.append), Masker(os.environ).mask
+    for number, entry in enumerate(found):
+        hidden = any(other.name == entry.name for other in found[:number])
+        style, state = _state(entry, approvals)
+        if hidden:
+            style, state = "dim", "yours is used instead"
+        place = paths.shorten(entries.files(_root())[entry.origin])
+        screen.facts(("bold", entry.name), ("dim", place), (style, state))
+        if style != "error" and not (hidden or entry.disabled):
+            launch = entry.unexpanded()
+            words = [launch.url] if isinstance(launch, HttpServer) else [launch.command]
+            screen.line(mask(shlex.join([*words, *getattr(launch, "args", ())])), indent=2)
+    if problems:
+        raise UserError(" ".join(problems))
+    if not found:
+        screen.line(NO_SERVERS)
+
+
+@command.command("remove")
+@_PROJECT
+@click.argument("name")
+def remove(project: bool, name: str) -> None:
+    """Remove a server: your own, if the project has one of that name too."""
+    entry = _named([e for e in _entries() if e.origin == "project" or not project], name)
+    Screen().line(f"Removed {name} from {paths.shorten(entries.remove(entry, _root()))}")
+
+
+@command.command("trust")
+@click.argument("names", nargs=-1)
+@click.pass_context
+def trust(context: click.Context, names: tuple[str, ...]) -> None:
+    """Show this project's servers, and approve them as they are now.
+
+    At a terminal it asks about each. In a script, running it is the approval.
+    """
+    screen, approvals = Screen(), Approvals(_root())
+    found = [entry for entry in _entries() if entry.origin == "project"]
+    chosen = [_named(found, name) for name in names]
+    chosen = chosen or [e for e in found if not (e.disabled or approvals.answer(e))]
+    if not chosen:
+        screen.line("This project has no server that waits for approval.")
+    for entry in chosen:
+        try:
+            entry.unexpanded()
+        except UserError as error:
+            screen.line(("error", f"{entry.name} is not approved. {error}"))
+            continue
+        if os.isatty(0):
+            approved = ask_about(screen if screen.stream.isatty() else Screen.for_progress(), entry)
+        else:
+            show_entry(screen, entry)
+            approved = True
+        approvals.keep(entry, approved)
+        screen.line(f"{entry.name} is {'approved until it changes' if approved else 'declined'}.")
+    context.exit(ExitCode.DONE if all(map(approvals.answer, chosen)) else ExitCode.NEEDS_USER)
+
+
+def _root() -> Path:
+    return paths.project_root(Path.cwd())
+
+
+def _entries() -> list[Entry]:
+    def refuse(problem: str) -> None:
+        raise UserError(problem)
+
+    return entries.read_all(_root(), refuse)
+
+
+def _named(found: list[Entry], name: str) -> Entry:
+    if entry := next((entry for entry in found if entry.name == name), None):
+        return entry
+    known = ", ".join(entry.name for entry in found) or "none"
+    raise UserError(f"There is no such server: {name}. Those to choose from: {known}.")
+
+
+def _state(entry: Entry, approvals: Approvals) -> tuple[Style, str]:
+    if entry.disabled:
+        return "dim", "disabled"
+    try:
+        entry.unexpanded()
+        if not approvals.answer(entry):
+            return "warning", "not approved: run `devbuddy mcp trust`"
+        entry.launch(os.environ)
+    except UserError as error:
+        return "error", str(error)
+    return "success", "approved" if entry.origin == "project" else ""
+
+
+def _pairs(given: tuple[str, ...], sign: str, option: str) -> dict[str, str]:
+    pairs = [text.partition(sign) for text in given]
+    if not all(name.strip() and found for name, found, _ in pairs):
+        raise UserError(f"{option} takes NAME{sign}VALUE.")
+    return {name.strip(): value.strip() for name, _, value in pairs}

@@ -1,0 +1,182 @@
+"""Servers as people write them down: the user's mcp.json, and a project's .mcp.json."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.files import read_text, write_atomic
+from devbuddy.base.text import headline
+from devbuddy.mcp_client.launch import HttpServer, McpServer, StdioServer
+from devbuddy.providers import KEY_VARIABLES
+
+Origin = Literal["editor", "user", "project"]
+
+# The second is VS Code's.
+_SECTIONS = ("mcpServers", "servers")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
+_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[]}])')
+_EXAMPLE = '{"mcpServers": {"NAME": {"command": "PROGRAM"}}}'
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One server in a file, exactly as it is written there."""
+
+    name: str
+    origin: Origin
+    written: Any
+
+    @property
+    def disabled(self) -> bool:
+        fields = self.written if isinstance(self.written, dict) else {}
+        return fields.get("disabled") is True or fields.get("enabled") is False
+
+    def launch(self, environment: Mapping[str, str]) -> McpServer:
+        """With its variables expanded. Raises UserError."""
+        return self._launch(lambda text: _expanded(text, environment))
+
+    def unexpanded(self) -> McpServer:
+        """For showing, and for checking its form. Raises UserError."""
+        return self._launch(str)
+
+    def _launch(self, expand: Callable[[str], str]) -> McpServer:
+        if not isinstance(self.written, dict):
+            raise UserError(f"Its entry must be an object, as in {_EXAMPLE}.")
+        fields = {key.lower(): value for key, value in self.written.items() if value is not None}
+
+        def text(value: object, what: str) -> str:
+            if not isinstance(value, str | int | float) or "\0" in str(value):
+                raise UserError(f"`{what}` must be a text, in quotes.")
+            return expand(value if isinstance(value, str) else json.dumps(value))
+
+        def table(key: str) -> dict[str, str]:
+            if not isinstance(found := fields.get(key, {}), dict):
+                raise UserError(f'`{key}` must be an object, as in {{"NAME": "value"}}.')
+            return {name: text(value, f"{key}.{name}") for name, value in found.items()}
+
+        if str(fields.get("type")).lower() in ("sse", "ws"):
+            raise UserError("Only stdio and streamable HTTP work. Use its `http` address.")
+        url = fields.get("url") or fields.get("httpurl") or fields.get("serverurl")
+        if bool(url) == bool(fields.get("command")):
+            raise UserError("Its entry needs either `command` or `url`.")
+        if url:
+            return HttpServer(self.name, text(url, "url").strip(), table("headers"))
+        if not isinstance(listed := fields.get("args", []), list):
+            raise UserError('`args` must be a list, as in ["-y", "package"].')
+        command, args = text(fields["command"], "command"), [text(a, "args") for a in listed]
+        folder = text(fields.get("cwd", ""), "cwd")
+        return StdioServer(self.name, command.strip(), args, table("env"), folder)
+
+
+def files(root: Path) -> dict[Origin, Path]:
+    """The user's own comes first, and so wins over a project's."""
+    return {"user": paths.config_dir() / "mcp.json", "project": root / ".mcp.json"}
+
+
+def read_all(root: Path, complain: Callable[[str], None]) -> list[Entry]:
+    """A file that is broken costs only its own servers."""
+    entries = []
+    for origin, file in files(root).items():
+        try:
+            entries += [Entry(name, origin, e) for name, e in _section(_load(file)).items()]
+        except UserError as error:
+            complain(str(error))
+    return entries
+
+
+def add(entry: Entry, root: Path) -> Path:
+    file = files(root)[entry.origin]
+    document = _load(file, to_rewrite=True)
+    if entry.name in (section := _section(document)):
+        raise UserError(f"{file} has a server {entry.name} already. Remove that one first.")
+    section[entry.name] = entry.written
+    _save(file, document, entry.origin)
+    return file
+
+
+def remove(entry: Entry, root: Path) -> Path:
+    file = files(root)[entry.origin]
+    document = _load(file, to_rewrite=True)
+    _section(document).pop(entry.name, None)
+    _save(file, document, entry.origin)
+    return file
+
+
+def _expanded(text: str, environment: Mapping[str, str]) -> str:
+    keys = {environment.get(name, "").strip() for name in KEY_VARIABLES} - {""}
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        known = environment.get(name)
+        if name in KEY_VARIABLES or (known or "").strip() in keys:
+            if default is None:
+                advice = "Give it a key of its own, under another name."
+                raise UserError(f"${name} is a model's key, which no server gets. {advice}")
+            known = None
+        if known is None and default is None:
+            raise UserError(f"${name} is not set. Set it, or write ${{{name}:-default}}.")
+        return known or default or ""
+
+    return _VARIABLE.sub(value, text)
+
+
+def _load(file: Path, *, to_rewrite: bool = False) -> dict[str, Any]:
+    if not os.path.lexists(file):
+        return {}
+    text, place = read_text(file), paths.shorten(file)
+    # Editors allow comments and a last comma in their own settings, so people write them.
+    bare = _TEXT_OR_COMMENT.sub(_blanked, text)
+    if to_rewrite and bare != text:
+        raise UserError(f"{place} has comments, which would be lost. Edit it by hand.")
+    try:
+        document = json.loads(_TEXT_OR_LAST_COMMA.sub(_blanked, bare).strip(" ") or "{}")
+    except json.JSONDecodeError as error:
+        if not bare.strip():
+            return {}
+        problem = f"{error.msg.removesuffix(' at')}, in line {error.lineno}"
+        raise UserError(f"{place} is not valid JSON ({problem}). Mend it.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{place} is not usable JSON: {headline(str(error))}. Mend it.") from error
+    if not isinstance(document, dict) or not _has_form(document):
+        raise UserError(f"{place} must have the form {_EXAMPLE}.")
+    return document
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return found[1] or re.sub(".", " ", found[0])
+
+
+def _section_key(document: dict[str, Any]) -> str | None:
+    keys = {key.lower().replace("_", ""): key for key in document}
+    return next((keys[name.lower()] for name in _SECTIONS if name.lower() in keys), None)
+
+
+def _has_form(document: dict[str, Any]) -> bool:
+    key = _section_key(document)
+    return isinstance(document[key], dict) if key else not document
+
+
+def _section(document: dict[str, Any]) -> dict[str, Any]:
+    section: dict[str, Any] = document.setdefault(_section_key(document) or _SECTIONS[0], {})
+    return section
+
+
+def _save(file: Path, document: dict[str, Any], origin: Origin) -> None:
+    data = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
+    if origin == "project" and file.is_symlink() and file.parent not in file.resolve().parents:
+        raise UserError(f"{file} links to a file outside the project. Edit that by hand.")
+    try:
+        mode = file.stat().st_mode & 0o777 if file.exists() else 0o644
+        if origin == "user":
+            paths.make_private(file.parent)
+            mode = 0o600
+        write_atomic(file.resolve(), data, mode)
+    except OSError as error:
+        raise UserError(f"Cannot save {file}: {error.strerror}. Check the folder.") from error

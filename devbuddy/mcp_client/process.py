@@ -1,0 +1,100 @@
+"""A stdio server's process: what it is given, why it ended, and ending all that it started."""
+
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from devbuddy.base.text import headline, plain
+from devbuddy.mcp_client.launch import StdioServer
+from devbuddy.mcp_client.replies import ServerError
+from devbuddy.shell import lifeline, tags
+
+# A list of what passes, so that no key or token does by accident.
+_PASSED = re.compile(
+    r"HOME|LOGNAME|PATH|SHELL|TERM|USER|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+|SSL_CERT_(FILE|DIR)"
+    r"|NODE_EXTRA_CA_CERTS|(?i:(https?|all|no)_proxy)"
+)
+_KEPT_STDERR = 8000
+_GRACE = 0.5
+
+
+class ServerProcess:
+    """It runs in a session of its own, so it has no way to the user's terminal."""
+
+    def __init__(self, launch: StdioServer, root: Path, on_exit: Callable[[], None]) -> None:
+        self._tag = tags.new_tag()
+        self._stderr = b""
+        self._ending = threading.Lock()
+        self._ended = False
+        passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+        all_tags = f"{os.environ.get(tags.TAG_VARIABLE, '')} {self._tag}".strip()
+        try:
+            self._child = subprocess.Popen(
+                [os.path.expanduser(launch.command), *launch.args],
+                bufsize=0,
+                cwd=root / os.path.expanduser(launch.cwd),
+                env={**passed, **launch.env, tags.TAG_VARIABLE: all_tags},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
+            hint = "; arguments go in `args`" if " " in launch.command else ""
+            raise ServerError(f"cannot be started ({cause}{hint})") from error
+        assert self._child.stdin and self._child.stdout
+        self.stdin, self.stdout = self._child.stdin, self._child.stdout
+        tags.tag_process(self._child.pid, self._tag)
+        lifeline.mark(self._tag, self._child.pid, running=True)
+        self._listening = threading.Thread(target=self._keep_stderr, daemon=True)
+        self._listening.start()
+        threading.Thread(target=self._watch, args=[on_exit], daemon=True).start()
+
+    def why_it_ended(self, mask: Callable[[str], str]) -> str | None:
+        """None if it is still running."""
+        try:
+            status = self._child.wait(_GRACE)
+        except subprocess.TimeoutExpired:
+            return None
+        self._listening.join(_GRACE)
+        lines = mask(plain(self._stderr.decode(errors="replace"))).strip().splitlines()
+        # A stack trace, or Node's version, often follows the line that matters.
+        telling = [line for line in lines if re.match(r"\S.*?(?<=error)\b", line, re.IGNORECASE)]
+        how = f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
+        return f"{how} ({headline((telling or lines)[-1], 200)})" if lines else how
+
+    def close(self) -> None:
+        """The end of its input is the polite way to stop it."""
+        for pipe in (self.stdin, self.stdout):
+            with suppress(OSError):
+                pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_GRACE)
+        self.end()
+
+    def end(self) -> None:
+        with self._ending:
+            if not self._ended:
+                lifeline.mark(self._tag, self._child.pid, running=False)
+                lifeline.end(self._tag, sessions=[self._child.pid])
+                self._ended = True
+
+    def _keep_stderr(self) -> None:
+        assert self._child.stderr
+        with self._child.stderr as pipe:
+            while data := pipe.read(1 << 16):
+                self._stderr = (self._stderr + data)[-_KEPT_STDERR:]
+                # A flood then waits for the pipe, and takes none of devbuddy's time.
+                time.sleep(0.005)
+
+    def _watch(self, on_exit: Callable[[], None]) -> None:
+        # Its output need not end with it: a child may hold that open.
+        self._child.wait()
+        time.sleep(_GRACE)
+        on_exit()

@@ -1,0 +1,142 @@
+"""A session's servers: which may start, waiting for them, and telling the user of trouble."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from devbuddy.base.cancellation import Cancellation
+from devbuddy.base.errors import UserError
+from devbuddy.events import Emit, Notice, Progress
+from devbuddy.masking.masker import Masker
+from devbuddy.mcp_client import entries, names
+from devbuddy.mcp_client.approvals import Approvals
+from devbuddy.mcp_client.entries import Entry
+from devbuddy.mcp_client.launch import HttpServer, McpServer
+from devbuddy.mcp_client.server import Server
+
+# How long a request waits for the servers that are starting. A later one joins when it is ready.
+PATIENCE = 8.0
+
+
+class Servers:
+    """`start` is for any thread, and the rest for the one that works: only that may emit.
+
+    The servers that are `given` come from an editor, and win over those in files.
+    """
+
+    def __init__(self, root: Path, given: Sequence[McpServer], masker: Masker, emit: Emit) -> None:
+        self.approvals = Approvals(root)
+        self._root, self._given, self._masker, self._emit = root, given, masker, emit
+        self._servers: dict[str, Server] = {}
+        self._entries: dict[str, Entry | McpServer] = {}
+        self._waited_for: set[Server] = set()
+        self._told: set[Server] = set()
+        self.reload()
+
+    @property
+    def all(self) -> list[Server]:
+        return list(self._servers.values())
+
+    def unapproved(self) -> list[Entry]:
+        found = (self._entries[s.name] for s in self.all if s.state == "unapproved")
+        return [entry for entry in found if isinstance(entry, Entry)]
+
+    def reload(self) -> None:
+        """Read the files again. A server that is well and unchanged is left running."""
+        wanted: dict[str, Entry | McpServer] = {}
+        prefixes: dict[str, str] = {}
+        found: list[Entry | McpServer] = [*self._given, *entries.read_all(self._root, self._warn)]
+        for entry in found:
+            other = prefixes.setdefault(names.prefix(entry.name), entry.name)
+            if other == entry.name:
+                wanted.setdefault(entry.name, entry)
+            else:
+                self._warn(f"The MCP server {entry.name} is skipped: its name is too like {other}.")
+        kept = {
+            server.name: server
+            for server in self.all
+            if server.state in ("starting", "ready")
+            and wanted.get(server.name) == self._entries[server.name]
+        }
+        _end([server for server in self.all if server.name not in kept])
+        self._entries = wanted
+        self._servers = {name: kept.get(name) or self._server(e) for name, e in wanted.items()}
+
+    def restart(self, name: str) -> None:
+        _end([self._servers[name]])
+        self._servers = {**self._servers, name: self._server(self._entries[name])}
+
+    def start(self) -> None:
+        for server in self.all:
+            server.start(self._root, self._masker.mask)
+
+    def wait(self, cancellation: Cancellation) -> None:
+        """Wait, briefly and once, for each server that is starting."""
+        self.start()
+        due = time.monotonic() + PATIENCE
+        new = [s for s in self.all if s.state == "starting" and s not in self._waited_for]
+        self._waited_for.update(new)
+        shown = ""
+        try:
+            while late := ", ".join(s.name for s in new if s.state == "starting"):
+                if time.monotonic() > due:
+                    self._warn(f"Still starting, so left out for now: MCP {late}. See /mcp.")
+                    break
+                if late != shown:
+                    self._emit(Progress(f"waiting for MCP: {(shown := late)}"))
+                cancellation.sleep(0.02)
+        finally:
+            if shown:
+                self._emit(Progress(""))
+
+    def tell_of_trouble(self) -> None:
+        """Name each server that is out of use, once."""
+        for server in self.all:
+            if server.state in ("failed", "unapproved") and server not in self._told:
+                self._told.add(server)
+                advice = "Its tools are left out. Mend it, and use /mcp restart."
+                if server.state == "unapproved":
+                    advice = "Approve it with `devbuddy mcp trust`."
+                self._warn(f"The MCP server {server.name} {server.error}. {advice}")
+
+    def close(self) -> None:
+        _end(self.all)
+
+    def _server(self, entry: Entry | McpServer) -> Server:
+        if not isinstance(entry, Entry):
+            return Server(entry.name, "editor", self._with_secrets_learnt(entry))
+        if entry.disabled:
+            return Server(entry.name, entry.origin, state="disabled")
+        try:
+            entry.unexpanded()
+            if not self.approvals.answer(entry):
+                error = "is skipped: this project's entry is not approved"
+                return Server(entry.name, entry.origin, state="unapproved", error=error)
+            launch = self._with_secrets_learnt(entry.launch(os.environ))
+        except UserError as problem:
+            error = f"cannot be started: {str(problem).rstrip('.')}"
+            return Server(entry.name, entry.origin, state="failed", error=error)
+        return Server(entry.name, entry.origin, launch)
+
+    def _with_secrets_learnt(self, launch: McpServer) -> McpServer:
+        """A server may repeat its own token in a result or an error."""
+        if not isinstance(launch, HttpServer):
+            self._masker.learn_environment(launch.env)
+            return launch
+        tokens = {
+            name.upper().replace("-", "_").replace("AUTHORIZATION", "TOKEN"): value.split(" ")[-1]
+            for name, value in launch.headers.items()
+        }
+        self._masker.learn_environment({**tokens, "URL": launch.url})
+        return launch
+
+    def _warn(self, text: str) -> None:
+        self._emit(Notice(text, "warning"))
+
+
+def _end(servers: Sequence[Server]) -> None:
+    for server in servers:
+        server.stop()
+    for server in servers:
+        server.join()

@@ -1,0 +1,215 @@
+"""Servers that are slow, crash, flood or hang, those over HTTP, and how all of them end."""
+
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from devbuddy.events import Notice, Observed, Progress
+from devbuddy.fake_llm import ScriptedLLM
+from devbuddy.mcp_client import servers
+from devbuddy.session import wiring
+from tests.support.mcp_server import entry
+from tests.support.sessions import Listener
+from tests.support.window import Window, alive, eventually
+
+GOOD = "ACT: mcp__good__echo"
+
+
+def warnings(session):
+    return [notice.text for notice in session.frontend.seen(Notice) if notice.level == "warning"]
+
+
+def results(session):
+    return [event.text for event in session.frontend.seen(Observed)]
+
+
+def pids(log):
+    return [int(line.split()[1]) for line in log if line.startswith("start")]
+
+
+def test_with_no_server_the_sdk_is_not_imported(project):
+    code = """if True:
+        import sys
+        from devbuddy.fake_llm import FakeLLM
+        from devbuddy.frontend import Frontend
+        from devbuddy.session.wiring import open_session
+        with open_session({}, Frontend(), model=FakeLLM("DONE: ok")) as session:
+            print(session.run_task("hi").answer, {"mcp", "anyio"} & set(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "ok set()\n"
+
+
+def test_each_server_that_cannot_start_gets_one_line(open_session, configure, capfd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        configure(
+            good=entry(),
+            crash=entry("crash"),
+            absent={"command": "no-such-program --flag"},
+            unset=entry(env={"A": "${NOT_SET}"}),
+            down={"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"},
+            address={"url": "localhost/mcp"},
+            off=entry("crash", disabled=True),
+        )
+        session = open_session(GOOD, "DONE: ok", "DONE: again")
+        assert [session.run_task("go").status for _ in range(2)] == ["done", "done"]
+    causes = [
+        "crash exited with status 1 (Error: no database).",
+        "absent cannot be started (no-such-program --flag: No such file or directory; arguments",
+        "unset cannot be started: $NOT_SET is not set.",
+        "down cannot be reached",
+        "address has a `url` that is not",
+    ]
+    for line, cause in zip(warnings(session), causes, strict=True):
+        assert line.startswith(f"The MCP server {cause}") and "\n" not in line
+    assert results(session) == ["{}"] and capfd.readouterr() == ("", "")
+
+
+def test_a_slow_server_is_waited_for_once_and_joins_later(
+    open_session, configure, project, monkeypatch
+):
+    monkeypatch.setattr(servers, "PATIENCE", 0.1)
+    configure(slow=entry("slow"))
+    session = open_session("DONE: one", "DONE: two", "ACT: mcp__slow__echo", "DONE: three")
+    assert [session.run_task("go").answer for _ in range(2)] == ["one", "two"]
+    assert session.frontend.seen(Progress) == [Progress("waiting for MCP: slow"), Progress("")]
+    assert ["Still starting" in line for line in warnings(session)] == [True]
+    (project / "go").touch()
+    eventually(lambda: session.mcp.all[0].state == "ready")
+    session.run_task("go")
+    assert results(session) == ["{}"]
+
+
+def test_a_server_that_never_answers_is_given_up(open_session, configure, monkeypatch, server_log):
+    monkeypatch.setattr("devbuddy.mcp_client.connection.START_SECONDS", 0.3)
+    configure(mute=entry("slow"))
+    session = open_session("DONE: ok")
+    session.run_task("go")
+    assert ["mute did not answer in 0.3 s" in line for line in warnings(session)] == [True]
+    eventually(lambda: not any(map(alive, pids(server_log()))))
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("crash", "exited with status 1 (Error: out of cheese)"),
+        ('flood {"kind": "junk"}', "floods its output"),
+        ('flood {"kind": "notes"}', "floods its output"),
+        ('flood {"kind": "line"}', "sent a message of more than 32 MB"),
+    ],
+)
+def test_a_fault_in_a_call_costs_only_that_server(open_session, configure, capfd, call, cause):
+    configure(good=entry(), bad=entry())
+    session = open_session(f"ACT: mcp__bad__{call}", GOOD, "DONE: ok", "DONE: back")
+    assert session.run_task("go").status == "done"
+    (line,) = warnings(session)
+    assert f"bad {cause}" in line and cause in results(session)[0] and results(session)[1] == "{}"
+    assert "mcp__bad__echo" not in list(session.agent.tools) and capfd.readouterr() == ("", "")
+    session.mcp.reload()
+    session.run_task("again")
+    assert "mcp__bad__echo" in list(session.agent.tools)
+
+
+def test_a_call_that_hangs_times_out_or_is_cancelled(open_session, configure, server_log):
+    configure(good=entry())
+    hang = "ACT: mcp__good__hang"
+    session = open_session(hang, GOOD, "DONE: ok", timeout=1)
+    session.run_task("go")
+    assert "did not answer in 1 s" in results(session)[0] and results(session)[1] == "{}"
+    session = open_session(hang)
+
+    def cancel():
+        eventually(lambda: server_log().count("call hang") == 2)
+        session.cancel()
+
+    threading.Thread(target=cancel).start()
+    assert session.run_task("go").status == "interrupted"
+    eventually(lambda: server_log().count("notifications/cancelled") == 2)
+
+
+def test_servers_and_their_daemons_end_with_the_session(configure, server_log):
+    configure(deaf=entry("deaf"))
+    model = ScriptedLLM(["ACT: mcp__deaf__spawn", "DONE: ok"])
+    with wiring.open_session({}, Listener(), model=model) as session:
+        session.run_task("go")
+        started = [*pids(server_log()), int(results(session)[0])]
+        assert list(map(alive, started)) == [True, True]
+    assert not any(map(alive, started))
+
+
+def test_servers_start_unasked_and_end_even_if_devbuddy_is_killed(gemini, configure, server_log):
+    configure(deaf=entry("deaf"))
+    with Window() as window:
+        window.until(lambda: "notifications/initialized" in server_log())
+        window.child.kill(signal.SIGKILL)
+    eventually(lambda: not alive(*pids(server_log())))
+
+
+@contextmanager
+def http_server(refuse):
+    """The SDK's own server. `refuse` gets each request's headers, and may give a status."""
+    import uvicorn
+    from mcp.server.mcpserver import MCPServer
+
+    server = MCPServer("web", log_level="CRITICAL")
+    server.tool(name="greet")(lambda name: f"Hello, {name}")
+    inner = server.streamable_http_app()
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http" and (status := refuse(dict(scope["headers"]))):
+            await send({"type": "http.response.start", "status": status})
+            await send({"type": "http.response.body"})
+        else:
+            await inner(scope, receive, send)
+
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1)
+        running = uvicorn.Server(config)
+        thread = threading.Thread(target=running.run, args=[[listening]], daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+        finally:
+            running.should_exit = True
+            thread.join()
+
+
+def test_http_with_a_token(open_session, configure, monkeypatch):
+    monkeypatch.setenv("SHOP", "zq81hd72kq0sb3mx")
+
+    def refuse(headers):
+        return 0 if headers.get(b"authorization") == b"Bearer zq81hd72kq0sb3mx" else 401
+
+    with http_server(refuse) as url:
+        headers = {"Authorization": "Bearer ${SHOP}"}
+        configure(web={"type": "http", "url": url, "headers": headers}, locked={"url": url})
+        session = open_session('ACT: mcp__web__greet {"name": "you"}', "DONE: ok")
+        session.run_task("go")
+        assert (results(session), session.mcp.all[0].protocol) == (["Hello, you"], "2026-07-28")
+        assert ["locked refuses access (HTTP 401" in line for line in warnings(session)] == [True]
+        assert "zq81" not in session.masker.mask("it said zq81hd72kq0sb3mx")
+        session.mcp.close()
+
+
+def test_an_old_http_server_that_forgets_its_session_is_connected_anew(open_session, configure):
+    sessions, forgotten = [], set()
+
+    def refuse(headers):
+        sessions.append(headers.get(b"mcp-session-id"))
+        is_new = headers.get(b"mcp-protocol-version") == b"2026-07-28"
+        return 400 if is_new else 404 if sessions[-1] in forgotten else 0
+
+    with http_server(refuse) as url:
+        configure(web={"url": url})
+        greet = 'ACT: mcp__web__greet {"name": "you"}'
+        session = open_session("DONE: ok", greet, greet, "DONE: ok")
+        session.run_task("connect")
+        assert session.mcp.all[0].protocol == "2025-11-25"
+        forgotten.update(filter(None, sessions))
+        session.run_task("go")
+        assert "call it again" in results(session)[0] and results(session)[1] == "Hello, you"
+        session.mcp.close()
