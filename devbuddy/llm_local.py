@@ -13,6 +13,7 @@ from devbuddy.base.text import size
 from devbuddy.events import Emit, Used, ignore
 from devbuddy.llm import Chunk, Message, completions, prompts, wire
 from devbuddy.llm.adapter import Adapter
+from devbuddy.llm.local import tagged_calls
 from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, NEEDS_EXTRA, Source
 from devbuddy.messages import Declaration
@@ -86,11 +87,14 @@ class LocalLLM(Adapter):
         if len(fixed) > 1 and fixed != self._recalled:
             runtime.recall({"messages": fixed, **_NO_THINKING})
         self._recalled = fixed
-        asked = wire.Request(self.name, system, wire.without_images(messages), tools)
+        tagged = bool(tools) and runtime.leaves_calls_tagged
+        turns = wire.without_images(tagged_calls.write(messages) if tagged else messages)
+        asked = wire.Request(self.name, system, turns, tools)
         body = completions.request(asked) | _NO_THINKING
         body |= {"max_tokens": _LONGEST_REPLY, "timings_per_token": True, **_sampling(messages)}
         with closing(runtime.events("/v1/chat/completions", body)) as events:
-            yield from _reply(events, native=bool(tools))
+            reply = _reply(events, native=bool(tools))
+            yield from tagged_calls.read(reply) if tagged else reply
 
     def _start(self) -> "Runtime":
         from devbuddy.llm.local.runtime import Runtime

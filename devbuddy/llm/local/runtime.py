@@ -11,6 +11,7 @@ import time
 import weakref
 from collections.abc import Generator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +22,7 @@ from devbuddy.base.text import headline, plain
 from devbuddy.events import Emit, Progress
 from devbuddy.llm import ModelError, event_stream
 from devbuddy.llm.background import stop_if_abandoned
+from devbuddy.llm.local import tagged_calls
 from devbuddy.llm.network import Connections
 
 # A socket's path may have 104 bytes on macOS.
@@ -68,6 +70,16 @@ class Runtime:
     @property
     def alive(self) -> bool:
         return self.process.poll() is None
+
+    @cached_property
+    def leaves_calls_tagged(self) -> bool:
+        """Whether the template teaches calls in tags that llama.cpp cannot read."""
+        try:
+            facts = self._http.get("/props").json()
+        except httpx2.TransportError as error:
+            raise self._failure() from error
+        reads_calls = facts.get("chat_template_caps", {}).get("supports_tool_calls")
+        return not reads_calls and tagged_calls.OPENING in facts.get("chat_template", "")
 
     def wait_until_ready(self) -> None:
         if self._ready or self._answers():
