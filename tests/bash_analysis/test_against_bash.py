@@ -15,6 +15,7 @@ FRAMES = [
     "echo a#{}", "echo \\{}", "echo $'{}'", "echo ${{x:-{}}}", "({})", "{{ {}; }}", "echo a;{}",
     "echo a\n{}", "echo a \\\n{}", "cat <<E\n{}\nE", "cat <<'E'\n{}\nE", "cat <<-E\n\t{}\n\tE",
     "{}\nE", "{}'", '{}"', "{})", "if true; then {}; fi", "cat <<<{}", "x={}",
+    "for f in a b; do {}; done", "for f in '{}'; do cat $f; done",
 ]  # fmt: skip
 WORD_PIECES = [
     "a", "-", " ", "'b c'", '"d e"', "\\ ", "\\'", '"\\""', '"\\x"', "''", "*", "?", "'*'", ".",

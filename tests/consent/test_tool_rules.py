@@ -5,6 +5,8 @@ from devbuddy.consent.gate import Gate
 from devbuddy.consent.request import Allow, Deny, Request
 from devbuddy.consent.rules import prefix_rule
 from devbuddy.tools_files import file_tools
+from tests.support.replies import Calls
+from tests.support.window import Window
 
 
 @pytest.fixture
@@ -100,3 +102,23 @@ def test_an_edit_is_advised_auto_only_where_that_would_do(desk, name, advice):
 
 def nobody(*_):
     raise NoUserError("nobody")
+
+
+def test_typed_rules_for_tools_work_or_are_refused(gemini, project):
+    (project / "a").write_text("old\n")
+    edit = "edit_file", {"path": "a", "edits": [{"old": "old", "new": "new"}]}
+    gemini.say(Calls(edit, ("read_file", {"path": "a"})), "Finished.")
+    with Window() as window:
+        for rule, answer in [
+            ("allow Edit", "That tool is called edit_file"),
+            ("allow job", "never asks"),
+            ("allow write_file ~", "No rule can allow edits outside"),
+            ("allow edit_file", "Added: allow the tool `edit_file`"),
+            ("deny read_file", "Added: deny the tool `read_file`"),
+        ]:
+            window.ask(f"/rules {rule}")
+            window.wait_for(answer)
+        window.ask("go")
+        window.wait_for("Finished.")
+    assert (project / "a").read_text() == "new\n"
+    assert "`deny read_file` forbids" in gemini.results()[1]

@@ -9,6 +9,7 @@ from devbuddy.consent.request import Deny
 from devbuddy.editing.blocks import format_blocks, parse_blocks
 from devbuddy.editing.edits import Edit, apply_edits
 from devbuddy.events import Compacted, Observed, Replied
+from tests.support.replies import Calls
 
 FUNCTIONS = "".join(f"def f{number}():\n    return {number}\n\n" for number in range(20))
 
@@ -249,3 +250,16 @@ def test_a_refused_write_does_not_show_a_secret_file_without_a_yes(desk):
     desk.answer = Deny
     assert "private" not in desk.write(".env", "B=1\n")
     assert ([request.kind for request in desk.asked], file.read_text()) == (["read"], "A=private\n")
+
+
+def test_in_a_session_a_write_waits_until_the_read_has_reached_the_model(
+    gemini, open_session, project
+):
+    (project / "a").write_text("line\n" * 12_000)
+    write = "write_file", {"path": "a", "content": "new\n"}
+    gemini.say(Calls(("read_file", {"path": "a"}), write), Calls(write), "Done.")
+    open_session(yes=True).run_task("go")
+    read, refused, written = gemini.results()
+    assert read.count("line\n") >= 11_999
+    assert "you have not read" in refused
+    assert written.startswith("Done: changed a")
