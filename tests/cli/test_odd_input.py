@@ -101,7 +101,7 @@ def test_files_in_an_old_encoding_are_read_with_a_warning(open_session, project)
     for name in ("AGENTS.md", "notes.txt"):
         (project / name).write_bytes(RUSSIAN.encode("cp1251"))
     session = open_session("DONE: ok")
-    assert RUSSIAN in session.attach("see @notes.txt")
+    assert RUSSIAN in session.attach("see @notes.txt").text
     first, second = warnings(session)
     assert "AGENTS.md is not in UTF-8" in first and "notes.txt is not in UTF-8" in second
 

@@ -259,7 +259,7 @@ def test_in_a_session_a_write_waits_until_the_read_has_reached_the_model(
     write = "write_file", {"path": "a", "content": "new\n"}
     gemini.say(Calls(("read_file", {"path": "a"}), write), Calls(write), "Done.")
     open_session(yes=True).run_task("go")
-    read, refused, written = gemini.results()
+    read, refused, written = gemini.results(1) + gemini.results(2)
     assert read.count("line\n") >= 11_999
     assert "you have not read" in refused
     assert written.startswith("Done: changed a")

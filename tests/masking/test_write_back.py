@@ -40,7 +40,7 @@ def task(repository, home):
                 session.resume(saved(repository)[0].path)
             if steer:
                 session.steer(steer)
-            assert session.run_task(text, session.attach(text)).status == "done"
+            assert session.run_task(text, session.attach(text).text).status == "done"
         stored = [file.read_text() for file in home.rglob("*.jsonl")]
         shown = json.dumps([model.prompts, stored, [e.preview for e in user.seen(Proposed)]])
         assert not [secret for secret in (TOKEN, TYPED, "OWNER=ann") if secret in shown]
