@@ -1,146 +1,265 @@
-"""The chat window: read a message, and hand it to a slash command, the shell or the agent."""
+"""The chat window: an input line that stays alive while messages are dealt with, one at a time.
 
-import errno
+The calling thread does the work, so signals and Ctrl+C unwind it as they would any program. The
+keys and the drawing have a thread of their own, and the two meet in the outbox and the screen.
+"""
+
 import os
-import re
-from collections.abc import Callable, Iterable
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from devbuddy import __version__
+from prompt_toolkit.application import Application
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.styles import Style
+
+from devbuddy.agent.transcript import input_budget
 from devbuddy.base import paths
-from devbuddy.base.errors import UserError, describe
-from devbuddy.base.text import counted, nearest
-from devbuddy.commands import all_commands
-from devbuddy.commands.choose_mode import MODES_HINT
+from devbuddy.base.text import counted
+from devbuddy.commands.completion import ChatCompleter
+from devbuddy.commands.dispatch import Dispatcher, is_command
+from devbuddy.commands.modes import ModeSwitch
+from devbuddy.commands.output import recent_output
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.commands.task import run_task
+from devbuddy.events import Event, Used
 from devbuddy.llm.prices import money
 from devbuddy.session import warm_up
-from devbuddy.session.attached import NOTHING, Attached
 from devbuddy.session.session import Session
 from devbuddy.ui import terminal
+from devbuddy.ui.display import Display, FrameOutput
+from devbuddy.ui.draft import Draft, Message
+from devbuddy.ui.first_prompt import FirstPrompt
+from devbuddy.ui.focus import Focus
+from devbuddy.ui.input_history import InputHistory
+from devbuddy.ui.key_input import KeyInput
+from devbuddy.ui.keys import Actions, Keys
+from devbuddy.ui.live_area import STYLE, LiveArea
+from devbuddy.ui.live_screen import LiveScreen
+from devbuddy.ui.outbox import Outbox
 from devbuddy.ui.plain_input import PlainPrompt
-from devbuddy.ui.prompt import Prompt
 from devbuddy.ui.screen import Screen
 
-_SLASH_COMMAND = re.compile(r"/([\w.-]{0,64})(?:\s+(.*))?", re.DOTALL)
 _NEEDED_SOON = ("devbuddy.ui.markdown", "pygments.lexers.shell")
-_OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
+# A signal that lands on another thread is acted on only when this one wakes.
+_IDLE_WAKE = 0.5
 
 
 class ChatWindow:
-    """`commands` are added to the built-in ones, and `banner` replaces the usual first line."""
+    """The window, on a terminal that can move its cursor. `commands` join the built-in ones."""
 
     def __init__(
-        self,
-        session: Session,
-        screen: Screen,
-        commands: Iterable[Command] = (),
-        banner: str | None = None,
+        self, session: Session, screen: LiveScreen, first: FirstPrompt, commands: Iterable[Command]
     ) -> None:
         self._session = session
         self._screen = screen
-        self._banner = banner
-        self._chat = Chat(session, screen, all_commands(session), self._submit)
-        for command in commands:
-            self.register(command)
+        self._first = first
+        self._worker = threading.current_thread()
+        self._interruptible = False
+        self._editing = False
+        self._failure: BaseException | None = None
+        self._dispatcher = Dispatcher(session, screen, map(self._on_own_terminal, commands))
+        self._mode = ModeSwitch(session.gate)
+        self._outbox = Outbox(screen.lock, session.steer, session.agent.inbox, self._can_steer)
+        self._focus = Focus(screen)
+        history = InputHistory(session.masker.mask_unnumbered, save=session.settings.save)
+        self._draft = Draft(history, ChatCompleter(self._dispatcher.chat), self._focus.typed)
+        self._spent = _spent(session)
+        area = LiveArea(
+            screen, self._draft, self._outbox, self._focus, self._status, self._mode.update
+        )
+        self._display = Display(self._application(area), screen, area, first.modes, self._lost)
+        screen.cancellation = session.cancellation
+        session.readers.append(self._observe)
 
-    def register(self, command: Command) -> None:
-        self._chat.commands[command.name.lstrip("/").lower()] = command
+    def run(self, task: str = "") -> None:
+        """`task` is the first message."""
+        warming = warm_up.Background(self._session, _NEEDED_SOON)
+        if task:
+            self._outbox.put(Message(task, task))
+        with self._signals():
+            try:
+                self._display.start(self._first.hand_over())
+                warming.start()
+                while not self._dispatcher.chat.ended and not self._failure:
+                    # From before the message is taken, so that an early Esc is not lost.
+                    with self._session.cancellation.scope():
+                        self._take_turn(warming)
+            finally:
+                self._display.stop()
+                self._show_unsent()
+        if self._failure and not isinstance(self._failure, EOFError):
+            raise self._failure
 
-    def run(self, opening: Callable[[], None] = lambda: None, task: str = "") -> None:
-        """`opening` comes between the banner and the first prompt. `task` is the first message."""
-        # Keys typed while the agent works wait for the prompt, unechoed.
-        with terminal.quiet():
-            self._greet()
-            opening()
+    def _take_turn(self, warming: warm_up.Background) -> None:
+        with self._screen.lock:
+            if not (message := self._outbox.start_next(_IDLE_WAKE)):
+                return
+            if message.shown:
+                self._screen.message(message.shown)
+        went_well = False
+        try:
+            self._interruptible = True
+            warming.wait()
+            went_well = self._dispatcher.handle(message.text)
+            self._interruptible = False
+        except KeyboardInterrupt:
+            self._interruptible = False
+            self._screen.line(("dim", "Interrupted."))
+        if self._dispatcher.chat.ended:
+            return
+        with self._screen.lock:
+            self._spent = _spent(self._session)
             self._screen.rule()
-            warming = warm_up.Background(self._session, _NEEDED_SOON)
-            prompt = self._make_prompt()
-            while not self._chat.ended:
-                try:
-                    if task:
-                        message, task = task, ""
-                        self._screen.line(("accent", "> "), message)
-                        warming.start()
-                    else:
-                        message = prompt.read(once_drawn=warming.start)
-                    warming.wait()
-                    self._dispatch(message)
-                except EOFError:
-                    return
-                except UserError as error:
-                    self._screen.line(("error", str(error)))
-                except OSError as error:
-                    # With the terminal gone there is nobody to tell.
-                    if error.errno == errno.EIO:
-                        raise
-                    self._screen.line(("error", describe(error)))
-                except KeyboardInterrupt:
-                    self._screen.line(("dim", "Interrupted."))
-                if not self._chat.ended:
-                    self._screen.rule()
+            self._outbox.finish(went_well)
+        self._display.refresh()
 
-    def _dispatch(self, message: str) -> None:
-        slash = _SLASH_COMMAND.fullmatch(message)
-        if self._is_own_command(message):
-            from devbuddy.commands.shell import run_own_command
+    def _application(self, area: LiveArea) -> Application[None]:
+        actions = Actions(
+            cancel=self._cancel,
+            interrupt=self._interrupt,
+            next_mode=self._mode.next,
+            show_output=self._show_output,
+            edit=self._edit,
+            suspend=self._suspend,
+        )
+        keys = Keys(self._screen, area, self._focus, self._outbox, actions)
+        app: Application[None] = Application(
+            area.layout,
+            Style.from_dict(STYLE),
+            include_default_pygments_style=False,
+            key_bindings=keys.bindings,
+            color_depth=ColorDepth.from_env(),
+            erase_when_done=True,
+            max_render_postpone_time=None,
+            terminal_size_polling_interval=None,
+            input=KeyInput(),
+            output=FrameOutput(self._screen),
+        )
+        # How long an Esc waits to turn out to be the start of another key.
+        app.ttimeoutlen = 0.05
+        app.key_processor.before_key_press += keys.note_key
+        return app
 
-            run_own_command(self._chat, message[1:].strip())
-        elif slash and (command := self._command(slash[1].lower())):
-            command.run(self._chat, slash[2] or "")
-        elif slash and not (slash[2] and os.path.exists(f"/{slash[1]}")):
-            guess = nearest(slash[1], self._chat.commands)
-            raise UserError(
-                f"There is no /{slash[1]}. Did you mean /{guess}? /help lists them all."
-            )
-        else:
-            self._submit(message, self._session.attach(message))
-
-    def _command(self, name: str) -> Command | None:
-        commands = self._chat.commands
-        return commands.get(name) or commands.get(_OTHER_NAMES.get(name, name))
-
-    def _is_own_command(self, message: str) -> bool:
-        """Pasted text can start with a `!` too, so several lines run only after a yes."""
-        if not message.startswith("!") or message.startswith("!["):
-            return False
-        return "\n" not in message or self._screen.confirm("Run in bash? No sends it as a task.")
-
-    def _submit(self, task: str, attached: Attached = NOTHING) -> None:
-        run_task(self._session, self._screen, task, attached)
-
-    def _greet(self) -> None:
-        if self._banner is None:
-            name = f"devbuddy {__version__}"
-            self._screen.facts(
-                ("bold", name), ("dim", "/help for commands"), ("dim", "Ctrl+D quits")
-            )
-            if "approve" not in self._session.settings.sources:
-                self._screen.line(("dim", MODES_HINT))
-        elif self._banner:
-            self._screen.line(self._banner)
-        if names := ", ".join(map(paths.shorten, self._session.instruction_files)):
-            self._screen.line(("dim", f"Instructions: {names}"))
+    def _observe(self, event: Event) -> None:
+        # A request is counted along with its tokens, when it is over.
+        if isinstance(event, Used):
+            self._spent = _spent(self._session)
 
     def _status(self) -> list[str]:
-        usage = self._session.agent.requester.usage
-        tokens = f"{usage.tokens / 1000:.1f}k" if usage.tokens >= 1000 else str(usage.tokens)
-        return [
-            self._session.agent.model.name,
-            self._session.gate.mode,
-            paths.shorten(self._session.shell.folder),
-            counted(usage.requests, "request"),
-            f"{tokens} tokens",
-            *([money(cost)] if (cost := usage.cost) else []),
-        ]
+        return _place(self._session) + self._spent
 
-    def _make_prompt(self) -> Prompt | PlainPrompt:
-        from devbuddy.commands.completion import ChatCompleter
-        from devbuddy.ui.input_history import InputHistory
+    def _can_steer(self, text: str) -> bool:
+        """One that is too long waits for its turn, and is then refused with the reason."""
+        fits = len(text.encode(errors="replace")) <= input_budget(self._session.agent.model)
+        return fits and not is_command(text, self._dispatcher.chat)
 
-        if terminal.is_dumb():
-            return PlainPrompt(self._screen.line, self._status)
-        history = InputHistory(
-            self._session.masker.mask_unnumbered, save=self._session.settings.save
-        )
-        return Prompt(self._screen, self._status, ChatCompleter(self._chat), history)
+    def _cancel(self) -> None:
+        with self._screen.lock:
+            if self._outbox.stop():
+                self._session.cancel()
+
+    def _interrupt(self) -> None:
+        """Unlike a cancel, a signal also reaches work that never looks for one."""
+        if self._worker is not threading.main_thread():
+            self._cancel()
+        elif self._outbox.stop() and self._worker.ident:
+            signal.pthread_kill(self._worker.ident, signal.SIGINT)
+
+    def _on_sigint(self, number: int, frame: object) -> None:
+        if self._editing:
+            return
+        if self._interruptible:
+            raise KeyboardInterrupt
+        self._cancel()
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        handlers: dict[int, Callable[[int, object], None]] = {
+            signal.SIGINT: self._on_sigint,
+            signal.SIGWINCH: lambda number, frame: self._display.refresh(),
+        }
+        ours = handlers.items() if self._worker is threading.main_thread() else ()
+        before = {number: signal.signal(number, handler) for number, handler in ours}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def _lost(self, error: BaseException) -> None:
+        """The terminal is gone, or the display has failed."""
+        self._failure = error
+        self._cancel()
+
+    def _show_output(self) -> None:
+        if not self._outbox.working:
+            self._outbox.put(Message("/output", ""))
+        elif not self._screen.unfold():
+            self._screen.insert(recent_output(self._session, self._screen))
+
+    def _edit(self) -> None:
+        self._editing = True
+        try:
+            with self._display.paused():
+                self._draft.edit_outside()
+        finally:
+            self._editing = False
+
+    def _suspend(self) -> None:
+        # A command would run on unwatched.
+        if not self._outbox.working:
+            with self._display.paused():
+                os.kill(0, signal.SIGTSTP)
+
+    def _on_own_terminal(self, command: Command) -> Command:
+        """Another program's command may print, or start a child, without going through us."""
+
+        def run(chat: Chat, argument: str) -> None:
+            lent = replace(chat, submit=self._display.aside(False)(chat.submit))
+            with self._display.aside():
+                command.run(lent, argument)
+            chat.ended = lent.ended
+
+        return replace(command, run=run)
+
+    def _show_unsent(self) -> None:
+        unsent = [entry.message.shown for entry in self._outbox.entries()]
+        for text in [*unsent, self._draft.buffer.text.strip()]:
+            if text and text != "/quit" and not self._failure:
+                self._screen.line(("dim", f"Not sent: {text}"))
+
+
+def run_plain(
+    session: Session, screen: Screen, commands: Iterable[Command], task: str = ""
+) -> None:
+    """The window on a terminal that cannot move its cursor. Keys wait for the next prompt."""
+    dispatcher = Dispatcher(session, screen, commands)
+    prompt = PlainPrompt(screen.line, lambda: _place(session) + _spent(session), screen.take_unread)
+    warming = warm_up.Background(session, ())
+    if task:
+        screen.message(task)
+    while not dispatcher.chat.ended:
+        try:
+            message, task = task or prompt.read(once_drawn=warming.start), ""
+            warming.wait()
+            dispatcher.handle(message)
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            screen.line(("dim", "Interrupted."))
+        if not dispatcher.chat.ended:
+            screen.rule()
+            screen.unread += terminal.typed_ahead()
+
+
+def _place(session: Session) -> list[str]:
+    return [session.agent.model.name, session.gate.mode, paths.shorten(session.shell.folder)]
+
+
+def _spent(session: Session) -> list[str]:
+    usage = session.agent.requester.usage
+    tokens = f"{usage.tokens / 1000:.1f}k" if usage.tokens >= 1000 else str(usage.tokens)
+    cost = [money(usage.cost)] if usage.cost else []
+    return [counted(usage.requests, "request"), f"{tokens} tokens", *cost]

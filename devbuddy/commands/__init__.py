@@ -9,7 +9,18 @@ if TYPE_CHECKING:
     from devbuddy.commands.registry import Command
     from devbuddy.session.session import Session
 
-_TOPICS = ("conversation", "undo", "shell", "consent", "model", "mcp", "workflow", "window")
+_TOPICS = (
+    "conversation",
+    "undo",
+    "shell",
+    "output",
+    "consent",
+    "modes",
+    "model",
+    "mcp",
+    "workflow",
+    "window",
+)
 
 
 def built_in() -> dict[str, Command]:

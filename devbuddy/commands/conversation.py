@@ -8,9 +8,15 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import counted, headline, visible
 from devbuddy.commands.registry import Chat, Command
-from devbuddy.events import TaskEnded, TaskStarted
+from devbuddy.events import Noted, Ran, TaskEnded, TaskStarted
 from devbuddy.session.session import Session
+from devbuddy.ui.formats import first_lines
 from devbuddy.ui.screen import Part, Screen
+
+_NEW_SHELL = (
+    "This conversation was resumed in a new shell. The folder is the same, but the variables, "
+    "functions, activated environments and background jobs of earlier commands are gone."
+)
 
 
 def _history(chat: Chat, argument: str) -> None:
@@ -57,6 +63,7 @@ def _resume(chat: Chat, argument: str) -> None:
     from devbuddy.commands.picker import pick_conversation
 
     resume(chat.session, chat.screen, pick_conversation(chat.session.root, argument, chat.screen))
+    show_last_exchange(chat.session, chat.screen)
 
 
 def resume(session: Session, screen: Screen, path: Path) -> None:
@@ -65,15 +72,32 @@ def resume(session: Session, screen: Screen, path: Path) -> None:
     tasks = [event.text for event in events if isinstance(event, TaskStarted) and not event.aside]
     last = f", the last “{headline(tasks[-1])}”" if tasks else ""
     screen.line(("dim", f"Resumed {path.stem}: {counted(len(tasks), 'task')}{last}"))
+    told = (e for e in reversed(events) if isinstance(e, Ran | Noted))
+    latest = next((e for e in told if isinstance(e, Ran) or e.text == _NEW_SHELL), None)
+    if isinstance(latest, Ran):
+        session.agent.note(_NEW_SHELL)
+
+
+def show_last_exchange(session: Session, screen: Screen) -> None:
+    marks = _task_marks(session)
+    if task := next((mark for mark in reversed(marks) if isinstance(mark, TaskStarted)), None):
+        screen.message(first_lines(task.text))
+        end = marks[-1]
+        if isinstance(end, TaskEnded) and end.answer:
+            screen.markdown(first_lines(end.answer, 40))
+        if not isinstance(end, TaskEnded) or end.status != "done":
+            reason = end.reason if isinstance(end, TaskEnded) else "It was cut short."
+            screen.line(("dim", f"{reason} /retry goes on."))
+
+
+def _task_marks(session: Session) -> list[TaskStarted | TaskEnded]:
+    events = session.conversation.events
+    return [e for e in events if isinstance(e, TaskStarted | TaskEnded) and not e.aside]
 
 
 def _retry(chat: Chat, argument: str) -> None:
     session = chat.session
-    marks = [
-        e
-        for e in session.conversation.events
-        if isinstance(e, TaskStarted | TaskEnded) and not e.aside
-    ]
+    marks = _task_marks(session)
     task = next((mark for mark in reversed(marks) if isinstance(mark, TaskStarted)), None)
     if not task or (isinstance(marks[-1], TaskEnded) and marks[-1].status == "done"):
         raise UserError("There is no unfinished task to retry. Press Up to send one again.")

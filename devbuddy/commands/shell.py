@@ -19,6 +19,8 @@ def run_own_command(chat: Chat, command: str) -> None:
     session, shell = chat.session, chat.session.shell
     folder, step = shell.folder, Step()
     with ExitStack() as stack:
+        # First of all, so that what is typed ahead goes to the command.
+        stack.enter_context(chat.screen.released())
         stack.enter_context(session.working(f"!{command}"))
         command = shell.with_user_names(
             command, command_names, lambda text: session.emit(Notice(text, "warning"))

@@ -5,9 +5,14 @@ from devbuddy.commands.registry import Chat, Command
 _KEYS = (
     ("!COMMAND", "Run your own command; the model sees its output"),
     ("@PATH", "Attach a file to the message"),
-    ("Ctrl+J, Alt+Enter", "Add a line"),
-    ("Up, Ctrl+R", "Earlier input"),
-    ("Ctrl+C", "Stop the request or the command"),
+    ("Enter", "Send; during a task, add to it"),
+    ("Ctrl+J, Alt+Enter", "Add a line; so do Shift+Enter and \\ before Enter"),
+    ("Up, Ctrl+R", "A queued message, or earlier input"),
+    ("Esc, Ctrl+C", "Stop the request or the command"),
+    ("Shift+Tab", "The next mode: ask, preview, auto, plan"),
+    ("Ctrl+O", "Unfold a command's output"),
+    ("Ctrl+G", "Write the message in $EDITOR"),
+    ("Ctrl+T", "Give the keys to the running command, or take them back"),
 )
 
 

@@ -1,6 +1,5 @@
 """Loading what the first task will need while the user is still typing it."""
 
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,15 +29,9 @@ class Background:
         self._imported.wait()
 
     def _load(self) -> None:
-        # A key press needs the interpreter's lock many times, and waits this long for each.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(0.0002)
-        try:
-            self._import()
-            self._session.mcp.start()
-            self._session.undo.warm_up()
-        finally:
-            sys.setswitchinterval(interval)
+        self._import()
+        self._session.mcp.start()
+        self._session.undo.warm_up()
 
     def _import(self) -> None:
         # A collection would stop the typing too.

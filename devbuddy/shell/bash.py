@@ -24,6 +24,7 @@ from devbuddy.shell import lifeline, pipelines, process
 from devbuddy.shell.command import Command, OnTimeout, Result
 from devbuddy.shell.jobs import Jobs
 from devbuddy.shell.logs import Logs
+from devbuddy.shell.recent import RecentOutput
 from devbuddy.shell.startup_files import read_definitions
 from devbuddy.shell.state import WRAPPER, State
 from devbuddy.shell.tty import PrivateTerminal, User
@@ -91,6 +92,7 @@ class Shell:
         self.cancellation = cancellation or Cancellation()
         self.jobs = Jobs()
         self.logs = Logs()
+        self.recent = RecentOutput()
         self._wrapper = wrapper
         self._on_password = on_password
         self._tags: list[str] = []
@@ -217,7 +219,9 @@ class Shell:
             command.wait(timeout, on_timeout)
         sandbox.end()
         state = self._state_after(command, overlay)
-        return _result(command, state, look_for_job=False), state or self._state
+        result = _result(command, state, look_for_job=False)
+        self.recent.add(text, result.output)
+        return result, state or self._state
 
     def adopt(self, state: State) -> None:
         self._state = state
@@ -285,6 +289,7 @@ class Shell:
         state = self._state_after(command, overlay)
         self._state = state or self._state
         result = _result(command, state, look_for_job=not state or state.started_job)
+        self.recent.add(command.text, result.output)
         for typed in result.passwords:
             self._on_password(typed)
         return result

@@ -101,6 +101,10 @@ class Capture:
         lost = self.total - len(self._head) - self._tail_size
         return f"{text}\n[{size(lost)} from the middle were not kept]" if lost else text
 
+    def whole(self) -> str:
+        """All that was kept, as plain text."""
+        return self.text(_PIECE_SIZE) if self.is_binary else "".join(self._pieces())
+
     def _last(self, count: int) -> bytes:
         return (bytes(self._head[-count:]) + b"".join(self._tail))[-count:]
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import sys
 import termios
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from devbuddy.shell.process import read
 _LOCAL_FLAGS = 3
 _RUB_OUT = b"\b \b"
 _ASKS_SECRET = re.compile(rb"(?i)(pass|secret|token|pin\b)[^\n]*\Z")
+LIKE_A_PROMPT = re.compile(rb"(?i)(?:[:?>]|[\[(]y(?:es)?/no?[\])]) ?\Z")
 _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 
 
@@ -21,12 +23,15 @@ _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 class User:
     """`keys` is a descriptor that delivers keys one by one; `show` writes to their terminal.
 
-    `give_back` gets what they typed ahead, if the command never read it.
+    `give_back` gets what they typed ahead, if the command never read it. `reading` is told when
+    the command starts and stops waiting for keys. `terminal` has the size, if `keys` does not.
     """
 
     keys: int
     show: Callable[[bytes], None]
     give_back: Callable[[bytes], None]
+    reading: Callable[[bool], None] | None = None
+    terminal: int | None = None
 
 
 class PrivateTerminal:
@@ -46,7 +51,9 @@ class PrivateTerminal:
         self._last_words = b""
         self._keys_ended = False
         self._full_screen = False
+        self._reading = False
         os.set_blocking(self.master, False)
+        os.set_blocking(self.slave, False)
         self.follow_size()
 
     @property
@@ -55,12 +62,14 @@ class PrivateTerminal:
         return self._open_line and (self._wrote_last or self._hides_input())
 
     def key_source(self) -> dict[int, Callable[[], None]]:
+        self._tell_if_reading()
         return {} if self._keys_ended else {self.user.keys: self._forward_keys}
 
     def saw_output(self, data: bytes) -> None:
         """`read -s -p` writes its prompt to stderr, not to the terminal."""
         self._open_line, self._wrote_last = not data.endswith(b"\n"), False
         self._last_words = data[-80:]
+        self._tell_if_reading()
 
     def relay(self) -> None:
         if data := read(self.master):
@@ -68,6 +77,7 @@ class PrivateTerminal:
             if not (self._line and self._line.endswith(data[-1:])):
                 self._open_line, self._wrote_last = not data.endswith((b"\n", b"\b")), True
                 self._last_words = data[-80:]
+            self._tell_if_reading()
             first, *rest = data.split(_RUB_OUT)
             self.shown.feed(first)
             for piece in rest:
@@ -85,8 +95,31 @@ class PrivateTerminal:
 
     def follow_size(self) -> None:
         with suppress(OSError):
-            size = fcntl.ioctl(self.user.keys, termios.TIOCGWINSZ, bytes(8))
+            source = self.user.keys if self.user.terminal is None else self.user.terminal
+            size = fcntl.ioctl(source, termios.TIOCGWINSZ, bytes(8))
             fcntl.ioctl(self.slave, termios.TIOCSWINSZ, size)
+
+    def _tell_if_reading(self) -> None:
+        if self.user.reading and (now := self._reads()) != self._reading:
+            self._reading = now
+            self.user.reading(now)
+
+    def _reads(self) -> bool:
+        """A program that waits in `select` shows only by its prompt, or by its modes."""
+        asks = self._open_line and (self._wrote_last or LIKE_A_PROMPT.search(self._last_words))
+        with suppress(termios.error):
+            ordinary = termios.ECHO | termios.ICANON
+            asks = asks or termios.tcgetattr(self.slave)[_LOCAL_FLAGS] & ordinary != ordinary
+        return bool(asks) or self._has_reader()
+
+    def _has_reader(self) -> bool:
+        """Linux lets one process read a terminal at a time, even if it is for no bytes."""
+        try:
+            if sys.platform == "linux":
+                os.read(self.slave, 0)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def _hides_input(self) -> bool:
         # Editors turn echo off too, but do not read whole lines.
@@ -101,7 +134,6 @@ class PrivateTerminal:
             modes = termios.tcgetattr(self.slave)
             modes[_LOCAL_FLAGS] &= ~termios.ICANON
             termios.tcsetattr(self.slave, termios.TCSANOW, modes)
-            os.set_blocking(self.slave, False)
             if not self._asked:
                 self.user.give_back(read(self.slave))
         os.close(self.slave)

@@ -10,8 +10,6 @@ from devbuddy.ui.screen import Screen, columns
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
 _PREVIEW_ROWS = 12
-# One step to the right first: from the top left corner, tmux would copy it all to the scrollback.
-_ERASE_BELOW = "\x1b[C\x1b[J"
 
 
 class AnswerStream:
@@ -59,17 +57,12 @@ class AnswerStream:
 
     def _settle(self, gap: str = "") -> None:
         text, self._block, self._rows = "".join(self._block), [], [""]
-        if self._screen.live:
-            self._draw("\x1b[K" + _ERASE_BELOW)
         if text.strip():
             self._screen.markdown(text)
             self._screen.write(gap)
 
     def _preview(self, text: str) -> None:
-        """Show the block's last few rows: what scrolls off the top could not be erased.
-
-        The cursor then goes back to their start. A resize changes their number, but not that.
-        """
+        """Show the block's last few rows: what scrolls off the top could not be erased."""
         screen, rows = self._screen, self._rows
         room, used = screen.width - 1, columns(rows[-1])
         for piece in re.findall(r"\n|[!-~]{1,16}|.", text.replace("\t", "    ")):
@@ -79,9 +72,4 @@ class AnswerStream:
             rows[-1] += piece.strip("\n")
             used += columns(piece.strip("\n"))
         del rows[: -max(min(screen.height // 3, _PREVIEW_ROWS), 1)]
-        drawn = "\n".join(f"{screen.fit(row)}\x1b[K" for row in rows)
-        self._draw(drawn + _ERASE_BELOW + "\x1b[A" * (len(rows) - 1))
-
-    def _draw(self, codes: str) -> None:
-        self._screen.write(codes + "\r")
-        self._screen.mid_line = False
+        screen.preview([screen.fit(row) for row in rows])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from devbuddy.base.text import exact, plain, visible
@@ -22,6 +23,21 @@ _SYNTAX = {
     "Generic.Deleted": "red",
     "Generic.Inserted": "green",
 }
+_WORD = re.compile(r" *[^ ]+| +")
+
+
+def columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcwidth
+
+    return sum(max(wcwidth(character), 0) for character in text)
+
+
+def first_lines(text: str, most: int = 10) -> str:
+    """The start of a message that may be long."""
+    start = "\n".join(text[: most * 100].split("\n")[:most])
+    return text if start == text else f"{start}\n… and {len(text) - len(start):,} more characters"
 
 
 def coloured(text: str, colour: bool) -> str:
@@ -38,13 +54,37 @@ def highlighted(text: str, lexer: Lexer) -> str:
     return highlight(text + "\n", lexer, TerminalFormatter(colorscheme=scheme))[:-1]
 
 
-def code(text: str, first: str, colour: bool) -> str:
+def code(text: str, first: str, colour: bool, width: int) -> str:
     text = exact(text)
     if colour:
         from pygments.lexers.shell import BashLexer
 
         text = highlighted(text, BashLexer(stripnl=False))
-    return paint("accent", first, colour) + text.replace("\n", "\n" + " " * len(first)) + "\n"
+    lines, rows = text.split("\n"), []
+    # Two columns are kept for the mark below.
+    room = width - len(first) - (2 if lines[1:] else 0)
+    for line, following in zip(lines, [*lines[1:], None], strict=True):
+        rows += _at_spaces(line, room)
+        # A new line starts a new command, so it must not pass for a wrapped one.
+        if following and _used(rows[-1]) + 1 + _used(_WORD.findall(following)[0]) > room:
+            rows[-1] += paint("dim", " ↵", colour)
+    return paint("accent", first, colour) + ("\n" + " " * len(first)).join(rows) + "\n"
+
+
+def _at_spaces(line: str, room: int) -> list[str]:
+    """Rows after the first are indented. A word that is too long is left to the terminal."""
+    rows, used = [""], 0
+    for word in _WORD.findall(line):
+        if used > 2 and used + _used(word) > room and word.startswith(" ") and plain(word).strip():
+            word = " " + word
+            rows, used = [*rows, ""], 0
+        rows[-1] += word
+        used += _used(word)
+    return rows
+
+
+def _used(text: str) -> int:
+    return columns(plain(text).replace("\t", " " * 8))
 
 
 def diff(text: str, indent: int, colour: bool) -> str:

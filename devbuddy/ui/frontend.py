@@ -11,6 +11,7 @@ from devbuddy.events import Emit, Event
 from devbuddy.frontend import Frontend
 from devbuddy.shell.tty import User
 from devbuddy.ui import passthrough, terminal
+from devbuddy.ui.live_screen import LiveScreen
 from devbuddy.ui.screen import Screen
 from devbuddy.ui.view import View
 
@@ -25,7 +26,8 @@ class TerminalFrontend(Frontend):
         self.screen = screen
         self._window = window
         self._as_json = as_json
-        self._show: Emit = View(screen, answers=window)
+        self.view = View(screen, answers=window)
+        self._show: Emit = self.view
 
     def attach(self, mask: Callable[[str], str]) -> None:
         if self._as_json:
@@ -76,6 +78,8 @@ class TerminalFrontend(Frontend):
             raise NoUserError("The user gave no answer.") from error
 
     def lend_keyboard(self) -> AbstractContextManager[User | None]:
+        if isinstance(self.screen, LiveScreen):
+            return self.screen.lend_keyboard()
         return passthrough.prompts_only(self.screen)
 
 

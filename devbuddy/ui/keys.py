@@ -1,84 +1,234 @@
-"""What keys and pastes do at the prompt."""
+"""What keys and pastes do in the window."""
 
-import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from prompt_toolkit.enums import DEFAULT_BUFFER
-from prompt_toolkit.filters import has_focus
-from prompt_toolkit.input.vt100 import Vt100Input
-from prompt_toolkit.input.vt100_parser import Vt100Parser
+from prompt_toolkit.filters import Condition, Filter, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys as Key
+from prompt_toolkit.search import accept_search
 
-from devbuddy.base.text import plain
-
-PASTE_LIMIT = 100_000
+from devbuddy.base.cancellation import Cancelled
+from devbuddy.base.errors import UserError, describe
+from devbuddy.base.text import visible
+from devbuddy.ui.draft import Message, pasted
+from devbuddy.ui.focus import Focus
+from devbuddy.ui.key_input import ESC
+from devbuddy.ui.live_area import LiveArea
+from devbuddy.ui.live_screen import LiveScreen
+from devbuddy.ui.outbox import Outbox
 
 _QUIT_HINT = "Press Ctrl+C again to quit."
 
+Handler = Callable[[KeyPressEvent], object]
+
+
+@dataclass(frozen=True)
+class Actions:
+    """What keys ask of the window. Each is called on the display's thread."""
+
+    cancel: Callable[[], None]
+    interrupt: Callable[[], None]
+    next_mode: Callable[[], None]
+    show_output: Callable[[], None]
+    edit: Callable[[], None]
+    suspend: Callable[[], None]
+
 
 class Keys:
-    def __init__(self) -> None:
-        self.hint = ""
-        self.bindings = KeyBindings()
-        typing = has_focus(DEFAULT_BUFFER)
-        self.bindings.add("enter", filter=typing)(self._enter)
-        self.bindings.add("c-j", filter=typing)(self._new_line)
-        self.bindings.add("escape", "enter", filter=typing)(self._new_line)
-        self.bindings.add("c-c", filter=typing)(self._cancel)
-        self.bindings.add(Key.SIGINT, filter=typing)(self._cancel)
-        self.bindings.add(Key.BracketedPaste)(self._paste)
+    """The key bindings, for each of the keyboard's owners."""
 
-    def clear_hint(self, sender: object) -> None:
-        self.hint = ""
+    def __init__(
+        self, screen: LiveScreen, area: LiveArea, focus: Focus, outbox: Outbox, actions: Actions
+    ) -> None:
+        self._screen = screen
+        self._draft = area.draft
+        self._answer = area.answer
+        self._layout = area.layout
+        self._focus = focus
+        self._outbox = outbox
+        self._actions = actions
+        self.bindings = KeyBindings()
+        lent = Condition(lambda: focus.lent)
+        asked = Condition(lambda: focus.query is not None)
+        paging = Condition(lambda: bool(focus.query and focus.query.one_key))
+        drafting = ~lent & ~asked & ~is_searching
+        self._bind(
+            ~lent & ~paging,
+            {
+                "s-tab": lambda event: actions.next_mode(),
+                "c-o": lambda event: actions.show_output(),
+                ESC: lambda event: accept_search(),
+            },
+        )
+        self._bind(
+            drafting,
+            {
+                "enter": self._enter,
+                "c-j": self._new_line,
+                "escape enter": self._new_line,
+                "backspace": lambda event: self._draft.rub_out(),
+                "up": self._up,
+                ESC: self._escape,
+                "c-c": self._ctrl_c,
+                "c-d": self._ctrl_d,
+                "c-g": lambda event: actions.edit(),
+                "c-x c-e": lambda event: actions.edit(),
+                "c-z": lambda event: actions.suspend(),
+                "c-t": self._ctrl_t,
+                Key.BracketedPaste: lambda event: self._draft.paste(event.data),
+            },
+        )
+        self._bind(
+            asked & ~paging,
+            {
+                "enter": lambda event: self._reply(self._answer.text),
+                "c-j": self._new_line_or_reply,
+                "escape enter": self._new_line_or_reply,
+                ESC: lambda event: self._reply(EOFError()),
+                "c-d": self._ctrl_d_in_answer,
+                "c-c": lambda event: self._reply(Cancelled()),
+                "c-z": lambda event: None,
+                Key.BracketedPaste: lambda event: self._answer.insert_text(pasted(event.data)),
+            },
+        )
+        self._bind(paging, {Key.Any: self._turn_page}, eager=True)
+        self._bind(
+            lent,
+            {
+                Key.Any: self._forward,
+                ESC: lambda event: actions.cancel(),
+                "c-c": lambda event: actions.interrupt(),
+                "c-t": self._ctrl_t,
+            },
+            eager=True,
+        )
+
+    def _bind(self, when: Filter, handlers: dict[str, Handler], eager: bool = False) -> None:
+        for keys, handler in handlers.items():
+            self.bindings.add(*keys.split(), filter=when, eager=eager)(self._guarded(handler))
+
+    def _guarded(self, handler: Handler) -> Callable[[KeyPressEvent], None]:
+        def run(event: KeyPressEvent) -> None:
+            try:
+                handler(event)
+            except UserError as error:
+                self._focus.hint = str(error)
+            except OSError as error:
+                self._focus.hint = describe(error)
+
+        return run
+
+    def note_key(self, sender: object) -> None:
+        self._focus.last_key = time.monotonic()
 
     def _enter(self, event: KeyPressEvent) -> None:
         # Where pastes are not bracketed, one shows as more text right behind an Enter.
         waiting = event.key_processor.input_queue
         if waiting and waiting[0].key == Key.ControlJ:
             waiting.popleft()
-        more = "".join(press.data for press in waiting).strip("\r\n")[:1]
-        buffer = event.current_buffer
-        if (
+        more = next((press.data[:1] for press in waiting if press.data.strip("\r\n")), "")
+        buffer = self._draft.buffer
+        before = buffer.document.text_before_cursor
+        if before.endswith("\\") and not before.endswith("\\\\"):
+            # To bash the backslash means the same, and it needs to see it.
+            buffer.delete_before_cursor(0 if buffer.text.startswith("!") else 1)
+            buffer.insert_text("\n")
+        elif (
             more
             and (more.isprintable() or more == "\t")
             and not {more, buffer.text[:1]} & set("/!")
         ):
             buffer.insert_text("\n")
         elif buffer.text.strip():
-            buffer.validate_and_handle()
+            self._send(self._draft.take())
+        else:
+            self._outbox.release()
+
+    def _send(self, message: Message) -> None:
+        # A message that starts work is whole. One that is added to it may be the first of several.
+        if self._outbox.working:
+            self._focus.typed()
+        else:
+            self._focus.done_typing()
+        self._focus.hint = ""
+        self._outbox.put(message)
 
     def _new_line(self, event: KeyPressEvent) -> None:
         event.current_buffer.insert_text("\n")
 
-    def _cancel(self, event: KeyPressEvent) -> None:
-        if event.current_buffer.text:
-            event.current_buffer.reset()
-            self.hint = ""
-        elif self.hint == _QUIT_HINT:
-            event.app.exit(exception=EOFError)
+    def _up(self, event: KeyPressEvent) -> None:
+        buffer = self._draft.buffer
+        at_top = not buffer.complete_state and not buffer.document.cursor_position_row
+        if at_top and (message := self._outbox.take_back()):
+            self._draft.put_back(message.shown)
         else:
-            self.hint = _QUIT_HINT
+            buffer.auto_up()
 
-    def _paste(self, event: KeyPressEvent) -> None:
-        if len(event.data) + len(event.current_buffer.text) > PASTE_LIMIT:
-            self.hint = (
-                f"Paste refused: over {PASTE_LIMIT:,} characters. Put it in a file; use @FILE."
-            )
+    def _escape(self, event: KeyPressEvent) -> None:
+        if self._draft.buffer.complete_state:
+            self._draft.buffer.cancel_completion()
         else:
-            text = event.data.replace("\r\n", "\n").replace("\r", "\n")
-            event.current_buffer.insert_text(plain(text))
+            self._actions.cancel()
 
+    def _ctrl_c(self, event: KeyPressEvent) -> None:
+        if self._outbox.working or any(e.state == "next" for e in self._outbox.entries()):
+            self._actions.interrupt()
+        elif self._draft.buffer.text:
+            self._draft.buffer.reset()
+            self._focus.hint = ""
+        elif self._outbox.discard_held():
+            self._focus.hint = ""
+        elif self._focus.hint == _QUIT_HINT:
+            self._send(Message("/quit", ""))
+        else:
+            self._focus.hint = _QUIT_HINT
 
-class _BoundedParser(Vt100Parser):
-    """Forgets the middle of a paste that will be refused anyway."""
+    def _ctrl_d(self, event: KeyPressEvent) -> None:
+        if self._draft.buffer.text:
+            self._draft.buffer.delete()
+        else:
+            self._send(Message("/quit", "/quit" if self._outbox.working else ""))
 
-    def feed(self, data: str) -> None:
-        if self._in_bracketed_paste and len(self._paste_buffer) > PASTE_LIMIT + 100:
-            self._paste_buffer = self._paste_buffer[:PASTE_LIMIT] + self._paste_buffer[-50:]
-        super().feed(data)
+    def _ctrl_t(self, event: KeyPressEvent) -> None:
+        if self._screen.borrower:
+            self._focus.switch_by_hand()
+        else:
+            self._draft.buffer.swap_characters_before_cursor()
 
+    def _forward(self, event: KeyPressEvent) -> None:
+        with self._screen.lock:
+            if self._screen.borrower:
+                self._screen.borrower.send(event.data)
 
-def bounded_input() -> Vt100Input:
-    source = Vt100Input(sys.stdin)
-    source.vt100_parser = _BoundedParser(source.vt100_parser.feed_key_callback)
-    return source
+    def _new_line_or_reply(self, event: KeyPressEvent) -> None:
+        """The keys that add a line at the prompt must not run a half-edited command."""
+        if self._focus.query and self._focus.query.default:
+            self._new_line(event)
+        else:
+            self._reply(self._answer.text)
+
+    def _ctrl_d_in_answer(self, event: KeyPressEvent) -> None:
+        if self._answer.text:
+            self._answer.delete()
+        else:
+            self._reply(EOFError())
+
+    def _turn_page(self, event: KeyPressEvent) -> None:
+        self._reply(Cancelled() if event.data == "\x03" else event.data)
+
+    def _reply(self, reply: str | BaseException) -> None:
+        query, self._focus.query = self._focus.query, None
+        assert query
+        if not query.one_key:
+            typed = reply if isinstance(reply, str) else ""
+            typed = "*" * len(typed) if query.hidden else visible(typed)
+            margin = " " * len(query.text.rpartition("\n")[2])
+            self._screen.insert(query.text + typed.replace("\n", "\n" + margin) + "\n")
+        self._answer.reset()
+        self._layout.focus(self._draft.buffer)
+        if isinstance(reply, str):
+            query.answer.set_result(reply)
+        else:
+            query.answer.set_exception(reply)

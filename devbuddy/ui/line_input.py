@@ -17,7 +17,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from devbuddy.ui import terminal
 
 
-def output_to(stream: TextIO) -> Vt100_Output:
+def _output_to(stream: TextIO) -> Vt100_Output:
     output = Vt100_Output.from_pty(stream, os.environ.get("TERM"), ColorDepth.from_env(), False)
     # Asking the terminal where the cursor is can stall, and nothing here needs to know.
     output.enable_cpr = False
@@ -28,7 +28,7 @@ def read_line(question: str, default: str, hidden: bool) -> str:
     with ExitStack() as stack:
         # stdin may be a pipe and stdout a file, and the question must still be seen.
         keys = create_input(sys.stdin if os.isatty(0) else stack.enter_context(open("/dev/tty")))
-        output = output_to(stack.enter_context(terminal.open_for_writing()))
+        output = _output_to(stack.enter_context(terminal.open_for_writing()))
 
         def forget_early_keys() -> None:
             # Keys wait in two places, and either would let an early `y` answer.

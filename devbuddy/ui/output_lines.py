@@ -39,7 +39,7 @@ class OutputLines:
             self._returned = False
             out.append("" if self._column else self._bar())
             out.append(self._end_line() if piece == "\n" else self._text(piece))
-        screen.write("".join(out))
+        screen.output("".join(out))
         return not self._column
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from devbuddy.base.errors import NoUserError
@@ -22,18 +22,22 @@ def prompts_only(screen: Screen) -> Iterator[User | None]:
     if keys is None:
         yield None
         return
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with ExitStack() as stack:
         stack.enter_context(terminal.quiet())
         if not screen.stream.isatty():
             screen = Screen(stack.enter_context(terminal.open_for_writing()))
+        yield text_only(screen, keys)
 
-        def show(data: bytes) -> None:
-            # The terminal's own way of rubbing out a typed character.
-            pieces = re.split("\b \b", decoder.decode(data))
-            screen.write("\b \b".join(map(plain, pieces)))
 
-        yield User(keys, show, terminal.unread.extend)
+def text_only(screen: Screen, keys: int, reading: Callable[[bool], None] | None = None) -> User:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def show(data: bytes) -> None:
+        # The terminal's own way of rubbing out a typed character.
+        pieces = re.split("\b \b", decoder.decode(data))
+        screen.write("\b \b".join(map(plain, pieces)))
+
+    return User(keys, show, screen.unread.extend, reading, terminal.keyboard())
 
 
 @contextmanager
@@ -52,7 +56,7 @@ def everything(screen: Screen) -> Iterator[User]:
 
     try:
         with terminal.quiet(raw=True):
-            yield User(keys, show, terminal.unread.extend)
+            yield User(keys, show, screen.unread.extend)
     finally:
         ended_line = plain(last.decode(errors="replace")).endswith("\n") or b"?1049l" in last
         screen.write(f"{_TIDY if screen.colour else ''}{'' if ended_line else chr(10)}")

@@ -18,20 +18,27 @@ def read_line(question: str, default: str, hidden: bool) -> str:
 
 
 class PlainPrompt:
-    def __init__(self, say: Callable[[str], None], status: Callable[[], list[str]]) -> None:
+    """The `>` prompt. It starts with `unread`, which is what was typed during the last task."""
+
+    def __init__(
+        self, say: Callable[[str], None], status: Callable[[], list[str]], unread: Callable[[], str]
+    ) -> None:
         self._say = say
+        self._unread = unread
         self._status = status
 
     def read(self, once_drawn: Callable[[], None]) -> str:
         self._say(" · ".join(self._status()))
         message, warned = "", False
+        draft = self._unread()
         with terminal.line_by_line(echo=True):
             while not message.strip():
                 try:
-                    print("> ", end="", flush=True)
+                    print(f"> {draft}", end="", flush=True)
                     once_drawn()
-                    message = _line()
+                    message = draft + _line()
                 except KeyboardInterrupt:
+                    draft = ""
                     if warned:
                         raise EOFError from None
                     self._say("\nPress Ctrl+C again to quit.")

@@ -1,31 +1,45 @@
 """The one way to the user. Whatever text comes in, only colour goes out as a control code."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TextIO
 
 from devbuddy.base.errors import NoUserError
-from devbuddy.base.text import visible
+from devbuddy.base.text import plain, visible
 from devbuddy.ui import formats, terminal
+from devbuddy.ui.formats import columns as columns
 from devbuddy.ui.spinner import Spinner
 from devbuddy.ui.style import Style as Style
 from devbuddy.ui.style import paint
 
 Part = str | tuple[Style, str]
 
+# One step to the right first: from the top left corner, tmux would copy it all to the scrollback.
+ERASE_BELOW = "\x1b[C\x1b[J"
+
 
 class Screen:
+    """A stream to print on, and the terminal to ask on."""
+
+    stop_key = "Ctrl+C"
+
     def __init__(self, stream: TextIO | None = None) -> None:
         self.stream = stream or sys.stdout
         self.live = self.stream.isatty() and not terminal.is_dumb()
         self.colour = self.live and not os.environ.get("NO_COLOR")
         self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
         self.mid_line = False
+        # What was typed and that nothing has read. The next prompt starts with it.
+        self.unread = bytearray()
+        self._previewing = False
 
     @classmethod
-    def for_progress(cls) -> "Screen":
+    def for_progress(cls) -> Screen:
         return cls(sys.stderr)
 
     @property
@@ -63,6 +77,11 @@ class Screen:
         if parts:
             self.line(*parts, indent=indent)
 
+    def message(self, text: str) -> None:
+        """Print what the user sent."""
+        mark = self.paint("bold", self.paint("accent", "> "))
+        self.block(mark + visible(text).replace("\n", "\n  ") + "\n")
+
     def rule(self) -> None:
         self.line(("dim", ("─" if self.live else "-") * min(self.width - 1, 100)))
 
@@ -82,7 +101,8 @@ class Screen:
 
     def code(self, text: str, *, first: str = "  ") -> None:
         """Print bash exactly, with `first` before its first line."""
-        self.block(formats.code(text, first, self.colour))
+        width = self.width if self.stream.isatty() else sys.maxsize
+        self.block(formats.code(text, first, self.colour, width))
 
     def diff(self, text: str, *, indent: int = 0) -> None:
         self.block(formats.diff(text, indent, self.colour))
@@ -94,10 +114,7 @@ class Screen:
         for style, text in map(_styled, lines):
             for row in text.split("\n"):
                 if 2 < height <= used + 2 and self.can_ask:
-                    self.block(self.paint("dim", self.fit("-- Space: more · a: all · q: stop --")))
-                    key = terminal.read_key()
-                    self.write("\r\x1b[K")
-                    self.mid_line = False
+                    key = self.ask_key(self.fit("-- Space: more · a: all · q: stop --"))
                     if key in ("q", "\x1b", "\x04", ""):
                         return
                     used, height = 0, 0 if key == "a" else height
@@ -111,11 +128,33 @@ class Screen:
             raise NoUserError("There is no terminal to ask on. Run it in one, or pass --yes.")
         if terminal.is_dumb():
             from devbuddy.ui.plain_input import read_line
+
+            self.unread += terminal.typed_ahead()
         else:
             from devbuddy.ui.line_input import read_line
 
         self.block("")
         return read_line(visible(question), default, hidden)
+
+    def ask_key(self, question: str) -> str:
+        """Read one key. The question leaves no trace."""
+        self.block(self.paint("dim", question))
+        key = terminal.read_key()
+        self.write("\r\x1b[K")
+        self.mid_line = False
+        return key
+
+    def take_unread(self) -> str:
+        typed = bytes(self.unread)
+        del self.unread[: len(typed)]
+        return plain(typed.decode(errors="ignore").replace("\r", "\n")).strip("\n")
+
+    def close(self) -> None:
+        """Print whatever has been held back."""
+
+    def released(self) -> AbstractContextManager[None]:
+        """A stretch in which the caller may read and write the terminal itself."""
+        return nullcontext()
 
     def confirm(self, question: str) -> bool:
         """A bare Enter is no, and anything unclear asks again."""
@@ -135,6 +174,21 @@ class Screen:
                 self.block("")
             self._spinner.show(label)
 
+    def preview(self, rows: list[str]) -> None:
+        """Show rows that are safe and fit, until the next thing is printed.
+
+        The cursor then goes back to their start. A resize changes their number, but not that.
+        """
+        self._spinner.hide()
+        self._previewing = True
+        drawn = "\n".join(f"{row}\x1b[K" for row in rows) + ERASE_BELOW
+        # The terminal may be narrower already than it says, and must not wrap a row.
+        self._put(f"\x1b[?7l{drawn}\x1b[?7h" + "\x1b[A" * (len(rows) - 1) + "\r")
+
+    def output(self, safe: str) -> None:
+        """Write a command's output, which a window may fold."""
+        self.write(safe)
+
     def paint(self, style: Style, text: str) -> str:
         return paint(style, text, self.colour)
 
@@ -152,6 +206,9 @@ class Screen:
     def write(self, safe: str) -> None:
         """Write text that is already safe, where the cursor is."""
         self._spinner.hide()
+        if self._previewing:
+            self._previewing = False
+            self._put(f"\x1b[K{ERASE_BELOW}\r")
         if safe:
             self.mid_line = not safe.endswith("\n")
             self._put(safe)
@@ -165,14 +222,6 @@ class Screen:
     def _put(self, text: str) -> None:
         self.stream.write(text)
         self.stream.flush()
-
-
-def columns(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from wcwidth import wcwidth
-
-    return sum(max(wcwidth(character), 0) for character in text)
 
 
 def _styled(part: Part) -> tuple[Style, str]:

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable
 
+FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -32,7 +33,7 @@ class Spinner:
                 self._write(_ERASE_LINE)
 
     def _spin(self, stopped: threading.Event) -> None:
-        for frame in itertools.cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"):
+        for frame in itertools.cycle(FRAMES):
             # Waiting first means that quick work never flickers.
             stopped.wait(0.1)
             with self._lock:

@@ -1,6 +1,7 @@
 """The user's keyboard, which is there even when stdin is a pipe."""
 
 import os
+import select
 import sys
 import termios
 from collections.abc import Callable, Iterator
@@ -10,9 +11,7 @@ from typing import Any, TextIO
 
 _INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6
 _NO_KEY = b"\xff" if sys.platform == "darwin" else b"\0"
-
-# What was typed while a command ran and that it never read. The next prompt starts with it.
-unread = bytearray()
+_PASTE_MARKS_ON, _PASTE_MARKS_OFF = b"\x1b[?2004h", b"\x1b[?2004l"
 
 
 @cache
@@ -53,19 +52,63 @@ def open_for_writing() -> TextIO:
 
 def quiet(*, raw: bool = False) -> AbstractContextManager[None]:
     """Keys arrive one by one and are not echoed. Unless `raw`, Ctrl+C still interrupts."""
+    return _changed(_raw if raw else _quiet)
 
-    def change(modes: list[Any]) -> None:
-        modes[_INPUT] &= ~termios.ICRNL
-        modes[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
-        modes[_KEYS][termios.VMIN], modes[_KEYS][termios.VTIME] = 1, 0
-        # Ctrl+Z would leave a command running unwatched, and echo on for its password prompt.
-        modes[_KEYS][termios.VSUSP] = _NO_KEY
-        if raw:
-            modes[_INPUT] &= ~termios.IXON
-            modes[_OUTPUT] &= ~termios.OPOST
-            modes[_LOCAL] &= ~(termios.ISIG | termios.IEXTEN)
 
-    return _changed(change)
+def _quiet(modes: list[Any]) -> None:
+    modes[_INPUT] &= ~termios.ICRNL
+    modes[_LOCAL] &= ~(termios.ECHO | termios.ICANON)
+    modes[_KEYS][termios.VMIN], modes[_KEYS][termios.VTIME] = 1, 0
+    # Ctrl+Z would leave a command running unwatched, and echo on for its password prompt.
+    modes[_KEYS][termios.VSUSP] = _NO_KEY
+
+
+def _every_key(modes: list[Any]) -> None:
+    """All but Ctrl+\\, which stays as a way out."""
+    _quiet(modes)
+    modes[_INPUT] &= ~termios.IXON
+    modes[_LOCAL] &= ~termios.IEXTEN
+    modes[_KEYS][termios.VINTR] = _NO_KEY
+
+
+def _raw(modes: list[Any]) -> None:
+    _every_key(modes)
+    modes[_OUTPUT] &= ~termios.OPOST
+    modes[_LOCAL] &= ~termios.ISIG
+
+
+class Modes:
+    """The modes of the terminal on stdin and stdout, for a window that switches between them."""
+
+    def __init__(self) -> None:
+        self._found = termios.tcgetattr(0)
+
+    def every_key(self) -> None:
+        self._set(_every_key, _PASTE_MARKS_ON)
+
+    def quiet(self) -> None:
+        self._set(_quiet, _PASTE_MARKS_OFF)
+
+    def restore(self) -> None:
+        self._set(lambda modes: None, _PASTE_MARKS_OFF)
+
+    def _set(self, change: Callable[[list[Any]], None], codes: bytes) -> None:
+        modes = [*self._found[:_KEYS], list(self._found[_KEYS])]
+        change(modes)
+        with suppress(termios.error, OSError):
+            termios.tcsetattr(0, termios.TCSANOW, modes)
+            os.write(1, codes)
+
+
+def typed_ahead() -> bytes:
+    """Take what has been typed and not read."""
+    descriptor, data = keyboard(), b""
+    with quiet(), suppress(OSError):
+        while descriptor is not None and select.select([descriptor], [], [], 0)[0]:
+            if not (more := os.read(descriptor, 1 << 16)):
+                break
+            data += more
+    return data
 
 
 def line_by_line(*, echo: bool) -> AbstractContextManager[None]:

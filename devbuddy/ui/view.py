@@ -7,6 +7,7 @@ from devbuddy import events
 from devbuddy.base import paths
 from devbuddy.base.text import counted, exact, size
 from devbuddy.ui.answer import AnswerStream
+from devbuddy.ui.formats import first_lines
 from devbuddy.ui.output_lines import OutputLines
 from devbuddy.ui.screen import Part, Screen, Style
 from devbuddy.undo.undoable import Undoable
@@ -29,6 +30,8 @@ class View:
     """With `answers` off, showing a task's answer is left to the caller."""
 
     def __init__(self, screen: Screen, *, answers: bool = True) -> None:
+        # The project, in which files are named by their relative paths.
+        self.root: Path | None = None
         self._screen = screen
         self._answers = answers
         self._answer: AnswerStream | None = None
@@ -63,6 +66,9 @@ class View:
                     self._paragraph()
                     self._answer = AnswerStream(self._screen)
                 self._answer.feed(event.text)
+            case events.Steered():
+                self._paragraph()
+                self._screen.message(first_lines(event.text))
             case events.Acted():
                 self._paragraph()
                 self._in_action = True
@@ -109,15 +115,15 @@ class View:
 
     def _wait(self, label: str, since: float | None = None) -> None:
         since = since or time.monotonic()
-        self._screen.busy(lambda: f"{label} {time.monotonic() - since:.0f} s · Ctrl+C stops")
+        stop = f"{self._screen.stop_key} stops"
+        self._screen.busy(lambda: f"{label} {time.monotonic() - since:.0f} s · {stop}")
 
     def _retrying(self, event: events.Retrying) -> None:
         plan = f"Try {event.attempt} of {event.attempts}"
         self._say("warning", f"{event.reason}. Retrying in {event.seconds:.3g} s.")
         due = time.monotonic() + event.seconds
-        self._screen.busy(
-            lambda: f"{plan} in {max(due - time.monotonic(), 0):.0f} s · Ctrl+C stops"
-        )
+        stop = f"{self._screen.stop_key} stops"
+        self._screen.busy(lambda: f"{plan} in {max(due - time.monotonic(), 0):.0f} s · {stop}")
 
     def _show_progress(self, event: events.Progress) -> None:
         label, since, tenths = self._progress
@@ -147,7 +153,7 @@ class View:
             self._screen.line(("accent", "call "), event.text, indent=2)
             self._screen.line(exact(event.preview), indent=4, wrap=False)
         else:
-            name = event.text if event.kind == "script" else paths.shorten(Path(event.text))
+            name = event.text if event.kind == "script" else self._name(Path(event.text))
             self._screen.line(("accent", f"{_FILE_VERBS[event.kind]} "), name, indent=2)
             if event.kind == "write" and event.preview:
                 self._screen.diff(event.preview, indent=2)
@@ -163,6 +169,10 @@ class View:
         for item in event.items:
             mark, style = _PLAN_MARKS[item.status]
             self._screen.line((style, f"{mark} {item.text}"), indent=2)
+
+    def _name(self, file: Path) -> str:
+        inside = self.root and self.root in file.parents
+        return str(file.relative_to(self.root)) if self.root and inside else paths.shorten(file)
 
     def _ran(self, event: events.Ran) -> None:
         self._output.close()

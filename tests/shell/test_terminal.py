@@ -145,7 +145,7 @@ def test_what_a_command_did_not_read_waits_at_the_prompt(gemini, project):
     with Window("--yes") as window:
         window.send("wait")
         window.wait_for("ready")
-        window.press("the next task\r")
+        window.press("the next task")
         window.wait_for("the next task")
         (project / "go").touch()
         window.until(lambda: window.cursor_line == "> the next task")

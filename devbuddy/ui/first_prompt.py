@@ -1,0 +1,105 @@
+"""The prompt that stands in while the real one loads. It must import next to nothing."""
+
+import codecs
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from devbuddy.ui import terminal
+from devbuddy.ui.screen import Screen
+
+_ERASE_ROW = "\r\x1b[K"
+# Until then Ctrl+C is a key like any other, and clears the line.
+_SLOW_START = 3.0
+
+
+class FirstPrompt:
+    """Draws `>`, and keeps every byte that is typed, for the real prompt to act on.
+
+    It shows only what it is sure of: plain characters and Backspace, up to the first other key.
+    Its `with` block is the window's whole life, and leaves the terminal as it was found.
+    """
+
+    def __init__(self, screen: Screen) -> None:
+        self.modes = terminal.Modes()
+        self._screen = screen
+        self._chunks: list[bytes] = []
+        self._decoder = codecs.getincrementaldecoder(screen.stream.encoding)("replace")
+        self._shown = ""
+        self._following = True
+        self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> None:
+        # A key needs the interpreter's lock several times, and waits this long for each.
+        self._interval = sys.getswitchinterval()
+        sys.setswitchinterval(0.0005)
+        self.modes.every_key()
+        # Until now the terminal echoed, and turned Enter into a line feed.
+        self._early = terminal.typed_ahead().replace(b"\n", b"\r")
+        if self._early:
+            self._put(_ERASE_ROW)
+
+    def __exit__(self, *details: object) -> None:
+        self.withdraw()
+        self.modes.restore()
+        sys.setswitchinterval(self._interval)
+
+    def show(self) -> None:
+        self._stop_signal, self._stopper = os.pipe()
+        self._take(self._early)
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._thread.start()
+
+    def hand_over(self) -> list[bytes]:
+        """Stop listening, and give up the keys, grouped as they came. The row stays as it is."""
+        if thread := self._thread:
+            self._thread = None
+            os.close(self._stopper)
+            thread.join()
+            os.close(self._stop_signal)
+        chunks, self._chunks = self._chunks, []
+        return list(filter(None, chunks))
+
+    def withdraw(self) -> None:
+        """Leave the screen to something else. The keys so far can still be handed over."""
+        if self._thread:
+            self._chunks = self.hand_over()
+            self._put(_ERASE_ROW)
+            self.modes.quiet()
+
+    def _listen(self) -> None:
+        began = time.monotonic()
+        with suppress(OSError):
+            while self._stop_signal not in select.select([0, self._stop_signal], [], [])[0]:
+                if not (data := os.read(0, 1 << 16)):
+                    return
+                if data == b"\x03" and time.monotonic() - began > _SLOW_START:
+                    os.kill(os.getpid(), signal.SIGINT)
+                self._take(data)
+
+    def _take(self, data: bytes) -> None:
+        self._chunks.append(data)
+        if not self._following:
+            return
+        for key in self._decoder.decode(data):
+            # Any character may be a wide one, and the text has to stay on one row.
+            if key.isprintable() and 2 * len(self._shown) + 5 < self._screen.width:
+                self._shown += key
+            elif key in "\x7f\b":
+                self._shown = self._shown[:-1]
+            else:
+                self._following = False
+                break
+        # A bare `>` would say that it waits for a message, though Enter may have sent one.
+        shown = self._shown if self._following else self._shown or "…"
+        mark = self._screen.paint("bold", self._screen.paint("accent", "> "))
+        self._put(f"\r{mark}{shown}\x1b[K")
+
+    def _put(self, text: str) -> None:
+        with suppress(OSError):
+            self._screen.stream.write(text)
+            self._screen.stream.flush()

@@ -1,0 +1,275 @@
+"""The rows under the scrollback: live output, what is queued, the input line and the status."""
+
+import re
+import time
+from collections.abc import Callable
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Point
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, Filter
+from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    CompletionsMenu,
+    ConditionalContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    VerticalAlign,
+    Window,
+)
+from prompt_toolkit.layout import processors as shown_as
+from prompt_toolkit.layout.mouse_handlers import MouseHandlers
+from prompt_toolkit.layout.screen import Screen as Canvas
+from prompt_toolkit.layout.screen import WritePosition
+from prompt_toolkit.widgets import SearchToolbar
+
+from devbuddy.base.text import headline, plain, visible
+from devbuddy.ui import status
+from devbuddy.ui.draft import Draft
+from devbuddy.ui.focus import Focus
+from devbuddy.ui.live_screen import LIVE_ROWS, LiveScreen
+from devbuddy.ui.outbox import Outbox, Waiting
+from devbuddy.ui.screen import columns
+from devbuddy.ui.spinner import FRAMES
+
+STYLE = {
+    "prompt": "bold ansicyan",
+    "faint": "dim",
+    "hint": "ansiyellow",
+    "completion-menu": "bg:default fg:default",
+    "completion-menu.completion": "bg:default fg:ansicyan",
+    "completion-menu.completion.current": "bg:default fg:ansicyan reverse",
+    "completion-menu.meta.completion": "bg:default fg:default dim",
+    "completion-menu.meta.completion.current": "bg:default fg:default nodim",
+    "scrollbar.background": "bg:default",
+    "scrollbar.button": "bg:default reverse",
+    "search-toolbar": "bg:default",
+}
+# After this long with no key, the user has probably turned to something else.
+LONG_WAIT = 10.0
+# Quick work never flickers.
+_QUICK = 0.15
+_QUEUE_ROWS = 3
+_QUEUE_HINTS: dict[Waiting, str] = {
+    "steering": "goes with the next request · Up edits",
+    "next": "runs after this · Up edits",
+    "held": "not sent · Enter sends · Up edits · Ctrl+C drops",
+}
+_COLOUR_WITH_COLONS = re.compile(r"\x1b\[[0-9;]*:[0-9;:]*m")
+
+
+class LiveArea:
+    """The layout, and what it shows. `update` fixes that for one frame."""
+
+    def __init__(
+        self,
+        screen: LiveScreen,
+        draft: Draft,
+        outbox: Outbox,
+        focus: Focus,
+        facts: Callable[[], list[str]],
+        note: Callable[[], str],
+    ) -> None:
+        self.draft = draft
+        self.answer = Buffer()
+        self._screen = screen
+        self._outbox = outbox
+        self._focus = focus
+        self._facts = facts
+        self._note = note
+        self._rows: list[str] = []
+        self._cursor: Point | None = None
+        self._busy_since: float | None = None
+        self._slow = False
+        self._bell = False
+        self.layout = self._make_layout()
+
+    @property
+    def moving(self) -> bool:
+        """Whether it changes with time alone."""
+        waits = self._busy_since is not None or self._screen.query is not None
+        return (waits and not self._focus.query) or bool(self._note())
+
+    @property
+    def rows_above_cursor(self) -> list[str]:
+        return self._rows[: self._cursor.y] if self._cursor else self._rows
+
+    def take_bell(self) -> bool:
+        ring, self._bell = self._bell, False
+        return ring and time.monotonic() - self._focus.last_key > LONG_WAIT
+
+    def update(self, more_keys: bool) -> None:
+        focus, entries = self._focus, self._outbox.entries()
+        busy = self._outbox.working or any(entry.state == "next" for entry in entries)
+        self._bell |= focus.update(more_keys) or (self._busy_since is not None and not busy)
+        self._busy_since = (self._busy_since or time.monotonic()) if busy else None
+        self._slow = time.monotonic() - (self._busy_since or time.monotonic()) > _QUICK
+        self._move_focus()
+        rows = self._output_rows()
+        self._cursor = None
+        if focus.lent:
+            rows = rows if self._screen.open_row else [*rows, ""]
+            self._cursor = Point(columns(plain(rows[-1])), len(rows) - 1)
+        elif focus.query:
+            rows += focus.query.text.split("\n")[:-1]
+        else:
+            rows += self._activity_rows() + self._queue_rows()
+            if rows and self._outbox.working and not self.draft.buffer.text:
+                # A resize rewraps the rows, and only the place of their start stays known.
+                searching = self.layout.is_searching
+                self._cursor = None if searching else Point(0, 0)
+        self._rows = rows
+
+    def _move_focus(self) -> None:
+        query = self._focus.query
+        if query and self._focus.just_opened:
+            self.layout.search_links.clear()
+            self.answer.reset(Document(query.default))
+            self.layout.focus(self.answer)
+        elif not query and self.layout.has_focus(self.answer):
+            self.layout.focus(self.draft.buffer)
+
+    def _output_rows(self) -> list[str]:
+        screen = self._screen
+        room = max(screen.height - 4, 1)
+        rows = screen.folded_rows(room if self._focus.lent else LIVE_ROWS) + screen.preview_rows
+        if screen.open_row and not self._focus.hides_prompt:
+            rows += _wrapped(screen.open_row[-room * screen.width :], screen.width)
+        return [_COLOUR_WITH_COLONS.sub("", row) for row in rows[-room:]]
+
+    def _activity_rows(self) -> list[str]:
+        screen = self._screen
+        if self._focus.put_off:
+            text = "A question waits until you stop typing."
+            return [screen.paint("warning", screen.fit(text))]
+        if not self._slow:
+            return []
+        label = screen.label() if screen.label else f"working · {screen.stop_key} stops"
+        label = "stopping · Ctrl+C insists" if self._outbox.stopping else label
+        frame = FRAMES[int(time.monotonic() * 10) % len(FRAMES)]
+        return [screen.paint("dim", screen.fit(f"{frame} {label}"))]
+
+    def _queue_rows(self) -> list[str]:
+        screen, entries = self._screen, self._outbox.entries()
+        if not self._outbox.working:
+            entries = [entry for entry in entries if entry.state == "held"]
+        if not entries:
+            return []
+        texts = [f"queued: {headline(e.message.shown, screen.width)}" for e in entries]
+        rows = [screen.paint("accent", screen.fit(text)) for text in texts[-_QUEUE_ROWS:]]
+        more = f"and {len(texts) - len(rows)} earlier · " * (len(texts) > len(rows))
+        return [
+            *rows,
+            screen.paint("dim", screen.fit(f"  {more}{_QUEUE_HINTS[entries[-1].state]}")),
+        ]
+
+    def _mark(self) -> StyleAndTextTuples:
+        return [("class:prompt", "> " if self._busy_since is None else "» ")]
+
+    def _placeholder(self) -> StyleAndTextTuples:
+        empty = self._slow and not self.draft.buffer.text
+        return [("class:faint", "type to add a message")] if empty else []
+
+    def _question(self) -> StyleAndTextTuples:
+        query = self._focus.query
+        style = "class:faint" if query and query.one_key else ""
+        return [(style, query.text.rpartition("\n")[2])] if query else []
+
+    def _status(self) -> StyleAndTextTuples:
+        note = self._focus.hint or self._note()
+        if self._focus.lent:
+            note = "Keys go to the command · Ctrl+T takes them back · Esc stops it"
+        if note:
+            return [("class:hint", self._screen.fit(note))]
+        facts = list(map(visible, self._facts()))
+        return [("class:faint", status.fitted(facts, self._screen.width))]
+
+    def _set_aside(self) -> StyleAndTextTuples:
+        kept = [entry.message.shown for entry in self._outbox.entries()]
+        parts = [f"queued: {headline(kept[-1], 30)}"] if kept else []
+        if text := self.draft.buffer.text.strip():
+            parts.append(f"draft kept: {headline(text, self._screen.width)}")
+        return [("class:faint", self._screen.fit(" · ".join(parts)))] if parts else []
+
+    def _make_layout(self) -> Layout:
+        focus = self._focus
+        asking = Condition(lambda: focus.query is not None)
+        elsewhere = asking | Condition(lambda: focus.lent)
+        search = SearchToolbar(ignore_case=True)
+        draft = BufferControl(
+            self.draft.buffer,
+            [shown_as.BeforeInput(self._mark), shown_as.AfterInput(self._placeholder)],
+            search_buffer_control=search.control,
+            preview_search=True,
+        )
+        hidden = Condition(lambda: bool(focus.query and focus.query.hidden))
+        stars = shown_as.ConditionalProcessor(shown_as.PasswordProcessor(), hidden)
+        answer = BufferControl(self.answer, [stars, shown_as.BeforeInput(self._question)])
+        rows = FormattedTextControl(lambda: ANSI("\x1b[0m\n".join(self._rows).expandtabs()))
+        parts: list[tuple[AnyContainer, Filter]] = [
+            (Window(rows, dont_extend_height=True), Condition(lambda: bool(self._rows))),
+            (_editor(answer, lambda: len(self._question()[0][1]) if focus.query else 0), asking),
+            (_editor(draft, lambda: 2), ~elsewhere),
+            (search, ~elsewhere),
+            (CompletionsMenu(max_height=8), ~elsewhere),
+            (_row(self._set_aside), elsewhere & Condition(lambda: bool(self._set_aside()))),
+            (_row(self._status), Condition(lambda: True)),
+        ]
+        root = _Stack([ConditionalContainer(*part) for part in parts], align=VerticalAlign.TOP)
+        layout = Layout(root, draft)
+
+        def place_cursor(canvas: Canvas) -> None:
+            if self._cursor:
+                canvas.set_cursor_position(layout.current_window, self._cursor)
+                canvas.show_cursor = focus.lent
+
+        root.on_drawn = place_cursor
+        return layout
+
+
+class _Stack(HSplit):
+    """Rows above one another, with the last word on where the cursor goes."""
+
+    on_drawn: Callable[[Canvas], None]
+
+    def write_to_screen(
+        self,
+        screen: Canvas,
+        mouse_handlers: MouseHandlers,
+        write_position: WritePosition,
+        parent_style: str,
+        erase_bg: bool,
+        z_index: int | None,
+    ) -> None:
+        super().write_to_screen(
+            screen, mouse_handlers, write_position, parent_style, erase_bg, z_index
+        )
+        self.on_drawn(screen)
+
+
+def _editor(control: BufferControl, indent: Callable[[], int]) -> Window:
+    return Window(
+        control,
+        wrap_lines=True,
+        dont_extend_height=True,
+        get_line_prefix=lambda line, wraps: " " * indent() if line and not wraps else "",
+    )
+
+
+def _row(text: Callable[[], StyleAndTextTuples]) -> Window:
+    return Window(FormattedTextControl(text), height=1)
+
+
+def _wrapped(row: str, width: int) -> list[str]:
+    if columns(plain(row)) <= width:
+        return [row]
+    rows, used = [""], 0
+    for character in plain(row):
+        if used + columns(character) > width:
+            rows, used = [*rows, ""], 0
+        rows[-1] += character
+        used += columns(character)
+    return rows
