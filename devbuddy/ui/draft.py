@@ -97,8 +97,7 @@ class Draft:
             done = subprocess.run(f"{editor} {shlex.quote(path)}", shell=True, check=False)
             if done.returncode:
                 raise UserError(
-                    f"`{editor}` exited with {done.returncode}, so the message is as it was. "
-                    "$EDITOR names the editor."
+                    f"$EDITOR exited with {done.returncode}, so the message is as it was: {editor}"
                 )
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(PASTE_LIMIT + 1).rstrip()

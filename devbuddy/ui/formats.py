@@ -27,7 +27,8 @@ _WORD = re.compile(r" *[^ ]+| +")
 
 
 def columns(text: str) -> int:
-    if text.isascii():
+    # Below the combining marks all is one column wide, and the tables are slow to load.
+    if text.isascii() or max(text) < "\u0300":
         return len(text)
     from wcwidth import wcwidth
 

@@ -165,3 +165,16 @@ def test_a_paged_line_keeps_its_indent_when_it_wraps():
     screen = Emulated(20)
     screen.page(["  $ echo one two three four"])
     assert screen.rows() == ["  $ echo one two", "  three four"]
+
+
+def test_a_command_wraps_at_spaces_and_a_new_line_cannot_pass_for_a_wrap():
+    screen = Emulated(40)
+    screen.code(COMMAND, first="  $ ")
+    screen.code("echo one two three four five six\n  rm -rf build\nls", first="  $ ")
+    assert screen.rows() == [
+        "  $ rm -rf build/lib/an_old_copy_of_it",
+        "      build/temp && python3 -m pytest -q",
+        "  $ echo one two three four five six ↵",
+        "      rm -rf build",
+        "    ls",
+    ]
