@@ -68,8 +68,10 @@ class AnswerStream:
         for piece in re.findall(r"\n|[!-~]{1,16}|.", text.replace("\t", "    ")):
             if piece == "\n" or used + columns(piece) > room:
                 rows.append("")
-                used = 0
+                used, piece = 0, piece.strip(" ")
             rows[-1] += piece.strip("\n")
             used += columns(piece.strip("\n"))
-        del rows[: -max(min(screen.height // 3, _PREVIEW_ROWS), 1)]
+        # When a window narrows, tmux scrolls by as many rows as rewrapping adds.
+        above = max(screen.rows_printed // 2, 2)
+        del rows[: -max(min(screen.height // 4, above, _PREVIEW_ROWS), 1)]
         screen.preview([screen.fit(row) for row in rows])

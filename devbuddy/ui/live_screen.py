@@ -132,7 +132,8 @@ class LiveScreen(Screen):
             super().clear()
             return
         with self.lock:
-            self._finished, self.open_row, self.mid_line = ["\x1b[H\x1b[2J"], "", False
+            self._finished, self.open_row = ["\x1b[H\x1b[2J"], ""
+            self.mid_line, self.rows_printed = False, 0
         self.changed(True)
 
     def ask(self, question: str, *, default: str = "", hidden: bool = False) -> str:
@@ -184,6 +185,7 @@ class LiveScreen(Screen):
         """What is ready for the scrollback."""
         with self.lock:
             text, self._finished = "".join(self._finished), []
+            self.rows_printed += text.count("\n")
         return text
 
     def folded_rows(self, count: int) -> list[str]:

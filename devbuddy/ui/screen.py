@@ -34,6 +34,7 @@ class Screen:
         self.colour = self.live and not os.environ.get("NO_COLOR")
         self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
         self.mid_line = False
+        self.rows_printed = 0
         # What was typed and that nothing has read. The next prompt starts with it.
         self.unread = bytearray()
         self._previewing = False
@@ -88,7 +89,7 @@ class Screen:
     def clear(self) -> None:
         if self.live:
             self.write("\x1b[H\x1b[2J")
-            self.mid_line = False
+            self.mid_line, self.rows_printed = False, 0
 
     def markdown(self, text: str) -> None:
         text = visible(text.replace("\r\n", "\n")).strip("\n")
@@ -211,6 +212,7 @@ class Screen:
             self._put(f"\x1b[K{ERASE_BELOW}\r")
         if safe:
             self.mid_line = not safe.endswith("\n")
+            self.rows_printed += safe.count("\n")
             self._put(safe)
 
     def _size(self) -> os.terminal_size:

@@ -122,7 +122,7 @@ def test_a_resize_while_an_answer_streams_leaves_no_rows_behind(gemini, project,
         with open(os.open(terminal, os.O_RDONLY | os.O_NOCTTY)) as file:
             eventually(lambda: os.get_terminal_size(file.fileno()).columns == int(columns))
         on_step_limit.set()
-        eventually(lambda: shown().partition("end.")[2].count("ask"))
+        eventually(lambda: shown().partition("end.")[2].count("─"))
         answer = shown().partition("> talk")[2].partition("─")[0]
         assert answer.split() == ["Settled.", *words, "more", "end."]
     finally:
