@@ -12,7 +12,6 @@ from devbuddy.base.errors import UserError
 from devbuddy.events import Used
 from devbuddy.llm import (
     Chunk,
-    DailyQuotaError,
     Signature,
     ToolsRefusedError,
     TransientError,
@@ -72,7 +71,6 @@ class GeminiLLM(RemoteAdapter):
             "http_options": {"extra_body": gemini_wire.request(asked)},
         }
         finish, detail, usage = None, "", None
-        self.spare_model = ""
         with self._errors():
             for event in models.generate_content_stream(
                 model=self.name, contents="-", config=config
@@ -136,8 +134,6 @@ class GeminiLLM(RemoteAdapter):
         except APIError as error:
             problem = gemini_errors.explain(error, self.name, self._key)
             self.calls_tools &= not isinstance(problem, ToolsRefusedError)
-            if isinstance(problem, DailyQuotaError):
-                self.spare_model = problem.spare
             raise problem from None
         except (ValueError, TypeError, AttributeError) as error:
             # Half an event, an HTML page, or JSON of another shape.

@@ -7,6 +7,7 @@ It knows nothing of the screen, consent, undo or any vendor: those arrive as a m
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -39,7 +40,7 @@ from devbuddy.events import (
     TaskStarted,
     ignore,
 )
-from devbuddy.llm import Model, protocol
+from devbuddy.llm import DailyQuotaError, Model, protocol
 from devbuddy.messages import Image, Message
 from devbuddy.tool import Observation, Tools, as_tools
 
@@ -73,6 +74,8 @@ class Agent:
         self.inbox = inbox or Inbox()
         # Gets the reason, and says whether to go on.
         self.on_step_limit: Callable[[str], bool] = lambda reason: False
+        # Gets the name of a model with a quota of its own, and gives the one to go on with.
+        self.on_quota_spent: Callable[[str], Model | None] = lambda spare: None
         self.requester = Requester(
             model,
             emit,
@@ -93,6 +96,9 @@ class Agent:
     def run(self, task: str, attached: str = "", images: Sequence[Image] = ()) -> TaskEnded:
         """Do a task, remembering the earlier ones."""
         context = self.requester.context
+        # The first request meets the same error, and ends the task with it.
+        with suppress(UserError):
+            self.requester.prepare()
         if self.requester.transcript.unanswered:
             self.note(prompts.UNFINISHED)
         self._progress = ProgressChecks()
@@ -133,7 +139,7 @@ class Agent:
     def fork(self, extra_tools: Tools) -> "Agent":
         """A fresh agent like this one, whose tasks stay out of this one's memory."""
         own = self.requester
-        return Agent(
+        fork = Agent(
             self.model,
             ChainMap(extra_tools, self.tools),  # type: ignore[arg-type]
             emit=lambda event: own.emit(replace(event, aside=True)),
@@ -146,6 +152,8 @@ class Agent:
             inbox=self.inbox,
             debug=own.debug,
         )
+        fork.on_quota_spent = self.on_quota_spent
+        return fork
 
     def _work(self) -> TaskEnded:
         for steps_left in reversed(range(self.max_steps)):
@@ -158,7 +166,13 @@ class Agent:
 
     def _next_step(self) -> Step:
         self.requester.context.before_step()
-        return self.requester.next_step(as_tools(self.tools))
+        while True:
+            try:
+                return self.requester.next_step(as_tools(self.tools))
+            except DailyQuotaError as error:
+                if not (model := self.on_quota_spent(error.spare)):
+                    raise
+                self.requester.model = model
 
     def _act(self, step: Step) -> TaskEnded | None:
         """Run the actions in order. Each gets a result, however this ends."""

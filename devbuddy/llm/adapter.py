@@ -27,8 +27,6 @@ class Adapter(ABC):
     calls_tools = False
     # If not, a line that says so takes each image's place.
     sees_images = False
-    # If the last request found the day's quota spent: a model that has a quota of its own.
-    spare_model = ""
 
     def __init__(self, tools: Tools | None = None) -> None:
         """`tools` are the ones that `ask` tells the model about; by default, bash."""

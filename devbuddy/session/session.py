@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devbuddy.agent.transcript import input_budget
-from devbuddy.base.cancellation import Cancelled
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Event, Notice, Ran, Steered, TaskEnded, TaskStarted
 from devbuddy.frontend import confirm
-from devbuddy.llm.adapter import Adapter
 from devbuddy.session import keys, models
 from devbuddy.session.attached import NOTHING, Attached
 
@@ -66,6 +64,8 @@ class Session:
     _steered: dict[str, list[Event]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.agent.on_step_limit = lambda reason: confirm(self.frontend, f"{reason} Go on?")
+        self.agent.on_quota_spent = self._offer_spare_model
         self.readers.append(self._tell_of_masking)
 
     def surroundings(self) -> Surroundings:
@@ -77,20 +77,22 @@ class Session:
 
     def run_task(self, text: str, attached: str = "", images: Sequence[Image] = ()) -> TaskEnded:
         """Run a task in the conversation. What it changes is undone as one."""
+        with self.working(text) as self._undo_key:
+            self._require_room(text)
+            return self.agent.run(self.masker.mask_message(text, self.emit), attached, images)
+
+    def _require_room(self, text: str) -> None:
         limit = input_budget(self.agent.model)
         if (length := len(text.encode(errors="replace"))) > limit:
             raise UserError(
                 f"The task has {size(length)}, and the limit for this model is {size(limit)}. "
                 "Save the text in a file, and name the file."
             )
-        with self.working(text) as self._undo_key:
-            end = self.agent.run(self.masker.mask_message(text, self.emit), attached, images)
-            return self._past_daily_quota(end)
 
     def proceed(self, title: str) -> TaskEnded:
         """Go on with the last task from its failed request, so no command runs a second time."""
         with self.working(title, self._undo_key) as self._undo_key:
-            return self._past_daily_quota(self.agent.proceed())
+            return self.agent.proceed()
 
     def use_model(self, model: Model) -> None:
         """Go on with the conversation on another model."""
@@ -102,16 +104,13 @@ class Session:
         for key in keys.known():
             self.masker.learn(key)
 
-    def _past_daily_quota(self, end: TaskEnded) -> TaskEnded:
-        model = self.agent.model
-        spare = model.spare_model if isinstance(model, Adapter) else ""
-        if end.status != "failed" or not spare:
-            return end
-        with suppress(Cancelled):
-            if confirm(self.frontend, f"Go on with {spare}?"):
-                self.use_model(models.open_model(spare, self.settings, self.emit))
-                return self.agent.proceed()
-        return end
+    def _offer_spare_model(self, spare: str) -> Model | None:
+        if not confirm(
+            self.frontend, f"This model's requests are spent for today. Go on with {spare}?"
+        ):
+            return None
+        self.use_model(models.open_model(spare, self.settings, self.emit))
+        return self.agent.model
 
     @contextmanager
     def working(self, title: str, undo_key: str = "") -> Iterator[str]:

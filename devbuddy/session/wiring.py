@@ -22,7 +22,7 @@ from devbuddy.consent.request import Deny, Request, Verdict
 from devbuddy.consent.trials import Trials, finish_left_layers
 from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Event, Notice
-from devbuddy.frontend import Frontend, confirm
+from devbuddy.frontend import Frontend
 from devbuddy.llm import Model, prices
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
@@ -170,7 +170,6 @@ def open_session(
             cancellation=cancellation,
             inbox=inbox,
         )
-        agent.on_step_limit = lambda reason: confirm(frontend, f"{reason} Go on?")
         yield Session(
             settings=settings,
             root=root,

@@ -128,7 +128,7 @@ def test_a_spent_day_offers_flash_lite_and_runs_nothing_twice(
     spent = failure(429, details=[{"violations": [{"quotaId": "RequestsPerDay"}]}])
     gemini.say(Calls(("bash", {"command": "echo once >> log"})), spent, "Finished.")
     end = open_session(frontend=User(), yes=True).run_task("go")
-    assert asked == ["Go on with gemini-3.5-flash-lite?"]
+    assert len(asked) == 1 and asked[0].endswith("today. Go on with gemini-3.5-flash-lite?")
     assert ((project / "log").read_text(), gemini.rejected) == ("once\n", [])
     went_on = (end.status == "done", "flash-lite" in gemini.seen[-1][0])
     assert went_on == (answer == "yes", answer == "yes")
