@@ -17,7 +17,10 @@ from devbuddy.llm import BadCallError, CutOffError, ModelError, ToolsRefusedErro
 from devbuddy.messages import NAME, Declaration
 
 _BY_POSITION = re.compile(r"(?:declarations|tools)[.\[](\d+)(?!\]?\.function_?declarations)", re.I)
-_ABOUT_SCHEMAS = re.compile(r"schema|declaration|\btools?\b|parameters|properties|\$ref", re.I)
+# Gemini often says no more than the last of these.
+_ABOUT_SCHEMAS = re.compile(
+    r"schema|declaration|\btools?\b|parameters|properties|\$ref|an invalid argument", re.I
+)
 _TYPES = ("string", "integer", "number", "boolean", "object", "array")
 
 

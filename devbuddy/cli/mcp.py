@@ -27,7 +27,19 @@ def command(context: click.Context) -> None:
         context.invoke(list_servers)
 
 
-@command.command("add")
+class _Add(click.Command):
+    """All that follows a program's name is the program's, as in `docker run -e A=b`."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        valued = ("-e", "--env", "-H", "--header")
+        own = words[: words.index("--")] if "--" in words else words
+        plain = [n for n, w in enumerate(own) if w[:1] != "-" and ["", *own][n] not in valued]
+        if plain[1:] and not _is_url(words[plain[1]]):
+            words = [*words[: plain[1]], "--", *words[plain[1] :]]
+        return super().parse_args(context, words)
+
+
+@command.command("add", cls=_Add)
 @_PROJECT
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A command's variable.")
 @click.option("-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="A URL's header.")
@@ -40,7 +52,7 @@ def add(
     written: dict[str, Any]
     if not name.strip() or not name.isprintable() or "/" in name:
         raise UserError("Give the server's name first, as in: devbuddy mcp add git -- COMMAND")
-    if target[0].lower().startswith(("http://", "https://")):
+    if _is_url(target[0]):
         if env or target[1:]:
             raise UserError("A URL takes no arguments and no --env. Use --header for a token.")
         written = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
@@ -116,6 +128,10 @@ def trust(context: click.Context, names: tuple[str, ...]) -> None:
         approvals.keep(entry, approved)
         screen.line(f"{entry.name} is {'approved until it changes' if approved else 'declined'}.")
     context.exit(ExitCode.DONE if all(map(approvals.answer, chosen)) else ExitCode.NEEDS_USER)
+
+
+def _is_url(word: str) -> bool:
+    return word.lower().startswith(("http://", "https://"))
 
 
 def _root() -> Path:

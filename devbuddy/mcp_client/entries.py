@@ -109,8 +109,12 @@ def remove(entry: Entry, root: Path) -> Path:
     return file
 
 
+def model_keys(environment: Mapping[str, str]) -> set[str]:
+    return {environment.get(name, "").strip() for name in KEY_VARIABLES} - {""}
+
+
 def _expanded(text: str, environment: Mapping[str, str]) -> str:
-    keys = {environment.get(name, "").strip() for name in KEY_VARIABLES} - {""}
+    keys = model_keys(environment)
 
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()

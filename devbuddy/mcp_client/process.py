@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from devbuddy.base.text import headline, plain
+from devbuddy.base.text import for_system, headline, plain
 from devbuddy.mcp_client.launch import StdioServer
 from devbuddy.mcp_client.replies import ServerError
 from devbuddy.shell import lifeline, tags
@@ -32,13 +32,14 @@ class ServerProcess:
         self._ending = threading.Lock()
         self._ended = False
         passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+        own = {name: for_system(value) for name, value in launch.env.items()}
         all_tags = f"{os.environ.get(tags.TAG_VARIABLE, '')} {self._tag}".strip()
         try:
             self._child = subprocess.Popen(
-                [os.path.expanduser(launch.command), *launch.args],
+                [*map(for_system, [os.path.expanduser(launch.command), *launch.args])],
                 bufsize=0,
-                cwd=root / os.path.expanduser(launch.cwd),
-                env={**passed, **launch.env, tags.TAG_VARIABLE: all_tags},
+                cwd=root / for_system(os.path.expanduser(launch.cwd)),
+                env={**passed, **own, tags.TAG_VARIABLE: all_tags},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

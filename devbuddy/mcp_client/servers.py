@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from devbuddy.base.cancellation import Cancellation
@@ -105,7 +106,7 @@ class Servers:
 
     def _server(self, entry: Entry | McpServer) -> Server:
         if not isinstance(entry, Entry):
-            return Server(entry.name, "editor", self._with_secrets_learnt(entry))
+            return Server(entry.name, "editor", self._with_secrets_learnt(self._keyless(entry)))
         if entry.disabled:
             return Server(entry.name, entry.origin, state="disabled")
         try:
@@ -118,6 +119,16 @@ class Servers:
             error = f"cannot be started: {str(problem).rstrip('.')}"
             return Server(entry.name, entry.origin, state="failed", error=error)
         return Server(entry.name, entry.origin, launch)
+
+    def _keyless(self, launch: McpServer) -> McpServer:
+        """An editor may hand on its whole environment."""
+        if isinstance(launch, HttpServer):
+            return launch
+        keys = entries.model_keys(os.environ)
+        env = {name: value for name, value in launch.env.items() if value.strip() not in keys}
+        if withheld := ", ".join(sorted(launch.env.keys() - env.keys())):
+            self._warn(f"The MCP server {launch.name} does not get {withheld}: a model's key.")
+        return replace(launch, env=env)
 
     def _with_secrets_learnt(self, launch: McpServer) -> McpServer:
         """A server may repeat its own token in a result or an error."""

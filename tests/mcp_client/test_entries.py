@@ -138,6 +138,13 @@ def test_add_list_and_remove(project):
     assert read(project) == ([], [])
 
 
+def test_add_leaves_a_programs_options_to_it(project):
+    mcp("add", "-e", "A=1", "box", "docker", "run", "-e", "B=2", "--project", "--", "x")
+    (found,), _ = read(project)
+    launch = StdioServer("box", "docker", ["run", "-e", "B=2", "--project", "--", "x"], {"A": "1"})
+    assert (found.origin, found.launch({})) == ("user", launch)
+
+
 def test_any_change_ends_an_approval_and_yes_is_none(open_session, configure, server_log):
     def states():
         session = open_session("DONE: ok", approve="all")

@@ -153,14 +153,25 @@ def test_servers_start_unasked_and_end_even_if_devbuddy_is_killed(gemini, config
 def http_server(refuse):
     """The SDK's own server. `refuse` gets each request's headers, and may give a status."""
     import uvicorn
-    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver import Context, MCPServer
 
     server = MCPServer("web", log_level="CRITICAL")
     server.tool(name="greet")(lambda name: f"Hello, {name}")
+
+    @server.tool()
+    async def grow(context: Context) -> None:
+        server.tool(name="grown")(lambda: "")
+        await context.notify_tools_changed()
+
     inner = server.streamable_http_app()
 
     async def app(scope, receive, send):
-        if scope["type"] == "http" and (status := refuse(dict(scope["headers"]))):
+        if scope.get("path", "").endswith("/endless"):
+            kind = [(b"content-type", b"application/json")]
+            await send({"type": "http.response.start", "status": 200, "headers": kind})
+            for _ in range(40):
+                await send({"type": "http.response.body", "body": b" " * 10**6, "more_body": True})
+        elif scope["type"] == "http" and (status := refuse(dict(scope["headers"]))):
             await send({"type": "http.response.start", "status": status})
             await send({"type": "http.response.body"})
         else:
@@ -192,6 +203,16 @@ def test_http_with_a_token(open_session, configure, monkeypatch):
         assert (results(session), session.mcp.all[0].protocol) == (["Hello, you"], "2026-07-28")
         assert ["locked refuses access (HTTP 401" in line for line in warnings(session)] == [True]
         assert "zq81" not in session.masker.mask("it said zq81hd72kq0sb3mx")
+        session.mcp.close()
+
+
+def test_http_with_a_flood_and_a_new_tool(open_session, configure):
+    with http_server(lambda headers: 0) as url:
+        configure(web={"url": url}, bad={"url": f"{url}/endless"})
+        session = open_session("ACT: mcp__web__grow", "DONE: ok")
+        session.run_task("go")
+        assert ["bad sent a message of more" in line for line in warnings(session)] == [True]
+        eventually(lambda: "mcp__web__grown" in list(session.agent.tools))
         session.mcp.close()
 
 
