@@ -40,6 +40,11 @@ def project_data_dir(root: Path) -> Path:
     return data_dir() / "projects" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
 
 
+def mcp_files(root: Path) -> tuple[Path, Path]:
+    """Where MCP servers are listed: the user's file, and the project's."""
+    return config_dir() / "mcp.json", root / ".mcp.json"
+
+
 def make_private(folder: Path) -> Path:
     """Create a folder, and any missing parents, that only this user can enter."""
     if not folder.parent.exists():

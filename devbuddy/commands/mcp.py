@@ -13,7 +13,7 @@ from devbuddy.commands.registry import Chat, Command
 if TYPE_CHECKING:
     from devbuddy.mcp_client.entries import Entry
     from devbuddy.mcp_client.server import Server, State
-    from devbuddy.mcp_client.servers import Servers
+    from devbuddy.session.mcp import Mcp
     from devbuddy.ui.screen import Screen, Style
 
 NO_SERVERS = "There are no MCP servers. Add one with `devbuddy mcp add NAME -- COMMAND`."
@@ -35,17 +35,17 @@ def ask_about(screen: Screen, entry: Entry) -> bool:
     return screen.confirm("Start it, now and whenever devbuddy opens here?")
 
 
-def ask_about_new(screen: Screen, servers: Servers) -> None:
+def ask_about_new(screen: Screen, mcp: Mcp) -> None:
     """At the window's start. A no is kept too, until the entry changes."""
-    new = [entry for entry in servers.unapproved() if servers.approvals.answer(entry) is None]
+    new = [entry for entry in mcp.unapproved() if mcp.servers.approvals.answer(entry) is None]
     for entry in new:
-        servers.approvals.keep(entry, ask_about(screen, entry))
+        mcp.servers.approvals.keep(entry, ask_about(screen, entry))
     if new:
-        servers.reload()
+        mcp.servers.reload()
 
 
 def _mcp(chat: Chat, argument: str) -> None:
-    servers, screen = chat.session.mcp, chat.screen
+    servers, screen = chat.session.mcp.servers, chat.screen
     action, name, *_ = [*argument.strip().split(maxsplit=1), "", ""]
     known = {server.name: server for server in servers.all}
     match action.lower():
@@ -71,10 +71,10 @@ def _mcp(chat: Chat, argument: str) -> None:
 
 def _list(chat: Chat) -> None:
     chat.session.mcp.start()
-    for server in chat.session.mcp.all:
+    for server in chat.session.mcp.servers.all:
         _describe(chat.screen, server)
     hint = "/mcp NAME lists its tools. /mcp restart reads the files again, and /mcp trust approves."
-    chat.screen.line(("dim", hint) if chat.session.mcp.all else NO_SERVERS)
+    chat.screen.line(("dim", hint) if chat.session.mcp.servers.all else NO_SERVERS)
 
 
 def _describe(screen: Screen, server: Server) -> None:
@@ -105,7 +105,7 @@ def _list_tools(screen: Screen, server: Server) -> None:
 
 
 def _complete(chat: Chat) -> list[str]:
-    return ["restart", "trust", *(server.name for server in chat.session.mcp.all)]
+    return ["restart", "trust", *(server.name for server in chat.session.mcp.servers.all)]
 
 
 COMMANDS = [

@@ -77,7 +77,8 @@ class Entry:
 
 def files(root: Path) -> dict[Origin, Path]:
     """The user's own comes first, and so wins over a project's."""
-    return {"user": paths.config_dir() / "mcp.json", "project": root / ".mcp.json"}
+    user, project = paths.mcp_files(root)
+    return {"user": user, "project": project}
 
 
 def read_all(root: Path, complain: Callable[[str], None]) -> list[Entry]:

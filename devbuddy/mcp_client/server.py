@@ -49,6 +49,10 @@ class Server:
         self._process: ServerProcess | None = None
         self._connection: Connection | None = None
 
+    @property
+    def waits_for_sdk(self) -> bool:
+        return self.state == "starting" and self._connection is None
+
     def start(self, root: Path, mask: Callable[[str], str]) -> None:
         """In the background, and only the first time."""
         with self._lock:

@@ -81,7 +81,10 @@ class Servers:
         shown = ""
         try:
             while late := ", ".join(s.name for s in new if s.state == "starting"):
-                if time.monotonic() > due:
+                # The time that devbuddy takes to load its client is not held against a server.
+                if any(server.waits_for_sdk for server in new):
+                    due = time.monotonic() + PATIENCE
+                elif time.monotonic() > due:
                     self._warn(f"Still starting, so left out for now: MCP {late}. See /mcp.")
                     break
                 if late != shown:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from devbuddy.base.text import counted, size
 from devbuddy.events import Notice
@@ -26,34 +26,29 @@ _PURPOSE = (
 )
 
 
-class McpTools(Mapping[str, Tool]):
-    """The tools of the servers that are ready. Going through them brings them up to date."""
+class McpTools:
+    """`current` holds the tools of the servers that were ready at the last `refresh`."""
 
     def __init__(self, calling: Calling) -> None:
+        self.servers = calling.servers
         self._calling = calling
         self._made: dict[Server, tuple[Sequence[Definition], list[McpTool]]] = {}
         self._loaded: list[str] = []
-        self._current: dict[str, Tool] = {}
+        self.current: dict[str, Tool] = {}
 
     def wait(self, model: Model) -> None:
         """Give the servers a moment to start."""
-        servers = self._calling.servers
+        servers = self.servers
         if isinstance(model, Adapter) and any(s.state == "starting" for s in servers.all):
             # Its packages first: two threads that import one package can each get half of it.
             model.warm_up()
         servers.wait(self._calling.cancellation)
         servers.tell_of_trouble()
 
-    def __getitem__(self, name: str) -> Tool:
-        return self._current[name]
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))
-
-    def __iter__(self) -> Iterator[str]:
-        self._made = {server: self._tools_of(server) for server in self._calling.servers.all}
+    def refresh(self) -> Mapping[str, Tool]:
+        self._made = {server: self._tools_of(server) for server in self.servers.all}
         tools = {tool.name: tool for _, made in self._made.values() for tool in made}
-        self._current = dict(tools)
+        self.current = dict(tools)
         if tools:
             room = min(_ROOM, self._calling.limit() // 2)
             needed = sum(len(json.dumps(tool.usage)) for tool in tools.values())
@@ -61,8 +56,8 @@ class McpTools(Mapping[str, Tool]):
             for name, tool in tools.items():
                 tool.declared = are_few or name in self._loaded
             if not are_few:
-                self._current["load_tools"] = LoadTool(tools, self._loaded, room, self._calling)
-        return iter(self._current)
+                self.current["load_tools"] = LoadTool(tools, self._loaded, room, self._calling)
+        return self.current
 
     def _tools_of(self, server: Server) -> tuple[Sequence[Definition], list[McpTool]]:
         definitions = server.tools

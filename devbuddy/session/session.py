@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from devbuddy.llm import Model
     from devbuddy.loop import Agent
     from devbuddy.masking.masker import Masker
-    from devbuddy.mcp_client.servers import Servers
     from devbuddy.messages import Image
     from devbuddy.project.surroundings import Surroundings
     from devbuddy.session.conversations import Conversation
+    from devbuddy.session.mcp import Mcp
     from devbuddy.session.skills import Skill
     from devbuddy.shell.bash import Shell
     from devbuddy.undo.undo import Undo
@@ -58,7 +58,7 @@ class Session:
     conversation: Conversation
     instruction_files: list[Path]
     skills: dict[str, Skill]
-    mcp: Servers
+    mcp: Mcp
     # Joins a retry to the task that it goes on with, for undo.
     _undo_key: str = ""
     _steered: dict[str, list[Event]] = field(default_factory=dict)

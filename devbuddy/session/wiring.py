@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from devbuddy import config
 from devbuddy.agent.debug import DebugLog
@@ -26,13 +26,11 @@ from devbuddy.frontend import Frontend
 from devbuddy.llm import Model, prices
 from devbuddy.loop import Agent
 from devbuddy.masking.masker import Masker
-from devbuddy.mcp_client import McpServer
-from devbuddy.mcp_client.servers import Servers
 from devbuddy.session import keys, models
 from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
 from devbuddy.session.instructions import Instructions
-from devbuddy.session.mcp_tools import McpTools
+from devbuddy.session.mcp import Mcp
 from devbuddy.session.session import Session
 from devbuddy.session.skills import find_skills
 from devbuddy.shell.bash import Shell
@@ -40,10 +38,13 @@ from devbuddy.tools_ask import AskTool
 from devbuddy.tools_bash import BashTool
 from devbuddy.tools_files import file_tools
 from devbuddy.tools_jobs import JobTool
-from devbuddy.tools_mcp import Calling
 from devbuddy.tools_plan import TaskListTool
 from devbuddy.tools_skill import SkillTool
 from devbuddy.undo.undo import Undo
+
+if TYPE_CHECKING:
+    from devbuddy.mcp_client import McpServer
+    from devbuddy.session.mcp_tools import McpTools
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def open_session(
     *,
     model: Model | None = None,
     wrapper: Sequence[str] = (),
-    mcp_servers: Sequence[McpServer] = (),
+    mcp_servers: Sequence["McpServer"] = (),
 ) -> Iterator[Session]:
     """A session in `folder`, by default the current one. Leaving it ends all that it started.
 
@@ -136,25 +137,34 @@ def open_session(
         skills = find_skills(root, emit)
         if offered := {name: skill for name, skill in skills.items() if skill.for_model}:
             tools["skill"] = SkillTool(offered, emit)
-        servers = stack.enter_context(closing(Servers(root, mcp_servers, masker, emit)))
-        actor = Actor(approve, emit, undo)
-        calling = Calling(
-            servers,
-            actor,
-            frontend,
-            emit,
-            masker,
-            cancellation,
-            shell.logs,
-            where,
-            limit,
-            settings.timeout,
-        )
-        mcp_tools = McpTools(calling)
-        context.wait_for_tools = lambda: mcp_tools.wait(agent.model)
+
+        def load_mcp() -> "McpTools":
+            from devbuddy.mcp_client.servers import Servers
+            from devbuddy.session.mcp_tools import McpTools
+            from devbuddy.tools_mcp import Calling
+
+            servers = Servers(root, mcp_servers, masker, emit)
+            actor = Actor(approve, emit, undo)
+            return McpTools(
+                Calling(
+                    servers,
+                    actor,
+                    frontend,
+                    emit,
+                    masker,
+                    cancellation,
+                    shell.logs,
+                    where,
+                    limit,
+                    settings.timeout,
+                )
+            )
+
+        mcp = stack.enter_context(closing(Mcp(root, bool(mcp_servers), load_mcp)))
+        context.wait_for_tools = lambda: mcp.wait(agent.model)
         agent = Agent(
             model,
-            ChainMap(mcp_tools, tools),  # type: ignore[arg-type]
+            ChainMap(mcp, tools),  # type: ignore[arg-type]
             emit=emit,
             max_steps=settings.max_steps,
             context=context,
@@ -185,7 +195,7 @@ def open_session(
             conversation=conversation,
             instruction_files=own_rules.files,
             skills=skills,
-            mcp=servers,
+            mcp=mcp,
         )
 
 

@@ -15,6 +15,7 @@ from tests.support.gemini_server import failure
 from tests.support.mcp_server import entry, tool
 from tests.support.pictures import picture
 from tests.support.replies import Calls
+from tests.support.services import STAND_INS
 from tests.support.sessions import Listener
 from tests.support.stand_in import KEY, require
 from tests.support.window import eventually
@@ -186,6 +187,22 @@ def test_a_refused_schema_costs_no_other_tool(gemini, open_session, configure, s
     assert gemini.declared() == gemini.declared(0) and gemini.results() == ['{"b": "x"}']
 
 
+@pytest.mark.parametrize("wire", ["chat", "responses", "anthropic"])
+def test_the_other_providers_refusals_and_images(open_session, small, monkeypatch, wire):
+    image = {"type": "image", "data": b64encode(picture("png")).decode(), "mimeType": "image/png"}
+    with STAND_INS[wire]() as service:
+        for name, value in service.environment.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("DEVBUDDY_MODEL", service.model)
+        refusal = f"Invalid schema for function '{ECHO}': 'format' is not supported in tools"
+        service.say(service.failure(400, refusal), give(image), "ok")
+        session = open_session()
+        assert session.run_task("go").status == "done"
+    assert (service.rejected, service.declared()) == ([], service.declared(0))
+    assert [ECHO in line for line in warnings(session)] == [True]
+    assert service.everything().count(image["data"]) == 2
+
+
 def test_a_tool_that_is_refused_in_any_form_is_left_out(gemini, open_session, small):
     gemini.say(*[failure(400, f"Invalid function {ECHO}")] * 2, "ok")
     session = open_session()
@@ -223,9 +240,9 @@ def test_an_editors_server_needs_no_approval_and_a_fork_sees_new_tools(gemini, p
     given = StdioServer("small", **entry(env={"GEMINI_API_KEY": KEY, "A": "b"}))
     gemini.say(Calls(("mcp__small__grow", {})), "ok", "ok")
     with wiring.open_session({}, Listener(), mcp_servers=[given]) as session:
-        assert session.mcp.all[0].launch.env == {"A": "b"}
+        assert session.mcp.servers.all[0].launch.env == {"A": "b"}
         fork = session.agent.fork({})
         fork.run("grow")
-        eventually(lambda: len(session.mcp.all[0].tools) == 9)
+        eventually(lambda: len(session.mcp.servers.all[0].tools) == 9)
         fork.run("again")
     assert "mcp__small__grown" in gemini.declared()

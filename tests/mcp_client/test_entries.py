@@ -150,7 +150,7 @@ def test_any_change_ends_an_approval_and_yes_is_none(open_session, configure, se
         session = open_session("DONE: ok", approve="all")
         session.run_task("go")
         told = ["devbuddy mcp trust" in notice.text for notice in session.frontend.seen(Notice)]
-        return [server.state for server in session.mcp.all], told
+        return [server.state for server in session.mcp.servers.all], told
 
     configure(in_project=True, small=entry())
     assert (states(), server_log()) == ((["unapproved"], [True]), [])
@@ -174,7 +174,7 @@ def test_an_approval_is_for_one_project_and_a_damaged_file_gives_none(project, h
 def test_a_project_cannot_replace_the_users_server(open_session, configure):
     configure(small=entry())
     configure(in_project=True, small=entry("crash"))
-    (server,) = open_session("DONE: ok").mcp.all
+    (server,) = open_session("DONE: ok").mcp.servers.all
     assert (server.origin, server.launch.args) == ("user", entry()["args"])
 
 

@@ -49,7 +49,12 @@ def test_four_servers_of_both_generations(gemini, open_session, configure, repos
     assert "-one\n+two" in diff.text and "T21:00:00+09:00" in time.text and len(image.images) == 1
     assert "PATH" in environment.text and "API_KEY" not in environment.text
     assert secret.text.startswith("SHOP_DB=[masked-secret") and wrong.failed
-    assert [server.protocol[:4] for server in session.mcp.all] == ["2025", "2025", "2026", "2026"]
+    assert [server.protocol[:4] for server in session.mcp.servers.all] == [
+        "2025",
+        "2025",
+        "2026",
+        "2026",
+    ]
     assert {name for name, _ in calls} <= set(gemini.declared()) and gemini.rejected == []
     assert [notice for notice in session.frontend.seen(Notice) if notice.level != "info"] == []
 

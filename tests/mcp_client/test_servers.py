@@ -32,15 +32,24 @@ def pids(log):
     return [int(line.split()[1]) for line in log if line.startswith("start")]
 
 
-def test_with_no_server_the_sdk_is_not_imported(project):
+def test_with_no_server_no_client_is_imported(project):
     code = """if True:
         import sys
         from devbuddy.fake_llm import FakeLLM
         from devbuddy.frontend import Frontend
         from devbuddy.session.wiring import open_session
         with open_session({}, Frontend(), model=FakeLLM("DONE: ok")) as session:
-            print(session.run_task("hi").answer, {"mcp", "anyio"} & set(sys.modules))"""
+            answer = session.run_task("hi").answer
+        print(answer, {"mcp", "devbuddy.mcp_client"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "ok set()\n"
+
+
+def test_the_first_server_can_be_added_to_an_open_session(open_session, configure):
+    session = open_session(GOOD, "DONE: ok")
+    configure(good=entry())
+    session.mcp.servers.reload()
+    session.run_task("go")
+    assert results(session) == ["{}"]
 
 
 def test_each_server_that_cannot_start_gets_one_line(open_session, configure, capfd):
@@ -79,7 +88,7 @@ def test_a_slow_server_is_waited_for_once_and_joins_later(
     assert session.frontend.seen(Progress) == [Progress("waiting for MCP: slow"), Progress("")]
     assert ["Still starting" in line for line in warnings(session)] == [True]
     (project / "go").touch()
-    eventually(lambda: session.mcp.all[0].state == "ready")
+    eventually(lambda: session.mcp.servers.all[0].state == "ready")
     session.run_task("go")
     assert results(session) == ["{}"]
 
@@ -109,7 +118,7 @@ def test_a_fault_in_a_call_costs_only_that_server(open_session, configure, capfd
     (line,) = warnings(session)
     assert f"bad {cause}" in line and cause in results(session)[0] and results(session)[1] == "{}"
     assert "mcp__bad__echo" not in list(session.agent.tools) and capfd.readouterr() == ("", "")
-    session.mcp.reload()
+    session.mcp.servers.reload()
     session.run_task("again")
     assert "mcp__bad__echo" in list(session.agent.tools)
 
@@ -200,7 +209,10 @@ def test_http_with_a_token(open_session, configure, monkeypatch):
         configure(web={"type": "http", "url": url, "headers": headers}, locked={"url": url})
         session = open_session('ACT: mcp__web__greet {"name": "you"}', "DONE: ok")
         session.run_task("go")
-        assert (results(session), session.mcp.all[0].protocol) == (["Hello, you"], "2026-07-28")
+        assert (results(session), session.mcp.servers.all[0].protocol) == (
+            ["Hello, you"],
+            "2026-07-28",
+        )
         assert ["locked refuses access (HTTP 401" in line for line in warnings(session)] == [True]
         assert "zq81" not in session.masker.mask("it said zq81hd72kq0sb3mx")
         session.mcp.close()
@@ -229,7 +241,7 @@ def test_an_old_http_server_that_forgets_its_session_is_connected_anew(open_sess
         greet = 'ACT: mcp__web__greet {"name": "you"}'
         session = open_session("DONE: ok", greet, greet, "DONE: ok")
         session.run_task("connect")
-        assert session.mcp.all[0].protocol == "2025-11-25"
+        assert session.mcp.servers.all[0].protocol == "2025-11-25"
         forgotten.update(filter(None, sessions))
         session.run_task("go")
         assert "call it again" in results(session)[0] and results(session)[1] == "Hello, you"

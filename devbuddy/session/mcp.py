@@ -1,0 +1,60 @@
+"""A session's side of MCP. Nothing more is imported until there may be a server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from devbuddy.base import paths
+from devbuddy.llm import Model
+from devbuddy.tool import Tool
+
+if TYPE_CHECKING:
+    from devbuddy.mcp_client.entries import Entry
+    from devbuddy.mcp_client.servers import Servers
+    from devbuddy.session.mcp_tools import McpTools
+
+
+class Mcp(Mapping[str, Tool]):
+    """The servers, and their tools by name. `load` makes both, and is called at most once."""
+
+    def __init__(self, root: Path, has_given: bool, load: Callable[[], McpTools]) -> None:
+        self._load = load
+        is_wanted = has_given or any(map(os.path.lexists, paths.mcp_files(root)))
+        self._tools = load() if is_wanted else None
+
+    @property
+    def servers(self) -> Servers:
+        if self._tools is None:
+            self._tools = self._load()
+        return self._tools.servers
+
+    def unapproved(self) -> list[Entry]:
+        return [] if self._tools is None else self.servers.unapproved()
+
+    def start(self) -> None:
+        """In the background, from any thread. Otherwise the first request does it."""
+        if self._tools is not None:
+            self.servers.start()
+
+    def wait(self, model: Model) -> None:
+        if self._tools is not None:
+            self._tools.wait(model)
+
+    def close(self) -> None:
+        if self._tools is not None:
+            self.servers.close()
+
+    def __getitem__(self, name: str) -> Tool:
+        if self._tools is None:
+            raise KeyError(name)
+        return self._tools.current[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """Going through the tools brings them up to date."""
+        return iter(() if self._tools is None else self._tools.refresh())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
