@@ -4,9 +4,9 @@ The calling thread does the work, so signals and Ctrl+C unwind it as they would 
 keys and the drawing have a thread of their own, and the two meet in the outbox and the screen.
 """
 
-import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -80,6 +80,7 @@ class ChatWindow:
             self._outbox.put(Message(task, task))
         with self._signals():
             try:
+                self._screen.keep_below()
                 self._display.start(self._first.hand_over())
                 warming.start()
                 while not self._dispatcher.chat.ended and not self._failure:
@@ -211,7 +212,7 @@ class ChatWindow:
         # A command would run on unwatched.
         if not self._outbox.working:
             with self._display.paused():
-                os.kill(0, signal.SIGTSTP)
+                terminal.suspend()
 
     def _on_own_terminal(self, command: Command) -> Command:
         """Another program's command may print, or start a child, without going through us."""
@@ -243,8 +244,10 @@ def run_plain(
     while not dispatcher.chat.ended:
         try:
             message, task = task or prompt.read(once_drawn=warming.start), ""
+            screen.attended_at = time.monotonic()
             warming.wait()
             dispatcher.handle(message)
+            screen.ring_after_a_wait()
         except EOFError:
             return
         except KeyboardInterrupt:

@@ -69,7 +69,7 @@ def record(home: Path) -> str:
             rows = tmux("capture-pane", "-p").rstrip().split("\n")
             if rows[-1].endswith("[a]lways:"):
                 tmux("send-keys", "y", "Enter")
-            elif rows[-2:-1] == [">"]:
+            elif ">" in rows[-4:-1]:
                 return
         sys.exit("devbuddy never came back to its prompt.")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -9,12 +10,11 @@ from prompt_toolkit.application import Application, create_app_session
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from devbuddy.base.text import plain
 from devbuddy.ui import terminal
 from devbuddy.ui.key_input import KeyInput
 from devbuddy.ui.live_area import LiveArea
 from devbuddy.ui.live_screen import LiveScreen
-from devbuddy.ui.screen import ERASE_BELOW, Screen, columns
+from devbuddy.ui.screen import ERASE_BELOW, Screen
 
 # Output is gathered for this long, so that a flood of it leaves time for the keys.
 _GATHERING = 0.03
@@ -119,6 +119,7 @@ class Display:
             yield
         finally:
             self._modes.every_key()
+            self._screen.attended_at = time.monotonic()
 
     def _set_aside(self, wanted: bool) -> None:
         if wanted and not self._away:
@@ -148,6 +149,7 @@ class Display:
         finally:
             gone.set()
         back.wait()
+        self._screen.attended_at = time.monotonic()
         self._app.invalidate()
 
     def _leave(self) -> None:
@@ -212,12 +214,11 @@ class Display:
         # The rows and the text above them must tell of one moment.
         with self._screen.lock:
             text = self._screen.take_finished()
-            above = self._area.rows_above_cursor
             self._area.update(self._input.has_more())
         if text or self._width != self._screen.width or self._app.is_done:
-            self._erase(above)
+            self._erase()
             self._output.write_raw(text)
-        if self._area.take_bell():
+        if self._area.take_bell() and self._screen.long_unattended:
             self._output.write_raw("\a")
 
     def _after_render(self, app: object) -> None:
@@ -227,12 +228,13 @@ class Display:
         if self._area.moving and not self._app.is_done:
             self._redraw_in(_TICK)
 
-    def _erase(self, above: list[str] | None = None) -> None:
+    def _erase(self) -> None:
         before, self._width = self._width, self._screen.width
-        if self._width < before:
+        if self._width < before and (drawn := self._app.renderer.last_rendered_screen):
             # The terminal has rewrapped the rows, so their start is further up than it was.
-            rows = self._area.rows_above_cursor if above is None else above
-            wide = (columns(plain(row).rstrip()) for row in rows)
-            self._output.cursor_up(sum(max(used - 1, 0) // self._width for used in wide))
+            cursor = self._area.drawn_cursor
+            rows = (drawn.data_buffer[y].items() for y in range(cursor.y))
+            ends = [max((x for x, cell in row if cell.char != " "), default=0) for row in rows]
+            self._output.cursor_up(sum(x // self._width for x in [*ends, cursor.x]))
         self._output.write_raw("\r")
         self._app.renderer.erase()

@@ -121,7 +121,7 @@ class Keys:
         return run
 
     def note_key(self, sender: object) -> None:
-        self._focus.last_key = time.monotonic()
+        self._screen.attended_at = time.monotonic()
 
     def _enter(self, event: KeyPressEvent) -> None:
         # Where pastes are not bracketed, one shows as more text right behind an Enter.
@@ -198,6 +198,7 @@ class Keys:
             self._draft.buffer.swap_characters_before_cursor()
 
     def _forward(self, event: KeyPressEvent) -> None:
+        self._focus.forwarded(event.data)
         with self._screen.lock:
             if self._screen.borrower:
                 self._screen.borrower.send(event.data)

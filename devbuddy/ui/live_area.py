@@ -48,8 +48,6 @@ STYLE = {
     "scrollbar.button": "bg:default reverse",
     "search-toolbar": "bg:default",
 }
-# After this long with no key, the user has probably turned to something else.
-LONG_WAIT = 10.0
 # Quick work never flickers.
 _QUICK = 0.15
 _QUEUE_ROWS = 3
@@ -75,6 +73,7 @@ class LiveArea:
     ) -> None:
         self.draft = draft
         self.answer = Buffer()
+        self.drawn_cursor = Point(0, 0)
         self._screen = screen
         self._outbox = outbox
         self._focus = focus
@@ -90,16 +89,13 @@ class LiveArea:
     @property
     def moving(self) -> bool:
         """Whether it changes with time alone."""
-        waits = self._busy_since is not None or self._screen.query is not None
+        waits = self._busy_since is not None or self._screen.query is not None or self._focus.lent
         return (waits and not self._focus.query) or bool(self._note())
 
-    @property
-    def rows_above_cursor(self) -> list[str]:
-        return self._rows[: self._cursor.y] if self._cursor else self._rows
-
     def take_bell(self) -> bool:
+        """Whether something has begun to wait for the user since this was last asked."""
         ring, self._bell = self._bell, False
-        return ring and time.monotonic() - self._focus.last_key > LONG_WAIT
+        return ring
 
     def update(self, more_keys: bool) -> None:
         focus, entries = self._focus, self._outbox.entries()
@@ -209,12 +205,14 @@ class LiveArea:
         stars = shown_as.ConditionalProcessor(shown_as.PasswordProcessor(), hidden)
         answer = BufferControl(self.answer, [stars, shown_as.BeforeInput(self._question)])
         rows = FormattedTextControl(lambda: ANSI("\x1b[0m\n".join(self._rows).expandtabs()))
+        notes = FormattedTextControl(lambda: ANSI("".join(self._screen.notes).rstrip("\n")))
         parts: list[tuple[AnyContainer, Filter]] = [
             (Window(rows, dont_extend_height=True), Condition(lambda: bool(self._rows))),
             (_editor(answer, lambda: len(self._question()[0][1]) if focus.query else 0), asking),
             (_editor(draft, lambda: 2), ~elsewhere),
             (search, ~elsewhere),
             (CompletionsMenu(max_height=8), ~elsewhere),
+            (Window(notes, dont_extend_height=True), Condition(lambda: bool(self._screen.notes))),
             (_row(self._set_aside), elsewhere & Condition(lambda: bool(self._set_aside()))),
             (_row(self._status), Condition(lambda: True)),
         ]
@@ -225,6 +223,7 @@ class LiveArea:
             if self._cursor:
                 canvas.set_cursor_position(layout.current_window, self._cursor)
                 canvas.show_cursor = focus.lent
+            self.drawn_cursor = canvas.get_cursor_position(layout.current_window)
 
         root.on_drawn = place_cursor
         return layout

@@ -19,6 +19,7 @@ from devbuddy.ui.screen import Screen
 LIVE_ROWS = 5
 TAIL_ROWS = 8
 _KEPT_ROWS = 2000
+_MOST_NOTES = 4
 _EDITS = re.compile("(\n|\r\x1b\\[K|\b \b)")
 
 
@@ -65,6 +66,7 @@ class LiveScreen(Screen):
         self.step_aside: Callable[[], AbstractContextManager[None]] = nullcontext
         self.open_row = ""
         self.preview_rows: list[str] = []
+        self.notes: list[str] = []
         self.label: Callable[[], str] | None = None
         self.query: Query | None = None
         self.borrower: Borrower | None = None
@@ -72,6 +74,14 @@ class LiveScreen(Screen):
         self._fold: deque[str] | None = None
         self._unfolded = False
         self._one_question = threading.Lock()
+
+    def keep_below(self) -> None:
+        """Show the few rows that wait under the first prompt, which would jump to make room.
+
+        They take their place above it when anything else is printed.
+        """
+        if self._first and len(self._finished) <= _MOST_NOTES:
+            self.notes, self._finished = self._finished, []
 
     def go_live(self) -> None:
         self.block("")
@@ -132,7 +142,7 @@ class LiveScreen(Screen):
             super().clear()
             return
         with self.lock:
-            self._finished, self.open_row = ["\x1b[H\x1b[2J"], ""
+            self._finished, self.notes, self.open_row = ["\x1b[H\x1b[2J"], [], ""
             self.mid_line, self.rows_printed = False, 0
         self.changed(True)
 
@@ -185,6 +195,8 @@ class LiveScreen(Screen):
         """What is ready for the scrollback."""
         with self.lock:
             text, self._finished = "".join(self._finished), []
+            if text:
+                text, self.notes = "".join(self.notes) + text, []
             self.rows_printed += text.count("\n")
         return text
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TextIO
@@ -21,6 +22,8 @@ Part = str | tuple[Style, str]
 
 # One step to the right first: from the top left corner, tmux would copy it all to the scrollback.
 ERASE_BELOW = "\x1b[C\x1b[J"
+# After this long with no key, the user has probably turned to something else.
+LONG_WAIT = 10.0
 
 
 class Screen:
@@ -35,6 +38,7 @@ class Screen:
         self._spinner = Spinner(self._put, lambda text: self.paint("dim", self.fit(text)))
         self.mid_line = False
         self.rows_printed = 0
+        self.attended_at = time.monotonic()
         # What was typed and that nothing has read. The next prompt starts with it.
         self.unread = bytearray()
         self._previewing = False
@@ -54,6 +58,10 @@ class Screen:
     @property
     def can_ask(self) -> bool:
         return terminal.keyboard() is not None
+
+    @property
+    def long_unattended(self) -> bool:
+        return time.monotonic() - self.attended_at > LONG_WAIT
 
     def line(self, *parts: Part, indent: int = 0, wrap: bool = True) -> None:
         """Print a line. Turn `wrap` off for text that will be copied, such as a command."""
@@ -135,7 +143,15 @@ class Screen:
             from devbuddy.ui.line_input import read_line
 
         self.block("")
-        return read_line(visible(question), default, hidden)
+        self.ring_after_a_wait()
+        try:
+            return read_line(visible(question), default, hidden)
+        finally:
+            self.attended_at = time.monotonic()
+
+    def ring_after_a_wait(self) -> None:
+        if self.stream.isatty() and self.long_unattended:
+            self._put("\a")
 
     def ask_key(self, question: str) -> str:
         """Read one key. The question leaves no trace."""

@@ -2,8 +2,10 @@
 
 import os
 import select
+import signal
 import sys
 import termios
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
@@ -98,6 +100,15 @@ class Modes:
         with suppress(termios.error, OSError):
             termios.tcsetattr(0, termios.TCSANOW, modes)
             os.write(1, codes)
+
+
+def suspend() -> None:
+    """Stop the process group, as Ctrl+Z would, and return when it goes on."""
+    # Unblocking the signal makes this thread take it, so it cannot run on while another does.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+    os.kill(0, signal.SIGTSTP)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+    time.sleep(0.05)
 
 
 def typed_ahead() -> bytes:

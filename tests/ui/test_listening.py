@@ -1,12 +1,13 @@
 """The window while it works: queued messages, drafts, Esc, modes and folded output."""
 
+import shlex
 import sys
 import threading
 
 import pytest
 
 from tests.support.gemini_server import Stream
-from tests.support.window import Window, run
+from tests.support.window import PROGRAM, Window, run
 
 pytestmark = pytest.mark.usefixtures("project")
 ESC, UP, SHIFT_TAB = "\x1b", "\x1b[A", "\x1b[Z"
@@ -108,6 +109,32 @@ def test_a_command_that_reads_with_no_prompt_gets_the_keys(gemini):
     assert gemini.told().endswith("got its")
 
 
+def test_the_rest_of_a_password_is_dropped_if_the_command_stops_reading(gemini, home):
+    gemini.say("ACT: bash read -s -n 4 -p 'Password: ' p </dev/tty", "DONE: over")
+    with Window("--yes") as window:
+        window.send("log in")
+        window.until(lambda: window.cursor_line.endswith("Password:"))
+        while "over" not in window.text:
+            window.press("x")
+            window.read()
+        window.press("sesame\r")
+        window.wait_for_prompt()
+        assert "sesame" not in window.text
+    assert "sesame" not in gemini.everything() + next(home.rglob("input-history*")).read_text()
+
+
+def test_ctrl_z_suspends_at_the_prompt_and_the_draft_is_kept(gemini):
+    with Window("--norc", program=["bash"], env={"PS1": "$ "}) as window:
+        window.press(f"{shlex.join(PROGRAM)}\r")
+        window.wait_for("0 requests")
+        window.press("half\x1a")
+        window.wait_for("Stopped")
+        window.press("fg\r")
+        window.until(lambda: window.cursor_line == "> half")
+        window.press(" done\x03\x04")
+        window.until(lambda: window.cursor_line == "$")
+
+
 def test_shift_tab_reaches_plan_and_a_plan_is_accepted_into_another_mode(gemini, project):
     gemini.say("ACT: bash touch early", "DONE: First touch m.", "ACT: bash touch m", "DONE: made")
     with Window() as window:
@@ -197,10 +224,10 @@ def test_a_bell_rings_only_after_a_long_wait(gemini):
     code = """
 from devbuddy.cli import chat
 from devbuddy.commands.registry import Command
-from devbuddy.ui import live_area
+from devbuddy.ui import screen
 def hurry(window, argument):
-    live_area.LONG_WAIT = 0
-live_area.LONG_WAIT = 999
+    screen.LONG_WAIT = 0
+screen.LONG_WAIT = 999
 chat(commands=[Command("hurry", "", hurry)])"""
     gemini.say("DONE: quick", "ACT: bash touch m", "DONE: slow")
     with Window(program=[sys.executable, "-c", code]) as window:

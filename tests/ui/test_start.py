@@ -72,10 +72,15 @@ def test_the_real_prompt_takes_over_with_the_text_in_place(gemini, project):
         window.until(lambda: window.cursor_line == "> half")
         (project / "go").touch()
         seen = set()
-        window.until(lambda: seen.add(window.cursor_line) or "0 requests" in window.text)
+        window.until(
+            lambda: (
+                seen.add((window.screen.cursor.y, window.cursor_line))
+                or "0 requests" in window.text
+            )
+        )
         window.press(" done")
         window.until(lambda: window.cursor_line == "> half done")
-        assert seen == {"> half"}
+        assert seen == {(1, "> half")}
 
 
 def test_a_message_typed_before_the_program_starts_is_sent(gemini, project):
