@@ -17,6 +17,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.command = "ls"
         self.script(0)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -47,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.last_request = body
         step = len(server.arrivals)
         # The shell works out the number, so finding it in a request proves that the command ran.
-        command = f"ls; echo $((7000 + {step}))" if step <= server.steps else None
+        command = f"{server.command}; echo $((7000 + {step}))" if step <= server.steps else None
         if "completions" in self.path:
             events = list(_openai(json.loads(body), command, server.answer))
         else:

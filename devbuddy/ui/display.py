@@ -230,8 +230,10 @@ class Display:
 
     def _erase(self) -> None:
         before, self._width = self._width, self._screen.width
-        if self._width < before and (drawn := self._app.renderer.last_rendered_screen):
-            # The terminal has rewrapped the rows, so their start is further up than it was.
+        drawn = self._app.renderer.last_rendered_screen
+        # The terminal has rewrapped the rows, so their start is further up than it was. Rows
+        # that move may have been drawn again since, and a wrong guess would erase real output.
+        if drawn and self._width < before and not self._area.moving:
             cursor = self._area.drawn_cursor
             rows = (drawn.data_buffer[y].items() for y in range(cursor.y))
             ends = [max((x for x, cell in row if cell.char != " "), default=0) for row in rows]

@@ -29,6 +29,10 @@ class Focus:
         self._answered_at = -REST
         self._by_hand: tuple[Borrower, bool, bool] | None = None
 
+    @property
+    def typing(self) -> bool:
+        return time.monotonic() - self._typed_at < REST
+
     def typed(self) -> None:
         self._typed_at, self.hint = time.monotonic(), ""
 
@@ -49,7 +53,7 @@ class Focus:
         screen, was_lent = self._screen, self.lent
         # If a command stops reading in mid-password, the rest must not become a message.
         answering = was_lent and time.monotonic() - self._answered_at < REST
-        typing = answering or time.monotonic() - self._typed_at < REST
+        typing = answering or self.typing
         wanted = screen.query if screen.query and not screen.query.answer.done() else None
         fresh = wanted is not None and wanted is not self.query
         self.put_off = fresh and (typing or more_keys)

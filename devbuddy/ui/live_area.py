@@ -113,10 +113,11 @@ class LiveArea:
             rows += focus.query.text.split("\n")[:-1]
         else:
             rows += self._activity_rows() + self._queue_rows()
-            if rows and self._outbox.working and not self.draft.buffer.text:
+            reading_along = self._screen.preview_rows and not focus.typing
+            writing = self.layout.is_searching or (self.draft.buffer.text and not reading_along)
+            if rows and self._outbox.working and not writing:
                 # A resize rewraps the rows, and only the place of their start stays known.
-                searching = self.layout.is_searching
-                self._cursor = None if searching else Point(0, 0)
+                self._cursor = Point(0, 0)
         self._rows = rows
 
     def _move_focus(self) -> None:
