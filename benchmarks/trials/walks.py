@@ -17,6 +17,7 @@ from benchmarks.trials.desk import Desk, open_desk, scratch_home
 from devbuddy.commands.undo_dialog import UndoDialogue
 from devbuddy.consent.request import Allow, Deny
 from devbuddy.ui.screen import Screen
+from devbuddy.undo.rewind import Wish
 from tests.support import walks
 from tests.support.trials import tree
 
@@ -41,7 +42,7 @@ def faults(desk: Desk, top: Path, twin: Path, seed: int) -> list[str]:
     found += ["other output than a direct run"] * (output.strip() not in desk.heard[0].text)
     if tree(top) != before:
         dialogue = UndoDialogue(desk.session.undo, Screen(io.StringIO()), "/undo", "/redo")
-        dialogue.run(back=True, force=False, confirm=False, may_ask=False)
+        dialogue.run(Wish(back=True), confirm=False, may_ask=False)
     return found + ["undo was not exact"] * (tree(top) != before)
 
 

@@ -61,6 +61,14 @@ class Call:
     # Otherwise `SECRET` only says that one may be among the files that it reads.
     secret_is_known: bool = False
     written: list[Path] = field(default_factory=list)
+    # Those of them that it deletes with all that they hold.
+    wiped: list[Path] = field(default_factory=list)
+    # What it moves and where to, and the folders that it copies.
+    moved: list[tuple[Path, Path]] = field(default_factory=list)
+    copied: list[Path] = field(default_factory=list)
+    # The folders in which it writes paths that are not known, and the paths that it goes through.
+    near: list[Path] = field(default_factory=list)
+    visited: list[Path] = field(default_factory=list)
     # The subcommand, if the program is known to have one, and the words that "always" keeps.
     subcommand: str | None = None
     rule_length: int = 1
@@ -123,6 +131,21 @@ class Call:
                 self.mark(Effect.UNPLACED)
             if path is not None:
                 self._place(path, follow)
+            elif folder := self.scope.path(os.path.dirname(file.partition(UNKNOWN)[0])):
+                self.near.append(Path(resolved(folder)))
+
+    def removes(self, files: Iterable[str], effect: Effect = Effect.DELETES) -> list[Path]:
+        """It deletes these paths or moves them away. Returns those that are known."""
+        count = len(self.written)
+        self.writes(files, effect, follow=False)
+        self.scope.traces.vacated.update(map(str, self.written[count:]))
+        return self.written[count:]
+
+    def visits(self, files: Iterable[str], *, with_folders: bool = False) -> None:
+        for file in files:
+            start = file.partition(UNKNOWN)[0]
+            names = [start] * (start == file) + [os.path.dirname(start)] * with_folders
+            self.visited += (Path(resolved(p)) for p in map(self.scope.path, names) if p)
 
     def outputs_to(self, files: Iterable[str]) -> None:
         for file in files:
@@ -133,16 +156,16 @@ class Call:
                 self.writes([file])
 
     def _place(self, path: str, follow: bool) -> None:
-        folder, name = os.path.split(path)
-        if follow or name in ("", ".", ".."):
-            real = Path(resolved(path))
-        else:
-            real = Path(resolved(folder), name)
+        name, traces = os.path.basename(path), self.scope.traces
+        follow = follow or name in ("", ".", "..")
+        real = Path(resolved(path)) if follow else itself(path)
         self.written.append(real)
         self.scope.altered |= bool(ODD_NAME.search(name))
         # A link that the script itself makes is not there yet to be followed.
-        links = self.scope.relinked
-        self.mark(Effect.UNPLACED, links and not links.isdisjoint(map(str, (real, *real.parents))))
+        if traces.stale or traces.misleads(path, self.scope.folder, follow=follow):
+            self.mark(Effect.UNPLACED)
+            self.near.append(real.parent)
+        traces.written.add(str(real))
 
 
 Judge = Callable[[Call], None]
@@ -150,6 +173,12 @@ Judge = Callable[[Call], None]
 
 def each(names: str, judge: Judge) -> dict[str, Judge]:
     return dict.fromkeys(names.split(), judge)
+
+
+def itself(path: str) -> Path:
+    """A path with its links resolved, but for one at its very end."""
+    folder, name = os.path.split(path)
+    return Path(resolved(path)) if name in ("", ".", "..") else Path(resolved(folder), name)
 
 
 def _folder_above(file: str) -> str:

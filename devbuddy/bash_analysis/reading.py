@@ -1,11 +1,14 @@
 """What a command does, as far as can be established without running it."""
 
+import os
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
 
 from devbuddy.bash_analysis.call import Call, Effect
+from devbuddy.bash_analysis.floor import wiped_home
+from devbuddy.bash_analysis.guess import likely_calls, likely_places
 from devbuddy.bash_analysis.walk import calls_in
 from devbuddy.project.effects import Effects
 from devbuddy.project.surroundings import Surroundings
@@ -22,6 +25,8 @@ _LABELS = {
 @dataclass(frozen=True)
 class Reading:
     calls: tuple[Call, ...]
+    # The same on trust, if what it writes could not be established.
+    likely: tuple[Call, ...] = ()
 
     @property
     def effect(self) -> Effect:
@@ -51,11 +56,24 @@ class Reading:
         """Whether it is known to do something that no restore of files takes back."""
         return bool(self.effect & (Effect.NETWORK | Effect.ROOT | Effect.PROCESSES))
 
-    @property
+    @cached_property
     def effects(self) -> Effects:
-        return (
-            Effects() if self.read_only else Effects(self.written, self.complete, self.beyond_files)
+        if self.read_only:
+            return Effects()
+        return Effects(
+            self.written,
+            self.complete,
+            self.beyond_files,
+            by_hand=tuple(p for call in self.calls if call.name != "git" for p in call.written),
+            renamed=_only_renamed(self.calls) if self.complete else (),
+            copied=tuple(path for call in self.calls for path in call.copied),
+            around=tuple(likely_places(self.likely)),
         )
+
+    @property
+    def wiped_home(self) -> Path | None:
+        """`/`, the home folder or a folder above it, if it is known to delete one."""
+        return wiped_home(self.calls) or wiped_home(self.likely)
 
     @property
     def may_show_secret(self) -> bool:
@@ -68,4 +86,29 @@ class Reading:
 
 
 def read_command(command: str, where: Surroundings) -> Reading:
-    return Reading(tuple(calls_in(command, where)))
+    reading = Reading(tuple(calls_in(command, where)))
+    writes = reading.effect & (Effect.CHANGES | Effect.DELETES)
+    if reading.complete or not (writes or any(call.name == "git" for call in reading.calls)):
+        return reading
+    return Reading(reading.calls, tuple(likely_calls(command, where)))
+
+
+def _only_renamed(calls: tuple[Call, ...]) -> tuple[Path, ...]:
+    """What is moved once within its disk, in a script that can do nothing else to it."""
+    writers = [call for call in calls if call.written]
+    if any(
+        call.name not in ("mv", "mkdir") or bool(call.moved) != (call.name == "mv")
+        for call in writers
+    ):
+        return ()
+    moves = [move for call in writers for move in call.moved]
+    ends = {path for move in moves for path in move}
+    made = {path for call in writers if call.name == "mkdir" for path in call.written}
+    above = {folder for path in ends | made for folder in path.parents}
+    if len(ends) < 2 * len(moves) or not ends.isdisjoint(above | made):
+        return ()
+    return tuple(start for start, end in moves if _device(start) == _device(end.parent))
+
+
+def _device(path: Path) -> int:
+    return next(os.lstat(p).st_dev for p in (path, *path.parents) if os.path.lexists(p))

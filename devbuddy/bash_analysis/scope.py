@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from devbuddy.base.paths import resolved
 from devbuddy.base.text import for_system
+from devbuddy.bash_analysis.traces import Traces
 from devbuddy.bash_analysis.words import Piece, Word
 from devbuddy.project.surroundings import Surroundings
 
@@ -38,8 +40,7 @@ class Scope:
     # Set once the script has changed a variable or a definition that programs may depend on.
     altered: bool = False
     made_folders: set[str] = field(default_factory=set)
-    # Where the script has put something that may be a link.
-    relinked: set[str] = field(default_factory=set)
+    traces: Traces = field(default_factory=Traces)
     # The variables of the `for` loops around here, with their values on this round.
     bound: Mapping[str, str] = field(default_factory=dict)
 
@@ -100,7 +101,9 @@ class Scope:
 
     def _glob(self, held: str) -> list[str] | None:
         # Brackets follow the locale, and older versions of bash let `.*` match `..`.
-        unsure = re.search("[\0\x03]|(?:^|/)\\.(?:\x01*\x02?|\x01+\\.)\x01*(?:/|$)", held[:1000])
+        unsure = re.search(
+            "[\0\x03]|(?:^|/)\\.(?:\x01|\x01*\x02|\x01+\\.)\x01*(?:/|$)", held[:1000]
+        )
         if (
             unsure
             or len(held) > 1000
@@ -118,11 +121,17 @@ class Scope:
             found = list(islice(names, _MOST_WORDS))
             if len(found) == _MOST_WORDS:
                 return None
+        if not _GLOB.search(held.rpartition("/")[2]):
+            # `*/name` matches more once the script has made such a file.
+            self.traces.stale |= any(
+                self.traces.has_written(resolved(self.path(n) or "/")) for n in found
+            )
         return [name for name in found if os.path.lexists(self.path(name) or "")]
 
     def _names(self, folder: str, part: str) -> Iterator[str]:
         held = part.removesuffix("/")
         pattern = re.sub(r"[*?[]", r"[\g<0>]", for_system(held)).translate(_RELEASE)
+        self.traces.lists(self.path(folder) or "/", pattern)
         try:
             names = os.listdir(self.path(folder) or "")
         except OSError:

@@ -17,6 +17,7 @@ from devbuddy.bash_analysis.programs import (
     queries,
     readers,
     shell_state,
+    transfers,
     wrappers,
     writers,
 )
@@ -28,7 +29,7 @@ from devbuddy.project.surroundings import Surroundings
 
 _JUDGES = {
     name: judge
-    for module in (editors, find, git, others, readers, shell_state, wrappers, writers)
+    for module in (editors, find, git, others, readers, shell_state, transfers, wrappers, writers)
     for name, judge in module.JUDGES.items()
 }
 _MOVES = ("cd", "pushd", "popd")
@@ -40,14 +41,10 @@ _SECONDS = 1.0
 
 def calls_in(command: str, where: Surroundings) -> list[Call]:
     """Every program and redirect in a command. What could not be read is an opaque call."""
-    environment = where.environment or dict(os.environ)
-    # `cd ..` goes by the path that the shell came by, links and all.
-    logical = environment.get("PWD", "")
-    same = logical.startswith("/") and resolved(logical) == resolved(where.folder)
 
     def follow(unrolls: bool) -> list[Call]:
-        walk = _Walk(unrolls)
-        walk.script(command, Scope(where, environment, logical if same else str(where.folder)), 0)
+        walk = Walk(unrolls)
+        walk.script(command, opening_scope(where), 0)
         return walk.calls
 
     calls = follow(unrolls=False)
@@ -58,11 +55,19 @@ def calls_in(command: str, where: Surroundings) -> list[Call]:
     return calls
 
 
+def opening_scope(where: Surroundings) -> Scope:
+    environment = where.environment or dict(os.environ)
+    # `cd ..` goes by the path that the shell came by, links and all.
+    logical = environment.get("PWD", "")
+    same = logical.startswith("/") and resolved(logical) == resolved(where.folder)
+    return Scope(where, environment, logical if same else str(where.folder))
+
+
 def _only_read(calls: list[Call]) -> bool:
     return not any(call.effect & (Effect.BEYOND_READING | Effect.SECRET) for call in calls)
 
 
-class _Walk:
+class Walk:
     """One pass over a script. If it `unrolls`, a `for` loop's body is judged for each value."""
 
     def __init__(self, unrolls: bool) -> None:
@@ -91,6 +96,8 @@ class _Walk:
                 only_if_all_went_well |= not _move(call, step, following, scope)
             if step.after == "&" and step.before != ";":
                 only_if_all_went_well = any(call.name in _MOVES for call in self.calls)
+        if script.loops or any(step.after in ("|", "|&") for step in script.steps):
+            _doubt_order(self.calls[first:], scope, script.loops)
         if any(step.after == "&" for step in script.steps):
             # What a job writes after the command has returned is in no snapshot.
             for call in self.calls[first:]:
@@ -208,6 +215,16 @@ def _bindings(loops: list[Step], scope: Scope) -> Iterator[Mapping[str, str]]:
         yield from _bindings(loops[1:], replace(scope, bound=bound))
 
 
+def _doubt_order(calls: list[Call], scope: Scope, loops: bool) -> None:
+    """In a loop or a pipeline, a command may also run after those that are written behind it."""
+    traces = scope.traces
+    if not (loops or any(call.name in ("mv", "cp", "ln") for call in calls)):
+        return
+    stale = any(traces.changes_matches(*listing) for listing in traces.listed)
+    for call in calls:
+        call.mark(Effect.UNPLACED, call.written and (traces.relinked or stale))
+
+
 def _assign(call: Call, assignment: str) -> None:
     if not call.words:
         shell_state.assign(call, assignment.partition("=")[0])
@@ -234,7 +251,7 @@ def _move(call: Call, step: Step, following: Step | None, scope: Scope) -> bool:
         return True
     exits = following and [word.source for word in following.words[:1]] == ["exit"]
     there = all(os.access(f"{way}/.", os.X_OK) for way in (path, scope.folder))
-    if scope.relinked or (step.after == "||" and not exits):
+    if scope.traces.misleads(path or "", None) or (step.after == "||" and not exits):
         scope.folder = None
     made = resolved(scope.folder or "") in scope.made_folders
     return step.after == "||" or (step.before != "&&" and not step.redirects and (there or made))

@@ -21,6 +21,7 @@ from devbuddy.sandbox.probe import probe
 from devbuddy.session import keys, models
 from devbuddy.shell.bash import Shell
 from devbuddy.ui.screen import Screen
+from devbuddy.undo.usage import describe_usage
 
 
 @click.command("doctor")
@@ -32,6 +33,7 @@ def command(context: click.Context, model: str | None) -> None:
     screen = Screen()
     local = [_report(screen, "bash", _bash), _report(screen, "storage", _storage)]
     local.append(_report(screen, "rules", _rules))
+    _report(screen, "undo", describe_usage)
     _report_trials(screen, flags)
     # Each of these needs the one before it.
     chain = {"settings": _settings, "key": _key, "model": _model}

@@ -6,50 +6,90 @@ from pathlib import Path
 
 import click
 
-from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.errors import ExitCode, NoUserError, UserError
 
 
 @click.command("undo")
+@click.argument("target", metavar="[N|PATH]", default="")
 @click.option("--list", "listing", is_flag=True, help="Show what can be undone and redone.")
 @click.option("--redo", is_flag=True, help="Reverse the last undo.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask. Conflicts are left alone.")
 @click.option("--force", is_flag=True, help="Overwrite conflicts too. This can be reversed.")
-def command(listing: bool, redo: bool, yes: bool, force: bool) -> None:
-    """Take back the last task's changes to files."""
+@click.option(
+    "--git/--no-git",
+    default=None,
+    help="Take back commits, branches and the index too. With --yes, that is off by default.",
+)
+@click.option("--clear", is_flag=True, help="Delete the undo data of all projects, to free space.")
+def command(
+    target: str, listing: bool, redo: bool, yes: bool, force: bool, git: bool | None, clear: bool
+) -> None:
+    """Take back the last task's changes, those of the last N tasks, or those to one PATH."""
     from devbuddy.commands.undo_dialog import UndoDialogue
     from devbuddy.consent.trials import finish_left_layers
     from devbuddy.events import ignore
     from devbuddy.session.conversations import leave_note
     from devbuddy.ui.screen import Screen
     from devbuddy.ui.view import View
+    from devbuddy.undo.rewind import Wish
     from devbuddy.undo.undo import Undo
 
+    if clear:
+        if target or listing or redo:
+            raise click.UsageError("--clear takes no other option than --yes.")
+        _clear(yes)
+        return
     finish_left_layers(View(Screen.for_progress()))
     with closing(Undo(_root(), ignore)) as undo:
-        dialogue = UndoDialogue(undo, Screen(), "devbuddy undo", "devbuddy undo --redo")
+        screen = Screen()
+        dialogue = UndoDialogue(undo, screen, "devbuddy undo", "devbuddy undo --redo")
         if listing:
             dialogue.list_tasks()
             return
-        outcome = dialogue.run(back=not redo, force=force, confirm=not yes, may_ask=not yes)
+        wish = Wish(not redo, force, screen.can_ask and not yes if git is None else git)
+        outcome = dialogue.run_for(target, _here(), wish, confirm=not yes, may_ask=not yes)
     if outcome.note:
         leave_note(undo.root, outcome.note)
     if not outcome.complete:
         raise SystemExit(ExitCode.INTERRUPTED if outcome.interrupted else ExitCode.FAILED)
 
 
-def _root() -> Path:
-    """The project whose history covers this folder, even if a task removed its `.git`."""
-    from devbuddy.base.paths import project_root
-    from devbuddy.undo.tracker import store_folder
+def _clear(yes: bool) -> None:
+    from devbuddy.base.text import counted, size
+    from devbuddy.ui.screen import Screen
+    from devbuddy.undo.usage import clear_stores
 
+    screen = Screen()
+    if not (yes or screen.can_ask):
+        raise NoUserError("Nothing was deleted: there is no terminal to ask on. Pass --yes.")
+    if not (yes or screen.confirm("Forget all that could be undone, in every project?")):
+        raise SystemExit(ExitCode.FAILED)
+    freed, left = clear_stores()
+    screen.line(f"Freed {size(freed)}.")
+    if left:
+        screen.line(("warning", f"Left {counted(left, 'store')} that a running command is using."))
+        raise SystemExit(ExitCode.FAILED)
+
+
+def _here() -> Path:
     try:
-        here = Path.cwd()
+        return Path.cwd()
     except FileNotFoundError:
         # The task to undo may be the one that deleted this folder.
         here = Path(os.environ.get("PWD", ""))
         if not here.is_absolute():
             raise UserError("This folder is gone. Make it again, and run this in it.") from None
+        return here
+
+
+def _root() -> Path:
+    """The project whose history covers this folder, even if a task removed its `.git`."""
+    from devbuddy.base.paths import project_root
+    from devbuddy.project.scan import too_wide
+    from devbuddy.undo.tracker import store_folder
+
+    here = _here()
     root = project_root(here)
-    above = () if (root / ".git").exists() else root.parents
+    above = () if (root / ".git").exists() else (p for p in root.parents if not too_wide(p))
     candidates = (root, here.resolve(), *above)
     return next((folder for folder in candidates if store_folder(folder).is_dir()), root)

@@ -1,10 +1,10 @@
 """`/diff`: what the last task changed, at a length that can be read."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 from devbuddy.base.errors import UserError
+from devbuddy.commands.undo_dialog import names_of
 from devbuddy.project.entries import ancestors
 from devbuddy.ui.screen import Screen
 from devbuddy.undo.differences import differences
@@ -21,15 +21,15 @@ def show_diff(
 ) -> None:
     """`only` picks a file or a folder, named from `folder` or from the project's root."""
     rewind = Rewind(undo.tracker)
-    task = next((task for task in rewind.tasks() if not task.undone), None)
+    task = next((task for task in rewind.tasks() if not task.undone and rewind.changes(task)), None)
     if task is None:
         screen.line(
             f"Undo is off: {undo.tracker.off}." if undo.tracker.off else "No changes to show."
         )
         return
     changes = rewind.changes(task)
-    wanted = {os.path.relpath(folder / only, undo.root), os.path.normpath(only)} if only else {"."}
-    if not (changes := [c for c in changes if wanted & {c.path, *ancestors(c.path)}]):
+    wanted = set(names_of(only, folder, undo.tracker.scanner)) if only else set()
+    if not (changes := [c for c in changes if not only or wanted & {c.path, *ancestors(c.path)}]):
         raise UserError(f"The last task did not change {only}. /diff alone shows what it did.")
     screen.line(("bold", f'Changes of "{task.title}"'))
     printed = 0

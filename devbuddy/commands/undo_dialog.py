@@ -1,15 +1,20 @@
 """The dialogue of `/undo`, `/redo` and `devbuddy undo`."""
 
+import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from devbuddy.base.errors import NoUserError
+from devbuddy.base.errors import NoUserError, UserError
+from devbuddy.base.paths import resolved
 from devbuddy.base.text import counted
-from devbuddy.project.entries import ABSENT
+from devbuddy.project.entries import ABSENT, ancestors, split
+from devbuddy.project.scan import Scanner
 from devbuddy.ui.screen import Screen, Style
 from devbuddy.undo.failures import SnapshotError
+from devbuddy.undo.git.wording import action
 from devbuddy.undo.plan import Plan
-from devbuddy.undo.rewind import Move, Rewind
+from devbuddy.undo.rewind import Move, Rewind, Wish
 from devbuddy.undo.summary import shown, summarise, worth_naming
 from devbuddy.undo.undo import Undo
 
@@ -23,6 +28,8 @@ class Outcome:
     # For the model, if files may have changed.
     note: str = ""
     interrupted: bool = False
+    # Whether a task was dealt with, so that the next one can follow.
+    moved: bool = False
 
 
 @dataclass
@@ -33,21 +40,43 @@ class UndoDialogue:
     undo_command: str
     redo_command: str
 
-    def run(self, *, back: bool, force: bool, confirm: bool, may_ask: bool) -> Outcome:
-        """`confirm` shows the plan and asks first. `may_ask` offers to override conflicts."""
+    def run_for(
+        self, target: str, folder: Path, wish: Wish, *, confirm: bool, may_ask: bool
+    ) -> Outcome:
+        """`target` is a number of tasks, a path named from `folder`, or "" for one task."""
+        times = 1
+        if target.isascii() and target.removeprefix("-").isdigit():
+            if len(target) > 9 or (times := int(target)) < 1:
+                raise UserError(f"{target} is no number of tasks. For a file, write ./{target}.")
+        elif target:
+            wish = replace(wish, path=self._changed_path(target, folder))
+        outcomes = [self.run(wish, confirm=confirm, may_ask=may_ask)]
+        while len(outcomes) < times and outcomes[-1].moved:
+            try:
+                outcomes.append(self.run(wish, confirm=confirm, may_ask=may_ask))
+            except KeyboardInterrupt:
+                # The model must still hear of the tasks before this one.
+                outcomes.append(Outcome(False, interrupted=True))
+        notes = "\n".join(outcome.note for outcome in outcomes if outcome.note)
+        return Outcome(all(o.complete for o in outcomes), notes, outcomes[-1].interrupted)
+
+    def run(self, wish: Wish, *, confirm: bool, may_ask: bool) -> Outcome:
+        """`confirm` shows the plan and asks first. `may_ask` does so for git and for conflicts."""
         rewind = Rewind(self.undo.tracker)
+        back, force = wish.back, wish.force
         verb = "undo" if back else "redo"
-        move = rewind.propose(back=back, force=force)
+        move = rewind.propose(wish)
         if move is None:
-            self._nothing_to(verb)
+            self._nothing_to(f"{verb} for {shown(wish.path)}" if wish.path else verb)
             return Outcome(complete=False)
         if back and may_ask and self.screen.can_ask and self.undo.is_foreign(move.task):
             self.screen.line(("warning", "The last task here was run by another devbuddy."))
             confirm = True
+        confirm |= may_ask and bool(move.plan.git.changes)
         if confirm and not self._confirmed(move, verb):
             self.screen.line("Nothing was changed.")
             return Outcome(complete=False)
-        if may_ask and move.plan.conflicts and self.screen.can_ask:
+        if may_ask and move.plan.overridable and self.screen.can_ask:
             force = self._overrides(move, listed=confirm)
         try:
             plan = rewind.carry_out(move, force=force)
@@ -58,7 +87,7 @@ class UndoDialogue:
             note = f'The user began to {verb} the task "{move.task.title}". Files may have changed.'
             return Outcome(False, note, isinstance(error, KeyboardInterrupt))
         self._report(move, plan, listed=confirm and plan == move.plan)
-        return Outcome(not (plan.conflicts or plan.obstacles), _note(move, plan))
+        return Outcome(not plan.leaves_something, _note(move, plan), moved=True)
 
     def list_tasks(self) -> None:
         rewind = Rewind(self.undo.tracker)
@@ -66,13 +95,25 @@ class UndoDialogue:
         if not tasks:
             self._nothing_to("undo")
         for heading, undone in (("Can be undone", False), ("Can be redone", True)):
-            some = [task for task in tasks if (task.undone and not task.unfinished) == undone]
+            some = [task for task in tasks if rewind.changes(task)]
+            some = [task for task in some if (task.undone and not task.unfinished) == undone]
             if some:
                 self.screen.line(("bold", f"{heading}, next first:"))
             for task in some:
                 state = ", interrupted while being undone or redone" * task.unfinished
                 self.screen.line(task.title, ("dim", f" ({_age(task.time)}{state})"), indent=2)
                 self.screen.line(("dim", summarise(rewind.changes(task))), indent=4)
+
+    def _changed_path(self, typed: str, folder: Path) -> str:
+        """The name under which the history knows a path."""
+        rewind, scanner = Rewind(self.undo.tracker), self.undo.tracker.scanner
+        paths = {change.path for task in rewind.tasks() for change in rewind.changes(task)}
+        known = paths.union(*map(ancestors, paths))
+        for name in names_of(typed, folder, scanner):
+            if name in known:
+                return name
+        listing = self._command(True, " --list")
+        raise UserError(f"No task changed {shown(typed)}. {listing} shows what each did.")
 
     def _nothing_to(self, verb: str) -> None:
         off = self.undo.tracker.off
@@ -83,42 +124,52 @@ class UndoDialogue:
         return command if command.startswith("/") else f"`{command}`"
 
     def _confirmed(self, move: Move, verb: str) -> bool:
-        title = f'{verb.capitalize()} "{move.task.title}"'
+        title = f"{verb.capitalize()} {_subject(move)}"
         self.screen.line(("bold", title), ("dim", f" ({_age(move.task.time)})"))
         self._rows(_actions(move.plan, ("restore", "remove", "move")))
+        self._rows(_git_actions(move.plan))
         self._rows(_left(move.plan))
         if not self.screen.can_ask:
-            raise NoUserError("Nothing was changed: there is no terminal to ask on. Pass --yes.")
+            flags = "--yes, and --git for git's part" if move.plan.git.changes else "--yes"
+            raise NoUserError(f"Nothing was changed: there is no terminal to ask on. Pass {flags}.")
+        if move.plan.git.changes and move.plan.changes:
+            files_only = self._command(move.wish.back, " --no-git")
+            self.screen.line(("dim", f"{files_only} leaves git alone."))
         return self.screen.confirm(f"{verb.capitalize()} it?")
 
     def _overrides(self, move: Move, *, listed: bool) -> bool:
-        conflicts = move.plan.conflicts
+        conflicts = move.plan.overridable
         if not listed:
             self.screen.line(f'Some files of "{move.task.title}" may hold your own work:')
             self._rows(
                 [("warning", "conflict", f"{shown(p)}: {why}") for p, why in conflicts.items()]
             )
         them = "it" if len(conflicts) == 1 else "them"
-        way_back = f"{self._command(not move.back)} would bring {them} back."
+        way_back = f"{self._command(not move.wish.back)} would bring {them} back."
         self.screen.line(("dim", f"If you overwrite {them}, {way_back}"))
         return self.screen.confirm(f"Overwrite {counted(len(conflicts), 'conflict')}?")
 
     def _report(self, move: Move, plan: Plan, *, listed: bool) -> None:
-        done, title = "undid" if move.back else "redid", move.task.title
-        if not (plan.conflicts or plan.obstacles):
-            self.screen.line(("success", f'{done.capitalize()} "{title}"'))
-        elif plan.changes:
-            self.screen.line(("warning", f'Partly {done} "{title}"'))
+        back, subject = move.wish.back, _subject(move)
+        done = "undid" if back else "redid"
+        if not plan.leaves_something:
+            self.screen.line(("success", f"{done.capitalize()} {subject}"))
+        elif plan.does_something:
+            self.screen.line(("warning", f"Partly {done} {subject}"))
         else:
-            self.screen.line(("warning", f'Changed nothing of "{title}"'))
+            self.screen.line(("warning", f"Changed nothing of {subject}"))
         if not listed:
             self._rows(_actions(plan, ("restored", "removed", "moved")))
+            self._rows(_git_actions(plan))
             self._rows(_left(plan))
         hints = []
-        if plan.conflicts:
-            hints.append(f"{self._command(move.back, ' --force')} overwrites the conflicts.")
-        if plan.changes:
-            hints.append(f"{self._command(not move.back)} reverses this.")
+        path = f" {shown(move.wish.path)}" if move.wish.path else ""
+        if plan.overridable:
+            hints.append(f"{self._command(back, f' --force{path}')} overwrites the conflicts.")
+        if move.leaves_git:
+            hints.append(f"Git was left alone: {self._command(back, ' --git')} takes its part too.")
+        if plan.does_something:
+            hints.append(f"{self._command(not back, path)} reverses this.")
         if hints:
             self.screen.line(("dim", " ".join(hints)))
 
@@ -131,12 +182,35 @@ class UndoDialogue:
             self.screen.line(("dim", f"and {len(rows) - most:,} more"), indent=2)
 
 
+def names_of(typed: str, folder: Path, scanner: Scanner) -> list[str]:
+    """What a typed path may mean: named from `folder` or from the project, a link or its target."""
+    fulls = [start / os.path.expanduser(typed) for start in (folder, scanner.root)]
+    itself = [os.path.normpath(f"{resolved(full.parent)}/{full.name}") for full in fulls]
+    return [scanner.name(name.replace("//", "/")) for name in (*itself, *map(resolved, fulls))]
+
+
+def _subject(move: Move) -> str:
+    return f"{shown(move.wish.path)} in " * bool(move.wish.path) + f'"{move.task.title}"'
+
+
+def _git_actions(plan: Plan) -> list[tuple[Style, str, str]]:
+    rows: list[tuple[Style, str, str]] = [
+        ("dim", "git", shown(action(change))) for change in plan.git.changes.values()
+    ]
+    for path in plan.git.pushed:
+        rows.append(("warning", "pushed", f"{shown(path)}: the remote keeps these commits"))
+    return rows
+
+
 def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, str]]:
     restore, remove, move = words
     rows: list[tuple[Style, str, str]] = []
     for change in worth_naming(plan.changes.values()):
         path, after = change.path, change.after
-        if path in plan.moves:
+        if plan.aside == split(path)[0] and path in plan.moves:
+            kept = f" (set aside as {shown(path)})"
+            rows.append(("dim", remove, shown(plan.moves[path]) + kept))
+        elif path in plan.moves:
             rows.append(("dim", move, f"{shown(plan.moves[path])} to {shown(path)}"))
         elif after != ABSENT:
             kept = " (to your edit in mid-task)" * (change.edited and not change.undone)
@@ -147,7 +221,7 @@ def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, 
 
 
 def _left(plan: Plan) -> list[tuple[Style, str, str]]:
-    groups = (("conflict", plan.conflicts), ("skipped", plan.obstacles))
+    groups = (("conflict", plan.overridable | plan.git.conflicts), ("skipped", plan.obstacles))
     return [
         ("warning", word, f"{shown(path)}: {reason}")
         for word, group in groups
@@ -157,11 +231,12 @@ def _left(plan: Plan) -> list[tuple[Style, str, str]]:
 
 
 def _note(move: Move, plan: Plan) -> str:
-    if not plan.changes:
+    if not plan.does_something:
         return ""
-    done = "undid" if move.back else "redid"
-    note = f'The user {done} the file changes of the task "{move.task.title}". '
-    note += f"That {summarise(plan.changes.values())}."
+    done = "undid" if move.wish.back else "redid"
+    which = f"changes to {shown(move.wish.path)}" if move.wish.path else "file changes"
+    note = f'The user {done} the {which} of the task "{move.task.title}". '
+    note += f"That {summarise([*plan.changes.values(), *plan.git.changes.values()])}."
     if left := [text for _, _, text in _left(plan)]:
         note += f" Left as they were: {'; '.join(left[:5])}{' and more' * (len(left) > 5)}."
     return note

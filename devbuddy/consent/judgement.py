@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from devbuddy.base.paths import shorten
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
@@ -25,7 +26,7 @@ class Judgement:
     reading: Reading
     uncovered: list[Call]
     denial: Deny | None
-    # Says which deny rule could not be ruled out, if any.
+    # Why it asks in every mode, if it does: a deny rule may apply, or it deletes the home folder.
     doubt: str
 
     @property
@@ -108,10 +109,14 @@ def judge(request: Request, rules: Sequence[Rule]) -> Judgement:
     pairs = [(rule, call) for rule in rules if rule.verdict == "deny" for call in reading.calls]
     denying = next((rule for rule, call in pairs if denials.denies(rule, call)), None)
     doubted = next((rule for rule, call in pairs if denials.may_deny(rule, call)), None)
+    wiped = reading.wiped_home
+    floor = f"This asks in every mode: it deletes all of {shorten(wiped)}." if wiped else ""
     return Judgement(
         request,
         reading,
         matching.uncovered(request, reading, [rule for rule in rules if rule.verdict == "allow"]),
         Deny(f"The user's rule `deny {denying.text}` forbids this.") if denying else None,
-        f"Your rule `deny {doubted.text}` may apply: that cannot be ruled out." if doubted else "",
+        f"Your rule `deny {doubted.text}` may apply: that cannot be ruled out."
+        if doubted
+        else floor,
     )

@@ -8,12 +8,21 @@ from pathlib import Path
 class Effects:
     """The facts about an action that undo goes by. The default is an action that only reads."""
 
-    # A folder stands for anything under it.
+    # A folder stands for anything under it, and a git folder for git's own work on its refs and
+    # its index.
     written: tuple[Path, ...] = ()
     # It is known to change nothing but `written`.
     complete: bool = True
     # It does something that no restore of files takes back.
     beyond_files: bool = False
+    # Those of `written` that a program other than git changes, so that no git folder is safe.
+    by_hand: tuple[Path, ...] = ()
+    # Those of `written` that are only renamed, within their disk.
+    renamed: tuple[Path, ...] = ()
+    # The folders of which it makes a copy.
+    copied: tuple[Path, ...] = ()
+    # Where it probably writes, if that is not known for sure, as in a loop.
+    around: tuple[Path, ...] = ()
 
     @property
     def writes_nothing(self) -> bool:

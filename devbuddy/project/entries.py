@@ -1,11 +1,15 @@
-"""What is at a path, and how that changed. Paths are relative to the project, which is `.`."""
+"""What is at a path, and how that changed.
+
+Paths in the project are relative to it, and it is `.` itself. All others are absolute.
+"""
 
 import stat
 from typing import Literal, NamedTuple
 
 Kind = Literal[
-    "absent", "file", "link", "folder", "pipe",
+    "absent", "file", "link", "folder", "pipe", "ref",
     "repository", "dependencies", "cache", "own", "large", "surplus", "special", "unreadable",
+    "made",
 ]  # fmt: skip
 
 # The kinds of which no copy is kept, each as the end of "PATH is ...".
@@ -18,6 +22,8 @@ UNCOVERED: dict[Kind, str] = {
     "surplus": "over undo's budget",
     "special": "a socket or a device",
     "unreadable": "not readable",
+    # Unlike other such files, it is known to be a command's own work.
+    "made": "too large to keep a copy of",
 }
 
 
@@ -50,6 +56,8 @@ class Change(NamedTuple):
     undone: bool = False
     # Somebody edited the path between two commands of the task, and `before` holds that edit.
     edited: bool = False
+    # When `before` was seen, in nanoseconds. This orders the changes of tasks that overlapped.
+    since: int = 0
 
     def facing(self, back: bool) -> "Change":
         """The change that an undo (`back`) or a redo has to make. Twice gives the original."""
@@ -57,21 +65,22 @@ class Change(NamedTuple):
 
 
 def child(folder: str, name: str) -> str:
-    return name if folder == "." else f"{folder}/{name}"
+    return name if folder == "." else f"{folder.removesuffix('/')}/{name}"
 
 
 def split(path: str) -> tuple[str, str]:
-    folder, _, name = path.rpartition("/")
-    return folder or ".", name
+    folder, slash, name = path.rpartition("/")
+    return folder or slash or ".", name
 
 
 def ancestors(path: str) -> list[str]:
-    """The folders that lead to `path`, from the project's own down."""
-    if path == ".":
+    """The folders that lead to `path`, from the project's own down, or from `/`."""
+    if path in (".", "/"):
         return []
-    return [".", *(path[:end] for end, letter in enumerate(path) if letter == "/")]
+    inner = [path[:end] for end, letter in enumerate(path) if letter == "/" and end]
+    return ["/" if path[0] == "/" else ".", *inner]
 
 
 def top_down(path: str) -> list[str]:
-    """A sort key that puts a folder straight before what it holds."""
-    return [] if path == "." else path.split("/")
+    """A sort key that puts a folder straight before what it holds, which may be the project."""
+    return path.rstrip("/").split("/") if path[0] == "/" or path == "." else [".", *path.split("/")]

@@ -12,7 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from devbuddy.base import paths
-from devbuddy.project.entries import ABSENT, Entry, Kind, child, split
+from devbuddy.project.entries import ABSENT, Entry, Kind, ancestors, child, split
 from devbuddy.project.ignore import IgnoreRules
 
 MAX_FILE_SIZE = 50_000_000
@@ -23,15 +23,16 @@ _REPOSITORIES = frozenset({".git", ".hg", ".jj", ".svn"})
 _DEPENDENCIES = frozenset({"node_modules", "bower_components", ".venv", ".tox", ".nox"})
 _CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"})
 # Virtual environments and tools' output folders have any name, but say what they are.
-_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
+MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
+_SYSTEM = ("/proc", "/sys")
 _LEFT_BY_CHECKS = (".coverage", ".eslintcache", ".dmypy.json", ".DS_Store")
 
 # The kernel sets ctime on every change and no program can set it back.
 stamped = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 UNSETTLED = 0
 
-# Takes a file's bytes, and returns their digest.
-Keep = Callable[[bytes], bytes]
+# Takes a file's bytes, and returns their digest, or None if there is no room for them.
+Keep = Callable[[bytes], bytes | None]
 
 
 def digest(data: bytes) -> bytes:
@@ -48,7 +49,13 @@ def stamp(status: os.stat_result) -> int:
 def uncovered(kind: Kind, status: os.stat_result) -> Entry:
     """An entry with no copy. It stays equal when the thing is only renamed."""
     identity = b"%d %d" % (status.st_ino, status.st_mtime_ns)
-    return Entry(kind, status.st_mode, status.st_size, identity)
+    entry = Entry(kind, status.st_mode, status.st_size, identity)
+    return as_made(entry) if kind == "made" else entry
+
+
+def as_made(entry: Entry) -> Entry:
+    """Without its inode, as it may be set aside on another disk."""
+    return entry._replace(kind="made", data=b"0 " + entry.data.split()[1])
 
 
 def unfit(status: os.stat_result) -> Kind | None:
@@ -75,10 +82,21 @@ class Scanner:
         self.root = root
         self._prefix = os.path.join(root, "")
         own = (paths.data_dir(), paths.cache_dir(), paths.project_data_dir(root))
-        self._own = {os.path.relpath(os.path.realpath(folder), root) for folder in own}
+        self._own = {self.name(os.path.realpath(folder)) for folder in own}
 
     def full(self, path: str) -> str:
+        if path[0] == "/":
+            return path
         return str(self.root) if path == "." else self._prefix + path
+
+    def name(self, full: str) -> str:
+        """The reverse of `full`."""
+        return "." if full == str(self.root) else full.removeprefix(self._prefix)
+
+    def inner(self, folder: str, name: str) -> str:
+        """Like `child`, but a folder outside the project may hold the project."""
+        path = child(folder, name)
+        return self.name(path) if path[0] == "/" else path
 
     def status(self, path: str) -> os.stat_result | None:
         try:
@@ -88,6 +106,14 @@ class Scanner:
 
     def skipped(self, path: str, is_folder: bool) -> Kind | None:
         """Why a path is left out with all that it holds, if it is."""
+        if (kind := self.skipped_by_name(path, is_folder)) or not is_folder or path == ".":
+            return kind
+        full = self.full(path)
+        if any(os.access(f"{full}/{mark}", os.F_OK) for mark in MARKS):
+            return "dependencies"
+        return None if os.access(full, os.R_OK | os.X_OK) else "unreadable"
+
+    def skipped_by_name(self, path: str, is_folder: bool) -> Kind | None:
         name = split(path)[1]
         if name.lower() in _REPOSITORIES:
             return "repository"
@@ -95,12 +121,14 @@ class Scanner:
             return None
         if path in self._own:
             return "own"
+        if self.full(path) in _SYSTEM:
+            return "special"
         if name in _CACHES:
             return "cache"
-        full = self.full(path)
-        if name in _DEPENDENCIES or any(os.access(f"{full}/{mark}", os.F_OK) for mark in _MARKS):
-            return "dependencies"
-        return None if os.access(full, os.R_OK | os.X_OK) else "unreadable"
+        return "dependencies" if name in _DEPENDENCIES else None
+
+    def is_in_skipped(self, path: str) -> bool:
+        return any(self.skipped(folder, True) for folder in ancestors(path))
 
     def walk(
         self, start: str = ".", leave_out: Callable[[str, bool], bool] | None = None
@@ -108,7 +136,7 @@ class Scanner:
         """Every path under `start`, shallowest first, with the reason if it is skipped."""
         folders = [start]
         for folder in folders:
-            for name, is_folder in self._listing(folder):
+            for name, is_folder in self.listing(folder):
                 path = child(folder, name)
                 if leave_out is None or not leave_out(path, is_folder):
                     reason = self.skipped(path, is_folder)
@@ -116,7 +144,7 @@ class Scanner:
                     if is_folder and not reason:
                         folders.append(path)
 
-    def _listing(self, folder: str) -> list[tuple[str, bool]]:
+    def listing(self, folder: str) -> list[tuple[str, bool]]:
         with suppress(OSError), os.scandir(self.full(folder)) as found:
             some = islice(found, MAX_PATHS + 1)
             return sorted((item.name, item.is_dir(follow_symlinks=False)) for item in some)
@@ -142,7 +170,8 @@ class Scanner:
             return ABSENT
         except OSError:
             return uncovered("unreadable", status)
-        return Entry("file", mode, len(data), keep(data))
+        key = keep(data)
+        return Entry("file", mode, len(data), key) if key else uncovered("surplus", status)
 
 
 def fingerprint(root: Path) -> str:

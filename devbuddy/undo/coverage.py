@@ -2,72 +2,120 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from devbuddy.base.paths import shorten
 from devbuddy.project import scan
-from devbuddy.project.entries import ABSENT, UNCOVERED, Kind, ancestors
+from devbuddy.project.effects import Effects
+from devbuddy.project.entries import UNCOVERED, Kind, ancestors, split
+from devbuddy.undo.reach import Reach
 from devbuddy.undo.summary import shown, some_of
+from devbuddy.undo.survey import Found, Survey
 from devbuddy.undo.tree import Tree
 from devbuddy.undo.undoable import Coverage, Undoable, lost
 
+_BUT_FOR_CACHES = Coverage(Undoable.IN_PROJECT, "undo covers all but caches")
+
 
 class CoverageCheck:
-    def __init__(self, scanner: scan.Scanner, tree: Tree) -> None:
+    """Goes by the survey that the snapshot will make, so that the two cannot disagree."""
+
+    def __init__(
+        self, scanner: scan.Scanner, effects: Effects, reach: Reach, tick: Callable[[], None]
+    ) -> None:
         self._scanner = scanner
-        self._tree = tree
-        self._room = scan.MAX_TOTAL_SIZE - tree.size
+        self._effects = effects
+        self._reach = reach
+        self._tick = tick
+        self._renamed = {scanner.name(str(path)) for path in effects.renamed}
 
-    def warning(self, written: Iterable[Path]) -> Coverage | None:
-        """What undo could not take back, or None if it covers all of these paths."""
-        gaps: list[str] = []
-        places = dict.fromkeys(place for path in written for place in _places(path))
-        for place in places:
-            if not place.is_relative_to(self._scanner.root):
-                return lost(f"{shown(shorten(place))} is outside the project")
-            # `git clean` names the project and its `.git`, and most of that can be undone.
-            if place.name == ".git" and place.parent in places:
-                continue
-            top = str(place.relative_to(self._scanner.root))
-            for path in (*ancestors(top), top):
-                if kind := self._left_out(path, self._scanner.status(path)):
-                    return lost(f"{shown(path)} is {UNCOVERED[kind]}")
-            gaps += self._gaps_in(top)
-        if not gaps:
-            return None
-        return Coverage(Undoable.PARTLY, f"undo does not cover {some_of(gaps, 3)}")
+    def warning(self, tree: Tree, room: int) -> Coverage | None:
+        """What undo could not take back, or None if it covers all that is known to be written."""
+        reach = self._reach
+        for path, (reason, kind) in reach.lost.items():
+            if not (path == reason and path in self._renamed):
+                return _lost(reason, kind)
+        survey = Survey(self._scanner, self._tick, whole=reach.whole)
+        survey.add(reach.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
+        found = survey.found | self._copies()
+        if reach.whole:
+            found = self._in_tree(tree, room) | found
+        left_out = {p: f.left_out for p, f in found.items() if f.left_out and self._matters(p)}
+        for top in reach.tops:
+            if top in left_out:
+                return _lost(top, left_out[top])
+        gaps = [
+            shown(path, stat.S_ISDIR(found[path].status.st_mode))
+            for path, kind in left_out.items()
+            if kind != "cache"
+        ]
+        if gaps := [*gaps, *self._other_gaps(found, room)]:
+            return Coverage(Undoable.PARTLY, f"undo does not cover {some_of(gaps, 3)}")
+        return _BUT_FOR_CACHES if left_out and self._effects.complete else None
 
-    def _gaps_in(self, top: str) -> Iterator[str]:
-        for path in (top, *(path for path, _ in self._scanner.walk(top))):
-            if not (status := self._scanner.status(path)):
-                continue
-            kind = path != top and self._left_out(path, status)
-            # Nearly every Python folder holds a cache, and nobody misses it.
-            if kind and kind != "cache":
-                yield shown(path, stat.S_ISDIR(status.st_mode))
-            elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+    def _in_tree(self, tree: Tree, room: int) -> dict[str, Found]:
+        """The named folders of the project, as its own snapshot treats them."""
+        scanner, found = self._scanner, {}
+        above = any(scanner.root.is_relative_to(scanner.full(top)) for top in self._reach.tops)
+        for top in ["."] if above else [top for top in self._reach.tops if top[0] != "/"]:
+            for path, kind in ((top, scanner.skipped(top, False)), *scanner.walk(top)):
+                self._tick()
+                if not (status := scanner.status(path)):
+                    continue
+                known = tree.uncovered.get(path)
+                if known and known == scan.uncovered(known.kind, status):
+                    kind = known.kind
+                elif stat.S_ISREG(status.st_mode) and not (kind := kind or scan.unfit(status)):
+                    kind = None if os.access(scanner.full(path), os.R_OK) else "unreadable"
+                    room -= 0 if tree.holds(path, status) else status.st_size
+                    kind = kind or ("surplus" if room < 0 else None)
+                found[path] = Found(status, kind or scan.unfit(status), scan.UNSETTLED)
+        return found
+
+    def _copies(self) -> dict[str, Found]:
+        """What is left out in a folder is left out in its copy, and so would stay."""
+        survey = Survey(self._scanner, self._tick, whole=False)
+        names = (self._scanner.name(str(path)) for path in self._effects.copied)
+        survey.add(names, scan.MAX_PATHS, 0)
+        copies = {}
+        for path, found in survey.found.items():
+            is_folder = stat.S_ISDIR(found.status.st_mode)
+            if is_folder and self._reach.whole and not found.left_out:
+                found = found._replace(left_out=self._scanner.skipped(path, True))
+            # A file that is only too large is set aside by an undo.
+            if found.left_out and (is_folder or found.left_out not in ("large", "surplus")):
+                copies[f"a copy of {shown(path)}"] = found
+        return copies
+
+    def _matters(self, path: str) -> bool:
+        """It does not, if it will be renamed back, or if it is git that works on a `.git`."""
+        if not self._renamed.isdisjoint((path, *ancestors(path))):
+            return False
+        folder, name = split(path)
+        full = Path(self._scanner.full(folder))
+        by_git = name == ".git" and self._reach.repositories and full in self._effects.written
+        return not by_git or any(full.is_relative_to(top) for top in self._effects.by_hand)
+
+    def _other_gaps(self, found: dict[str, Found], room: int) -> Iterator[str]:
+        for path, (status, kind, _) in found.items():
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and not kind:
                 yield f"the hard links of {shown(path)}"
-
-    def _left_out(self, path: str, status: os.stat_result | None) -> Kind | None:
-        """Why the next snapshot would keep no copy of a path."""
-        if status is None:
-            kind = self._scanner.skipped(path, True)
-            return None if kind == "unreadable" else kind
-        known = self._tree.entries.get(path, ABSENT)
-        if not known.covered and known == scan.uncovered(known.kind, status):
-            return known.kind
-        if kind := self._scanner.skipped(path, stat.S_ISDIR(status.st_mode)) or scan.unfit(status):
-            return kind
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        if not os.access(self._scanner.full(path), os.R_OK):
-            return "unreadable"
-        self._room -= status.st_size - (known.size if known.kind == "file" else 0)
-        return "surplus" if self._room < 0 else None
+        for top in self._reach.tops:
+            folder = os.path.dirname(self._scanner.full(top))
+            # A file is restored by putting a new one in its place.
+            if top in found and not os.access(folder, os.W_OK) and not _is_ours(folder):
+                yield shown(top)
+        if self._reach.whole:
+            marks = (path for path in self._effects.written if path.name in scan.MARKS)
+            yield from (shown(self._scanner.name(str(path.parent)), True) for path in marks)
+        for folder in self._reach.repositories:
+            if os.path.isfile(index := f"{folder}/index") and os.path.getsize(index) > room:
+                yield "git's index"
 
 
-def _places(path: Path) -> tuple[Path, Path]:
-    """`rm` changes a link itself, and `>` changes what it leads to."""
-    itself = os.path.normpath(os.path.join(os.path.realpath(path.parent), path.name))
-    return Path(itself), Path(os.path.realpath(path))
+def _lost(path: str, kind: Kind) -> Coverage:
+    return lost(f"{shown(path)} is {UNCOVERED[kind]}")
+
+
+def _is_ours(path: str) -> bool:
+    return os.stat(path).st_uid == os.geteuid()

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,12 +15,16 @@ from devbuddy.base.paths import make_private, shorten
 from devbuddy.project.scan import digest
 from devbuddy.undo.failures import DamagedError, DiskFullError, NewerFormatError, SnapshotError
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "store.db"
 LOCK_SECONDS = 60.0
 _LEAST_FREE_SPACE = 256_000
+# Copies leave this much of a disk free, or a quarter of a small one.
+RESERVE = 1_000_000_000
+_ROW_BYTES = 200
+_LONG_LOG = 256_000
 
-_SCHEMA = f"""
+_FIRST_SCHEMA = """
 BEGIN;
 CREATE TABLE blobs (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 CREATE TABLE tree (path BLOB PRIMARY KEY, kind, mode, size, data, stamp) WITHOUT ROWID;
@@ -32,7 +37,18 @@ CREATE TABLE changes (
 ) WITHOUT ROWID;
 CREATE TABLE pruned (time, size);
 INSERT INTO pruned VALUES (0, 0);
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
+COMMIT;
+"""
+# Version 2 has changes outside the project and in git, which version 1 would misread.
+_TO_VERSION_2 = """
+BEGIN;
+ALTER TABLE changes ADD COLUMN since DEFAULT 0;
+CREATE TABLE watches (step TEXT PRIMARY KEY, watch TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE watched (
+    step TEXT, path BLOB, kind, mode, size, data, stamp, PRIMARY KEY (step, path)
+) WITHOUT ROWID;
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -47,12 +63,18 @@ class Database:
     def __init__(self, folder: Path, waiting: Callable[[], None]) -> None:
         """`waiting` is called again and again while somebody else has the store."""
         self.folder = folder
+        # Where an undo puts what a task made, if that is too large for a copy.
+        self.aside = folder / "aside"
         self._file = folder / FILE_NAME
         self._waiting = waiting
         self._turn = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._epoch = 0
+        # The disk's size and free space when the transaction began, and what it has added since.
+        self._disk = 0, 0
+        self._added = 0
+        self._disposable = False
 
     @property
     def sql(self) -> sqlite3.Connection:
@@ -75,11 +97,28 @@ class Database:
         finally:
             self._turn.release()
 
-    def keep(self, data: bytes) -> bytes:
+    def room(self, *, named: bool = False) -> int:
+        """The bytes left for copies. Those of `named` paths may go into the reserve."""
+        total, free = self._disk
+        reserve = min(RESERVE, total // 4) // (4 if named else 1)
+        # Everything is written twice, to the log first.
+        return max((free - reserve) // 2 - self._added, 0)
+
+    def keep(self, data: bytes, *, named: bool = False) -> bytes | None:
         key = digest(data)
-        if not self.sql.execute("SELECT 1 FROM blobs WHERE digest = ?", [key]).fetchone():
+        if not self.has(key):
+            if len(data) > self.room(named=named):
+                return None
             self.sql.execute("INSERT INTO blobs VALUES (?, ?)", [key, data])
+            self._added += len(data) + _ROW_BYTES
         return key
+
+    def has(self, key: bytes) -> bool:
+        return bool(self.sql.execute("SELECT 1 FROM blobs WHERE digest = ?", [key]).fetchone())
+
+    def shrink_log(self) -> None:
+        with suppress(sqlite3.OperationalError):
+            self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def content(self, key: bytes) -> bytes:
         row = self.sql.execute("SELECT data FROM blobs WHERE digest = ?", [key]).fetchone()
@@ -89,10 +128,27 @@ class Database:
 
     def need_room(self) -> None:
         """Fail now on a full disk, even if this transaction would fit in pages that we have."""
+        if self._is_full():
+            raise DiskFullError
+
+    def discard_if_full(self) -> None:
+        """If this transaction fills the disk, delete the store, unless it holds any history.
+
+        On a full disk, SQLite cannot even delete rows.
+        """
+        query = "SELECT 1 FROM tasks UNION SELECT 1 FROM steps"
+        self._disposable = not self.sql.execute(query).fetchone()
+
+    def _is_full(self) -> bool:
+        return self._measure()[1] < _LEAST_FREE_SPACE
+
+    def _measure(self) -> tuple[int, int]:
         with suppress(OSError):
             disk = os.statvfs(self.folder)
-            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_SPACE:
-                raise DiskFullError
+            if disk.f_blocks:
+                return disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize
+        # Some file systems do not tell.
+        return sys.maxsize, sys.maxsize
 
     def close(self) -> None:
         # A thread that is still at work is not waited for: SQLite drops what it left half done.
@@ -122,14 +178,22 @@ class Database:
     def _transaction(self) -> Iterator[None]:
         try:
             self._connect()
+            self._disk, self._added = self._measure(), 0
             yield
             self.sql.commit()
+            if self._added > _LONG_LOG:
+                self.shrink_log()
         except BaseException as error:
             self._disconnect()
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise DamagedError(self._set_aside()) from error
+            if self._disposable and (code == sqlite3.SQLITE_FULL or self._is_full()):
+                for ending in ("", "-wal", "-shm"):
+                    Path(f"{self._file}{ending}").unlink(missing_ok=True)
             raise
+        finally:
+            self._disposable = False
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -160,8 +224,10 @@ class Database:
         if version == 0:
             sql.executescript(
                 "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL;"
-                f"PRAGMA journal_mode = WAL; {_SCHEMA}"
+                f"PRAGMA journal_mode = WAL; {_FIRST_SCHEMA}"
             )
+        if version < 2:
+            sql.executescript(_TO_VERSION_2)
         sql.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000")
         os.utime(self.folder)
 

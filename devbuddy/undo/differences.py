@@ -7,6 +7,8 @@ from devbuddy.base.diffs import hunks
 from devbuddy.base.text import size
 from devbuddy.editing.document import MAX_SIZE, NotTextError, parse
 from devbuddy.project.entries import ABSENT, UNCOVERED, Change, Entry
+from devbuddy.undo.git.repository import is_key
+from devbuddy.undo.git.wording import happening
 from devbuddy.undo.head import HEAD, describe_head
 from devbuddy.undo.summary import shown, worth_naming
 
@@ -15,7 +17,8 @@ def differences(
     changes: list[Change], content: Callable[[Entry], bytes]
 ) -> Iterator[tuple[str, str]]:
     """Each path with its diff. A file that only moved is shown once, without its text."""
-    changes = worth_naming(changes)
+    in_git = [change for change in changes if is_key(change.path)]
+    changes = worth_naming(change for change in changes if not is_key(change.path))
     gone = {c.before: c.path for c in changes if c.after == ABSENT and c.before.size}
     moved = {c.path: gone.pop(c.after) for c in changes if c.before == ABSENT and c.after in gone}
     sources = set(moved.values())
@@ -24,6 +27,8 @@ def differences(
             yield change.path, f"--- {shown(source)}\n+++ {shown(change.path)}\n\\ renamed\n"
         elif change.path not in sources:
             yield change.path, _difference(change, content)
+    for change in in_git:
+        yield change.path, f"\\ git, {shown(happening(change))}\n"
 
 
 def _difference(change: Change, content: Callable[[Entry], bytes]) -> str:

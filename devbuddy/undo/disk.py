@@ -1,13 +1,16 @@
 """Reading and changing single paths for an undo: never through a symlink, never half a file."""
 
+import errno
 import os
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from devbuddy.project.entries import ABSENT, Change, Entry, ancestors, child, split
 from devbuddy.project.scan import Keep, Scanner, same, uncovered
 from devbuddy.undo.head import HEAD, read_head
+from devbuddy.undo.openers import openers
 
 # One fixed name, so that finishing an interrupted undo can find what it left behind.
 DRAFT = ".devbuddy-undo.tmp"
@@ -25,7 +28,7 @@ class Disk:
         if change.path == HEAD:
             return read_head(self._scanner.root)
         try:
-            with self._opened(change.path):
+            with self.opened(change.path):
                 status = os.lstat(self._full(change.path))
                 for end in (change.before, change.after):
                     if not end.covered and same(uncovered(end.kind, status), end):
@@ -42,32 +45,37 @@ class Disk:
     def unlocked(self, path: str, entry: Entry) -> Entry:
         """A file as it is behind a mode such as 000, if it is ours."""
         if entry.kind == "unreadable" and stat.S_ISREG(entry.mode):
-            with suppress(OSError), self._opened(path):
+            with suppress(OSError), self.opened(path):
                 status = os.lstat(self._full(path))
-                with self._lent(path, os.R_OK):
+                with self.lent(path, os.R_OK):
                     return self._scanner.read(path, status, self._keep)
         return entry
 
+    def openers(self, paths: Iterable[str]) -> dict[str, str]:
+        """Which program has each of these paths open, if any has."""
+        found = openers(map(self._full, paths))
+        return {self._scanner.name(full): program for full, program in found.items()}
+
     def exists(self, path: str) -> bool:
-        with suppress(OSError), self._opened(path):
+        with suppress(OSError), self.opened(path):
             return os.path.lexists(self._full(path))
         return False
 
     def contents(self, path: str) -> set[str]:
         """The paths in a folder that would keep it from being removed."""
-        with suppress(OSError), self._opened(path), self._lent(path, os.R_OK | os.X_OK):
+        with suppress(OSError), self.opened(path), self.lent(path, os.R_OK | os.X_OK):
             names = set(os.listdir(self._full(path))) - {DRAFT}
             if self._bytecode(path) is not None:
                 names.remove(_BYTECODE)
-            return {child(path, name) for name in names}
+            return {self._scanner.inner(path, name) for name in names}
         return set()
 
     def remove(self, path: str) -> None:
-        with self._opened(path, write=True):
+        with self.opened(path, write=True):
             os.unlink(self._full(path))
 
     def remove_folder(self, path: str) -> None:
-        with self._opened(path, write=True):
+        with self.opened(path, write=True):
             if (bytecode := self._bytecode(path)) is not None:
                 for file in bytecode:
                     self.remove(file)
@@ -77,23 +85,28 @@ class Disk:
     def make_folder(self, path: str, mode: int) -> None:
         if path == ".":
             os.makedirs(self._scanner.root.parent, exist_ok=True)
-        with self._opened(path, write=True):
+        with self.opened(path, write=True):
             status = self._scanner.status(path)
             if status is None or not stat.S_ISDIR(status.st_mode):
                 os.mkdir(self._full(path), stat.S_IMODE(mode))
             os.chmod(self._full(path), stat.S_IMODE(mode))
 
     def move(self, source: str, target: str) -> None:
-        with self._opened(source, write=True), self._opened(target, write=True):
+        with self.opened(source, write=True), self.opened(target, write=True):
             if os.path.lexists(self._full(target)):
                 raise FileExistsError(0, "something else is in its place")
-            os.rename(self._full(source), self._full(target))
+            try:
+                os.rename(self._full(source), self._full(target))
+            except OSError as error:
+                if error.errno != errno.EXDEV or not os.path.isfile(self._full(source)):
+                    raise
+                _move_across(self._full(source), self._full(target))
 
     def put(self, path: str, entry: Entry, content: bytes) -> None:
         """Make a file, a link or a pipe beside its place, and rename it into place."""
         full = self._full(path)
         draft = os.path.join(os.path.dirname(full), DRAFT)
-        with self._opened(path, write=True):
+        with self.opened(path, write=True):
             try:
                 _unlink(draft)
                 _create(draft, entry, content)
@@ -114,18 +127,18 @@ class Disk:
         return None
 
     @contextmanager
-    def _opened(self, path: str, *, write: bool = False) -> Iterator[None]:
+    def opened(self, path: str, *, write: bool = False) -> Iterator[None]:
         """Check that real folders lead to a path, and get through the ones that are locked."""
         with ExitStack() as stack:
             for folder in ancestors(path):
                 if not stat.S_ISDIR(os.lstat(self._full(folder)).st_mode):
                     raise NotADirectoryError(0, f"{folder} is not a folder")
                 last = write and folder == split(path)[0]
-                stack.enter_context(self._lent(folder, os.X_OK | os.W_OK * last))
+                stack.enter_context(self.lent(folder, os.X_OK | os.W_OK * last))
             yield
 
     @contextmanager
-    def _lent(self, path: str, access: int) -> Iterator[None]:
+    def lent(self, path: str, access: int) -> Iterator[None]:
         full = self._full(path)
         if os.access(full, access):
             yield
@@ -136,6 +149,20 @@ class Disk:
             yield
         finally:
             os.chmod(full, mode)
+
+
+def _move_across(source: str, target: str) -> None:
+    folder = os.path.dirname(target)
+    if shutil.disk_usage(folder).free < 2 * os.path.getsize(source):
+        raise OSError(0, "there is no room to set it aside")
+    draft = os.path.join(folder, DRAFT)
+    try:
+        _unlink(draft)
+        shutil.copy2(source, draft)
+        os.rename(draft, target)
+    finally:
+        _unlink(draft)
+    os.unlink(source)
 
 
 def _create(path: str, entry: Entry, content: bytes) -> None:

@@ -10,6 +10,7 @@ from devbuddy.masking.secret_files import looks_secret
 from devbuddy.masking.stores import is_store
 from devbuddy.project.entries import Change, Entry
 from devbuddy.undo.failures import SnapshotError
+from devbuddy.undo.git.repository import is_key
 from devbuddy.undo.summary import shown
 
 _MOST_BYTES = 2000
@@ -24,7 +25,7 @@ def glance(
     root: Path, changes: list[Change], content: Callable[[Entry], bytes], masker: Masker, room: int
 ) -> str:
     """At most `room` bytes. New and deleted files are left out: the summary names them."""
-    edits = [c for c in changes if c.before.kind == c.after.kind == "file"]
+    edits = [c for c in changes if c.before.kind == c.after.kind == "file" and not is_key(c.path)]
     edits = [c for c in edits if c.before.data != c.after.data]
     room = min(room, _MOST_BYTES)
     if not 0 < len(edits) <= _MOST_FILES or room < _LEAST_BYTES:

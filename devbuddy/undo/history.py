@@ -9,6 +9,17 @@ from devbuddy.project.entries import Change, Entry, top_down
 from devbuddy.undo.database import Database
 
 _NEXT_TURN = "(SELECT coalesce(max(turn), 0) + 1 FROM tasks)"
+_OVERTAKEN = """
+SELECT theirs.* FROM tasks AS this
+CROSS JOIN tasks AS other ON other.undone AND other.turn > this.turn
+CROSS JOIN changes AS ours ON ours.owner = this.id
+CROSS JOIN changes AS theirs ON theirs.owner = other.id AND theirs.path = ours.path
+WHERE this.id = ? AND theirs.since BETWEEN 1 AND ours.since - 1
+"""
+_BEGUN_LATER = """
+SELECT * FROM changes WHERE path = :path AND since > :since AND NOT undone
+AND owner IN (SELECT id FROM steps UNION SELECT id FROM tasks WHERE time > :since / 1e9)
+"""
 
 
 class Task(NamedTuple):
@@ -37,11 +48,8 @@ class History:
 
     def save(self, owner: str, changes: Iterable[Change]) -> None:
         self._database.sql.executemany(
-            "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                (owner, os.fsencode(c.path), *c.before, *c.after, c.doubt, c.undone, c.edited)
-                for c in changes
-            ),
+            "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((owner, os.fsencode(c.path), *c.before, *c.after, *c[3:]) for c in changes),
         )
 
     def record(self, owner: str, change: Change) -> None:
@@ -49,7 +57,9 @@ class History:
         if earlier := self._find(owner, change.path):
             change = earlier._replace(after=change.after, doubt=earlier.doubt or change.doubt)
         if change.before == change.after:
-            self._forget(owner, change.path)
+            self.forget(owner, change.path)
+            if earlier and earlier.since:
+                self._pass_on(earlier)
         else:
             self.save(owner, [change])
 
@@ -67,7 +77,7 @@ class History:
             earlier = self._find(task, change.path)
             if earlier and _edited_between(earlier, change):
                 # Going back in one leap would drop that edit, so it takes two undos.
-                self._forget(task, change.path)
+                self.forget(task, change.path)
                 self.save(step, [earlier])
                 change = change._replace(edited=True)
             self.record(task, change)
@@ -77,14 +87,32 @@ class History:
 
     def is_standing(self, task: str) -> bool:
         """Whether a task has changed files, and has not been undone."""
-        query = "SELECT 1 FROM tasks WHERE id = ? AND NOT undone"
+        query = (
+            "SELECT 1 FROM tasks JOIN changes ON owner = id"
+            " WHERE id = ? AND NOT tasks.undone AND path >= x'01'"
+        )
         return self._database.sql.execute(query, [task]).fetchone() is not None
+
+    def overtaken(self, task: str) -> list[Change]:
+        """The changes of tasks that began on a path before this one, and were undone before it."""
+        rows = self._database.sql.execute(_OVERTAKEN, [task])
+        return list(map(_change, rows))
 
     def mark(self, task: str, *, undone: bool, unfinished: bool) -> None:
         self._database.sql.execute(
             f"UPDATE tasks SET undone = ?, unfinished = ?, turn = {_NEXT_TURN} WHERE id = ?",
             [undone, unfinished, task],
         )
+
+    def _pass_on(self, cancelled: Change) -> None:
+        """Whoever began in the middle of a change that came to nothing saw a passing state."""
+        named = {"path": os.fsencode(cancelled.path), "since": cancelled.since}
+        for row in self._database.sql.execute(_BEGUN_LATER, named).fetchall():
+            change = _change(row)._replace(before=cancelled.before, since=cancelled.since)
+            if change.before == change.after:
+                self.forget(row[0], change.path)
+            else:
+                self.save(row[0], [change])
 
     def _list(self, task: str, title: str, *, replace: bool) -> None:
         """Put a task on top, unless its changes come to nothing."""
@@ -102,14 +130,15 @@ class History:
         row = self._database.sql.execute(query, [owner, os.fsencode(path)]).fetchone()
         return _change(row) if row else None
 
-    def _forget(self, owner: str, path: str) -> None:
+    def forget(self, owner: str, path: str) -> None:
         query = "DELETE FROM changes WHERE owner = ? AND path = ?"
         self._database.sql.execute(query, [owner, os.fsencode(path)])
 
 
 def _change(row: tuple[Any, ...]) -> Change:
     before, after = Entry(*row[2:6]), Entry(*row[6:10])
-    return Change(os.fsdecode(row[1]), before, after, row[10], bool(row[11]), bool(row[12]))
+    doubt, undone, edited, since = row[10:]
+    return Change(os.fsdecode(row[1]), before, after, doubt, bool(undone), bool(edited), since)
 
 
 def _edited_between(earlier: Change, later: Change) -> bool:

@@ -3,13 +3,15 @@
 Every change in this file faces the way of travel: `before` is expected, and `after` is wanted.
 """
 
+import os
 import stat
 from dataclasses import dataclass, field
 from itertools import count
 
-from devbuddy.project.entries import ABSENT, UNCOVERED, Change, Entry, ancestors, top_down
+from devbuddy.project.entries import ABSENT, UNCOVERED, Change, Entry, ancestors, split, top_down
 from devbuddy.project.scan import same
 from devbuddy.undo.disk import Disk
+from devbuddy.undo.git.plan import GitPlan
 from devbuddy.undo.head import HEAD, describe_head
 from devbuddy.undo.summary import shown
 
@@ -26,20 +28,40 @@ class Plan:
     moves: dict[str, str] = field(default_factory=dict)
     # As wanted already.
     settled: list[Change] = field(default_factory=list)
+    # Taken back further already, along with a task that overlapped this one.
+    passed: set[str] = field(default_factory=set)
     # Left alone, with the reason. Force overrides a conflict, and does nothing for an obstacle.
     conflicts: dict[str, str] = field(default_factory=dict)
     obstacles: dict[str, str] = field(default_factory=dict)
+    # The folder for what a task made, and is too large for a copy.
+    aside: str = ""
+    git: GitPlan = field(default_factory=GitPlan)
+
+    @property
+    def does_something(self) -> bool:
+        return bool(self.changes or self.git.changes)
+
+    @property
+    def overridable(self) -> dict[str, str]:
+        return self.conflicts | self.git.doubts
+
+    @property
+    def leaves_something(self) -> bool:
+        return bool(self.overridable or self.obstacles or self.git.conflicts)
 
 
 class Planner:
-    def __init__(self, disk: Disk, changes: list[Change], *, force: bool, resumed: bool) -> None:
+    def __init__(
+        self, disk: Disk, changes: list[Change], aside: str, *, force: bool, resumed: bool
+    ) -> None:
         """`resumed` allows for the states that an interrupted run leaves."""
         self._disk = disk
         self._changes = {change.path: change for change in changes}
         self._force = force
         self._resumed = resumed
         self._now = {change.path: disk.look(change) for change in changes}
-        self._plan = Plan()
+        self._plan = Plan(aside=aside)
+        self._openers = disk.openers(p for p, now in self._now.items() if not now.is_folder)
 
     def plan(self) -> Plan:
         self._pair_moves()
@@ -81,6 +103,8 @@ class Planner:
                 self._set_aside(path, now)
 
     def _conflict(self, change: Change, now: Entry) -> str:
+        if opener := self._openers.get(change.path):
+            return f"open in {shown(opener)}"
         halfway = now == ABSENT or (
             now.kind == "folder" and "folder" in (change.before.kind, change.after.kind)
         )
@@ -99,7 +123,7 @@ class Planner:
             return f"commits and switches of branch stay. Before the task, git was on {was}"
         if not change.after.covered and change.path not in self._plan.moves:
             return f"cannot be brought back, as it is {UNCOVERED[change.after.kind]}"
-        if leaving:
+        if leaving or now.kind == "made":
             return ""
         if not now.covered and change.after == ABSENT:
             return f"stays, as it is {UNCOVERED[now.kind]}"
@@ -115,7 +139,9 @@ class Planner:
                 # The task did not touch it, but somebody may have removed or replaced it since.
                 self._changes[folder] = missing = Change(folder, ABSENT, _NEW_FOLDER)
                 self._now[folder] = now = self._disk.look(missing)
-                if now.kind != "folder":
+                if now.is_folder:
+                    self._now[folder] = _NEW_FOLDER
+                else:
                     self._consider(missing)
             will_be = plan.changes[folder].after if folder in plan.changes else self._now[folder]
             if will_be.kind != "folder":
@@ -127,7 +153,11 @@ class Planner:
     def _set_aside(self, path: str, entry: Entry) -> None:
         """What has no copy is never overwritten: it gets another name."""
         names = (f"{path}.kept{number or ''}" for number in count())
-        aside = next(n for n in names if n not in self._changes and not self._disk.exists(n))
+        if entry.kind == "made":
+            ending = os.fsdecode(os.fsencode(split(path)[1])[-200:])
+            names = (f"{self._plan.aside}/{number}-{ending}" for number in count(1))
+        taken = self._changes.keys() | self._plan.changes.keys()
+        aside = next(n for n in names if n not in taken and not self._disk.exists(n))
         self._plan.changes[aside] = Change(aside, ABSENT, entry)
         self._plan.moves[aside] = path
 

@@ -16,13 +16,18 @@ MAX_HISTORY_SIZE = 1_000_000_000
 SLACK = 32_000_000
 _DAY = 86_400
 
-_TASKS = """
-SELECT id, time, total(old_size * (old_kind = 'file') + new_size * (new_kind = 'file'))
-FROM tasks JOIN changes ON owner = id GROUP BY id ORDER BY turn DESC
+# What a task holds on to. A copy that the project's tree needs anyway costs nothing.
+_HELD = """
+SELECT data, size FROM (
+    SELECT old_data AS data, old_size AS size, old_kind AS kind FROM changes WHERE owner = :task
+    UNION SELECT new_data, new_size, new_kind FROM changes WHERE owner = :task
+    UNION SELECT old_data, old_size, 'file' FROM changes WHERE owner = :task AND old_kind = 'made'
+) WHERE kind = 'file'
 """
 _DELETE_UNUSED = """
 DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE digest NOT IN (
     SELECT data FROM tree UNION SELECT old_data FROM changes UNION SELECT new_data FROM changes
+    UNION SELECT data FROM watched
 ))
 """
 
@@ -35,18 +40,33 @@ def prune(database: Database) -> None:
     if not crowded and abs(now - last_time) < _DAY and _size(sql) < last_size + SLACK:
         return
     held = 0
-    for place, (task, when, size) in enumerate(sql.execute(_TASKS).fetchall()):
-        held += size
+    counted = {data for (data,) in sql.execute("SELECT data FROM tree")}
+    tasks = sql.execute("SELECT id, time FROM tasks ORDER BY turn DESC").fetchall()
+    for place, (task, when) in enumerate(tasks):
+        for data, size in sql.execute(_HELD, {"task": task}):
+            held += 0 if data in counted else size
+            counted.add(data)
         too_much = place >= MAX_TASKS or held > MAX_HISTORY_SIZE
         if place and (too_much or now - when > MAX_DAYS * _DAY):
             sql.execute("DELETE FROM tasks WHERE id = ?", [task])
             sql.execute("DELETE FROM changes WHERE owner = ?", [task])
-    if sql.execute(_DELETE_UNUSED).rowcount:
-        sql.executescript("PRAGMA incremental_vacuum")
+    drop_unused(database)
     sql.execute("UPDATE pruned SET time = ?, size = ?", [now, _size(sql)])
     for file in database.folder.parent.parent.glob(f"*/{database.folder.name}/{FILE_NAME}"):
         with suppress(OSError, sqlite3.Error):
             _remove_if_abandoned(file, now)
+
+
+def drop_unused(database: Database) -> None:
+    sql = database.sql
+    if sql.execute(_DELETE_UNUSED).rowcount:
+        sql.executescript("PRAGMA incremental_vacuum")
+        database.shrink_log()
+    query = "SELECT path FROM changes WHERE 'made' IN (old_kind, new_kind)"
+    needed = {os.path.basename(os.fsdecode(path)) for (path,) in sql.execute(query)}
+    for file in database.aside.glob("*"):
+        if file.name not in needed:
+            file.unlink()
 
 
 def _size(sql: sqlite3.Connection) -> int:

@@ -1,28 +1,47 @@
 """Undoing and redoing tasks."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.paths import shorten
-from devbuddy.project.entries import ABSENT, Change, Entry, child, split, top_down
-from devbuddy.project.scan import Keep, digest
+from devbuddy.project.entries import ABSENT, Change, Entry, ancestors, child, split, top_down
+from devbuddy.project.scan import Keep, digest, same
 from devbuddy.undo.database import FILE_NAME, is_disk_full
 from devbuddy.undo.disk import DRAFT, Disk
+from devbuddy.undo.git.apply import apply_git
+from devbuddy.undo.git.plan import plan_git
+from devbuddy.undo.git.repository import is_key
+from devbuddy.undo.head import HEAD
 from devbuddy.undo.history import History, Task
 from devbuddy.undo.plan import Plan, Planner
 from devbuddy.undo.tracker import Tracker
 
 
+@dataclass(frozen=True)
+class Wish:
+    """What the user asks for: an undo (`back`) or a redo."""
+
+    back: bool
+    force: bool = False
+    # Without it, a task that changed nothing but git is passed over.
+    git: bool = False
+    # If given, only this file or folder, in the last task that changed it.
+    path: str = ""
+
+
 @dataclass
 class Move:
-    """An undo (`back`) or a redo of one task."""
+    """The task that a wish falls on, and what would be done."""
 
     task: Task
-    back: bool
+    wish: Wish
     plan: Plan
+    # Whether the task changed git too, and the wish leaves that out.
+    leaves_git: bool
 
 
 class Rewind:
@@ -43,25 +62,45 @@ class Rewind:
         with self._database.locked():
             return self._history.changes(task.id)
 
-    def propose(self, *, back: bool, force: bool) -> Move | None:
+    def propose(self, wish: Wish) -> Move | None:
         """What the next undo or redo would do, or None if there is none."""
-        for place, task in enumerate(self.tasks()):
-            due = task.undone != back or task.unfinished
-            if due or place == 0:
+        moves = self._candidates(wish)
+        first = next(moves, None)
+        if first and first.plan.conflicts and wish.path and not wish.back:
+            # Several undone tasks may have changed the path, and one goes on from here.
+            return next((move for move in moves if not move.plan.conflicts), first)
+        return first
+
+    def _candidates(self, wish: Wish) -> Iterator[Move]:
+        latest = True
+        for task in self.tasks():
+            changes = self.changes(task)
+            if not (chosen := _chosen(changes, wish)):
+                continue
+            pending = any(change.undone != wish.back for change in chosen)
+            due = task.undone != wish.back or task.unfinished
+            if wish.path:
+                due = pending and (due or not wish.back)
+            # What the last one left alone comes first, if it can be done by now. So does a single
+            # file that was taken back.
+            if due or (pending and (latest or not (wish.back or task.undone))):
                 with self._database.locked():
-                    plan = self._plan(task, back, force, digest)
-                # What the last one left alone comes first, if it can be done by now.
-                if due or plan.changes:
-                    self._need_project(task)
-                    return Move(task, back, plan)
-        return None
+                    plan = self._plan(task, wish, digest)
+                if due or plan.does_something:
+                    self._need_project(changes)
+                    git = any(is_key(c.path) and c.undone != wish.back for c in changes)
+                    yield Move(task, wish, plan, git and not (wish.git or wish.path))
+            latest = False
 
     def carry_out(self, move: Move, *, force: bool) -> Plan:
         """Plan afresh, as time has passed, and return what was done and what was left."""
-        task, back, history = move.task, move.back, self._history
+        task, wish, history = move.task, replace(move.wish, force=force), self._history
+        back = wish.back
         with self._database.locked():
-            plan = self._plan(task, back, force, self._database.keep)
-            self._write_down(task, back, plan)
+            plan = self._plan(task, wish, partial(self._database.keep, named=True))
+            # The task keeps its place in the history if only some of its files move.
+            whole = not wish.path and (back or task.undone or task.unfinished)
+            self._write_down(task, back, plan, whole=whole)
             # From here on a kill loses nothing: all that gives way has its copy in the store.
             self._database.sql.commit()
             for path, problem in self._apply(plan, task.unfinished).items():
@@ -69,35 +108,71 @@ class Rewind:
                     failed = failed._replace(doubt=problem, undone=not back)
                     history.save(task.id, [failed.facing(back)])
                 plan.obstacles[path] = problem
-            history.mark(task.id, undone=back, unfinished=False)
+            for path, problem in apply_git(
+                plan.git.changes.values(), self._database.content
+            ).items():
+                history.save(
+                    task.id, [plan.git.changes.pop(path).facing(back)._replace(undone=not back)]
+                )
+                plan.git.conflicts[path] = problem
+            if not whole:
+                done = plan.changes.values()
+                history.save(task.id, [c.facing(back)._replace(undone=back) for c in done])
+            if whole or (wish.path and self._has_all_moved(task, back, plan)):
+                history.mark(task.id, undone=back, unfinished=False)
         return plan
 
-    def _need_project(self, task: Task) -> None:
+    def _has_all_moved(self, task: Task, back: bool, plan: Plan) -> bool:
+        settled = {HEAD, *(change.path for change in plan.settled)}
+        changes = self._history.changes(task.id)
+        return task.undone != back and all(c.undone == back or c.path in settled for c in changes)
+
+    def _need_project(self, changes: list[Change]) -> None:
         """Where the project was moved away, a few restored files would pass for it."""
         root = self._tracker.scanner.root
-        if not root.is_dir() and all(change.path != "." for change in self.changes(task)):
+        if not root.is_dir() and all(change.path != "." for change in changes):
             raise UserError(f"{shorten(root)} is gone. Move it back, or make the folder again.")
 
-    def _plan(self, task: Task, back: bool, force: bool, keep: Keep) -> Plan:
-        changes = self._history.changes(task.id)
+    def _plan(self, task: Task, wish: Wish, keep: Keep) -> Plan:
+        scanner, back = self._tracker.scanner, wish.back
+        disk = Disk(scanner, keep)
+        changes = _chosen(self._history.changes(task.id), wish)
         due = [c.facing(back) for c in changes if c.undone != back or task.unfinished]
-        disk = Disk(self._tracker.scanner, keep)
-        return Planner(disk, due, force=force, resumed=task.unfinished).plan()
+        # Where an earlier task's undo has gone back further, this one would go forward again.
+        overtaken = (c for c in self._history.overtaken(task.id) if back and not is_key(c.path))
+        passed = {c.path for c in overtaken if same(disk.look(c), c.before)}
+        files = [c for c in due if not is_key(c.path) and c.path not in passed]
+        aside = scanner.name(os.path.realpath(self._database.aside))
+        plan = Planner(disk, files, aside, force=wish.force, resumed=task.unfinished).plan()
+        plan.passed = passed
+        in_git = [change for change in due if is_key(change.path)]
+        plan.git = plan_git(in_git, self._database.content, force=wish.force)
+        return plan
 
-    def _write_down(self, task: Task, back: bool, plan: Plan) -> None:
+    def _write_down(self, task: Task, back: bool, plan: Plan, *, whole: bool) -> None:
         history = self._history
-        if task.unfinished and task.undone == back:
+        if whole and task.unfinished and task.undone == back:
             # The interrupted run counted all its changes as made.
             history.save(task.id, [c._replace(undone=not back) for c in history.changes(task.id)])
+        for path in plan.passed:
+            history.forget(task.id, path)
         done = [c._replace(before=plan.origins.get(p, c.before)) for p, c in plan.changes.items()]
         # What the user put back is not ours to redo, but what an interrupted run put back is.
         done += plan.settled if task.unfinished else []
-        history.save(task.id, [change.facing(back)._replace(undone=back) for change in done])
-        history.mark(task.id, undone=back, unfinished=True)
+        # Single files count as moved only afterwards, so that a second try finishes the first.
+        undone = back if whole else not back
+        history.save(task.id, [change.facing(back)._replace(undone=undone) for change in done])
+        history.save(
+            task.id, [c.facing(back)._replace(undone=back) for c in plan.git.changes.values()]
+        )
+        if whole:
+            history.mark(task.id, undone=back, unfinished=True)
 
     def _apply(self, plan: Plan, resumed: bool) -> dict[str, str]:
         """Make the changes, and return the problem with each that failed."""
         disk = Disk(self._tracker.scanner, digest)
+        if any(change.after.kind == "made" for change in plan.changes.values()):
+            self._database.aside.mkdir(mode=0o700, exist_ok=True)
         if resumed:
             for folder in {
                 split(path)[0] for path in (*plan.changes, *(c.path for c in plan.settled))
@@ -147,6 +222,28 @@ class Rewind:
         entry = change.after
         content = self._database.content(entry.data) if entry.kind == "file" else b""
         disk.put(change.path, entry, content)
+
+
+def _chosen(changes: list[Change], wish: Wish) -> list[Change]:
+    """Those of a task's changes that a wish is about."""
+    files = [change for change in changes if not is_key(change.path)]
+    if not wish.path:
+        if wish.git and len(files) < len(changes):
+            # That entry only says that git was left alone.
+            return [change for change in changes if change.path != HEAD]
+        return files
+    named = [c for c in files if c.path != HEAD and wish.path in (c.path, *ancestors(c.path))]
+    if not named:
+        return []
+    # A renamed file goes back under its old name, whichever of the two is given.
+    came = {c.after for c in named if c.after.size}
+    went = {c.before for c in named if c.after == ABSENT and c.before.size}
+    paths = {change.path for change in named}
+    paths |= {c.path for c in files if c.after in went or (c.after == ABSENT and c.before in came)}
+    folders = {folder for path in paths for folder in ancestors(path)}
+    needed = (c for c in files if c.path in folders and c.facing(wish.back).before == ABSENT)
+    paths.update(change.path for change in needed)
+    return [change for change in files if change.path in paths]
 
 
 def _is_leaf(entry: Entry) -> bool:

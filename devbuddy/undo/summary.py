@@ -2,9 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
+from devbuddy.base.paths import shorten
 from devbuddy.base.text import counted, exact
 from devbuddy.project.entries import ABSENT, Change, ancestors, top_down
+from devbuddy.undo.git.repository import is_key
+from devbuddy.undo.git.wording import item_name
 
 _NAMES = 4
 _NAME_WIDTH = 60
@@ -12,17 +16,31 @@ _NAME_WIDTH = 60
 
 def shown(path: str, is_folder: bool = False) -> str:
     """A path on one line, with whatever is odd in it spelled out."""
+    if is_key(path):
+        path = item_name(path)
+    elif path.startswith("/"):
+        path = shorten(Path(path))
     return exact(path).replace("\n", "\\n").replace("\t", "\\t") + "/" * is_folder
 
 
 def summarise(changes: Iterable[Change]) -> str:
     """Such as `created a.txt · deleted logs/ (12 files)`, or "" if there are none."""
+    changes = list(changes)
+    files = _of_files([change for change in changes if not is_key(change.path)])
+    items = sorted({shown(change.path) for change in changes if is_key(change.path)})
+    git = items and f"changed in git: {some_of(items, _NAMES)}"
+    return " · ".join(part for part in (files, git) if part)
+
+
+def _of_files(changes: list[Change]) -> str:
+    renamed = {change.before for change in changes} & {change.after for change in changes}
     groups: dict[str, list[Change]] = {"created": [], "changed": [], "deleted": []}
     lost = []
     for change in changes:
         gone = "deleted" if change.after == ABSENT else "changed"
         groups["created" if change.before == ABSENT else gone].append(change)
-        if not (change.after if change.before == ABSENT else change.before).covered:
+        end = change.after if change.before == ABSENT else change.before
+        if not end.covered and end.kind != "made" and end not in renamed:
             lost.append(_name(change))
     parts = [f"{verb} {_names(group, verb)}" for verb, group in groups.items() if group]
     if lost and len(lost) == sum(map(len, groups.values())):

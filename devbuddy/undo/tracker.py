@@ -1,27 +1,30 @@
 """Watching one project: when undo is on, what the user is told, and what a failure means."""
 
-import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from devbuddy.base.paths import project_data_dir, shorten
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.project import scan
+from devbuddy.project.effects import Effects
 from devbuddy.project.entries import Change, Entry
 from devbuddy.undo.coverage import CoverageCheck
 from devbuddy.undo.database import Database
-from devbuddy.undo.failures import DamagedError, NewerFormatError, SnapshotError
+from devbuddy.undo.failures import DamagedError, DiskFullError, NewerFormatError, SnapshotError
 from devbuddy.undo.heartbeat import Heartbeat
-from devbuddy.undo.prune import prune
+from devbuddy.undo.prune import drop_unused, prune
+from devbuddy.undo.reach import Reach, reach_of
 from devbuddy.undo.recorder import INTERVAL, Recorder, Running
-from devbuddy.undo.summary import shown, summarise
-from devbuddy.undo.undoable import Coverage, lost
+from devbuddy.undo.summary import summarise
+from devbuddy.undo.undoable import COVERED, Coverage, Undoable, lost
 
 _PATIENCE_SECONDS = 0.3
+_BYTES_A_PATH = 200
 
 # Takes a step's summary and its changes.
 Tell = Callable[[str, list[Change]], None]
@@ -36,15 +39,16 @@ class Tracker:
         self.scanner = scan.Scanner(root)
         self.database = Database(store_folder(root), self._tick)
         self.recorder = Recorder(self.scanner, self.database, self._tick)
-        # Why undo is off, if it is.
+        # Why undo is off, and why it covers only the paths that an action names, if that is so.
         self.off = ""
+        self._unwatched = ""
         if scan.too_wide(root):
-            self.off = f"{shorten(root)} is too wide to watch. Start devbuddy in a project's folder"
+            self._unwatched = f"{shorten(root)} is too wide to watch as a whole"
         self._emit = emit
         self._closed = closed
         self._ready = False
-        # The paths of the coming step, if some of them are not covered.
-        self._exposed: list[Path] = []
+        # The last action of which the user was told that it can be undone.
+        self._promised: Effects | None = None
         # Each warning, and whether it has been given.
         self._warnings: dict[str, bool] = {}
         self._slow_after: dict[int, float] = {}
@@ -52,36 +56,55 @@ class Tracker:
 
     def warm_up(self) -> None:
         """Take the first snapshot, unless it has been taken."""
-        if self._ready or self.off:
+        if self._ready or self.off or self._unwatched:
             return
         try:
             self._despite_damage(self._first_snapshot)
-        except NewerFormatError as error:
-            self.off = f"{error.problem}. Upgrade devbuddy"
+        except DiskFullError:
+            # What it has saved so far is of no use, and the user needs the space.
+            with suppress(SnapshotError), self.database.locked():
+                self.recorder.forget_tree()
+                drop_unused(self.database)
+            raise
 
-    def warning(self, written: Sequence[Path]) -> Coverage | None:
-        """What undo could not take back of a change to these paths, if anything."""
-        self._prepare()
+    def coverage(self, effects: Effects) -> Coverage:
+        """What undo can promise. Raises SnapshotError if the store cannot be used."""
+        reach, room = self._reach(effects, whole=False), 0
+
+        def measure() -> None:
+            nonlocal room
+            self.database.need_room()
+            room = self.database.room(named=not reach.whole)
+
+        if not self.off and (reach.whole or reach.tops or reach.repositories):
+            self._despite_damage(measure)
+        self._warn(effects)
         if self.off:
             return lost("undo is off here")
-        self.database.need_room()
-        warning = CoverageCheck(self.scanner, self.recorder.tree).warning(written)
-        self._exposed = [path for path in written if warning and os.path.lexists(path)]
-        return warning
+        with self.progress():
+            check = CoverageCheck(self.scanner, effects, reach, self._tick)
+            coverage = self._promise(effects, reach, check.warning(self.recorder.tree, room))
+        self._promised = effects if coverage is COVERED and not effects.renamed else None
+        return coverage
 
     @contextmanager
-    def step(self, step: Running, tell: Tell, has_jobs: Callable[[], bool]) -> Iterator[None]:
+    def step(
+        self, step: Running, effects: Effects, tell: Tell, has_jobs: Callable[[], bool]
+    ) -> Iterator[None]:
         """If `has_jobs` holds at its end, recording goes on until the next step or `end_task`."""
-        self._prepare()
-        if self.off:
-            yield
-            return
-        self._end_interval()
+        reach = self._reach(effects, whole=has_jobs())
+        promised, self._promised = self._promised == effects, None
         with ExitStack() as stack:
-            with self.progress():
-                self._despite_damage(lambda: stack.callback(self.recorder.begin(step).stop))
-            stack.callback(self._end, step, tell, has_jobs)
-            self._warn()
+
+            def begin() -> None:
+                stack.callback(self.recorder.begin(step, reach, promised=promised).stop)
+                stack.callback(self._end, step, reach, effects.complete, tell, has_jobs)
+
+            if not self.off and (reach.whole or reach.tops or reach.guesses or reach.repositories):
+                self._end_interval()
+                with self.progress():
+                    self._despite_damage(begin)
+            self._warn(effects)
             yield
 
     def content(self, entry: Entry) -> bytes:
@@ -112,26 +135,55 @@ class Tracker:
             del self._slow_after[thread]
             self._emit(Progress("Saving a snapshot for undo"))
 
-    def _prepare(self) -> None:
-        with self.progress():
-            self.warm_up()
-        self._warn()
+    def _reach(self, effects: Effects, *, whole: bool) -> Reach:
+        reach = reach_of(self.scanner, effects, whole=whole)
+        if reach.whole:
+            with self.progress():
+                self.warm_up()
+        return replace(reach, whole=reach.whole and self._ready)
+
+    def _promise(self, effects: Effects, reach: Reach, warning: Coverage | None) -> Coverage:
+        if warning and warning.level is Undoable.NO:
+            return warning
+        named = reach.tops or reach.guesses or reach.repositories
+        if not (effects.complete or reach.whole or named):
+            return lost("it is not known what it writes")
+        if effects.beyond_files:
+            return Coverage(Undoable.PARTLY, "cannot be fully undone")
+        if warning or effects.complete:
+            return warning or COVERED
+        if not reach.whole:
+            return Coverage(Undoable.PARTLY, "undo may not cover all that it writes")
+        if self._is_partial():
+            return Coverage(Undoable.PARTLY, "undo covers only some project files")
+        if any(top.startswith("/") for top in (*reach.tops, *reach.guesses)):
+            return Coverage(Undoable.IN_PROJECT, "undo covers project files and the paths it names")
+        return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
     def _first_snapshot(self) -> None:
         # Another thread may have done it while this one waited for the lock.
-        if self._ready or self.off:
+        if self._ready or self._unwatched:
             return
-        if self.recorder.too_many_paths():
-            self.off = f"this folder has over {scan.MAX_PATHS:,} files. Start in a smaller one"
-            return
-        self.recorder.snapshot()
-        prune(self.database)
-        self._ready = True
+        paths = self.recorder.new_paths()
+        if paths > scan.MAX_PATHS:
+            self._unwatched = f"this folder has over {scan.MAX_PATHS:,} files"
+        elif paths * _BYTES_A_PATH > self.database.room(named=True):
+            self._unwatched = "the disk is too full for a snapshot of this project"
+        else:
+            self.database.discard_if_full()
+            self.recorder.first_snapshot()
+            self.database.sql.commit()
+            self.database.shrink_log()
+            self.database.need_room()
+            prune(self.database)
+            self._ready = True
 
     def _despite_damage(self, work: Callable[[], object]) -> None:
         try:
             with self.database.locked():
                 work()
+        except NewerFormatError as error:
+            self.off = f"{error.problem}. Upgrade devbuddy"
         except DamagedError as error:
             self._warnings.setdefault(f"{error.problem.capitalize()}.", False)
             with self.database.locked():
@@ -144,34 +196,43 @@ class Tracker:
             heartbeat.stop()
         return heartbeat is not None
 
-    def _end(self, step: Running, tell: Tell, has_jobs: Callable[[], bool]) -> None:
+    def _end(
+        self, step: Running, reach: Reach, complete: bool, tell: Tell, has_jobs: Callable[[], bool]
+    ) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""
         tell("changes not listed yet; /diff shows them", [])
-        exposed, self._exposed = self._exposed, []
-        vanished = next((shown(shorten(p)) for p in exposed if not os.path.lexists(p)), "")
         # Asked first, as a job may write its last and end while the snapshot is taken.
         goes_on = has_jobs()
         try:
             with self.progress(), self.database.locked():
-                changes = self.recorder.end(step, vanished)
+                changes = self.recorder.end(step, complete=complete)
                 if goes_on:
-                    self._interval = self.recorder.open(step._replace(id=step.id + INTERVAL))
+                    # What git records between two commands is the user's own work.
+                    watched = replace(reach, repositories=[])
+                    self._interval = self.recorder.open(
+                        step._replace(id=step.id + INTERVAL), watched
+                    )
             gone = "changes unknown: the undo store is gone"
             tell(gone if changes is None else summarise(changes), changes or [])
         except SnapshotError as error:
             tell(f"changes not listed: {error.problem}", [])
             return
-        if changes:
-            with suppress(SnapshotError), self.database.locked():
-                prune(self.database)
+        with suppress(SnapshotError), self.database.locked():
+            prune(self.database)
 
-    def _warn(self) -> None:
+    def _is_partial(self) -> bool:
+        return any(entry.kind == "surplus" for entry in self.recorder.tree.uncovered.values())
+
+    def _warn(self, effects: Effects) -> None:
         if self.off:
             self._warnings.setdefault(f"Undo is off: {self.off}.", False)
-        elif any(entry.kind == "surplus" for entry in self.recorder.tree.uncovered.values()):
-            budget = f"{size(scan.MAX_TOTAL_SIZE)} or {scan.MAX_PATHS:,} files"
-            text = f"Undo is partial: this project is over {budget}, so some files have no copy."
+        elif self._unwatched and not effects.complete:
+            text = f"Undo covers only the paths that a command names: {self._unwatched}."
             self._warnings.setdefault(text, False)
+        elif self._is_partial():
+            budget = f"{size(scan.MAX_TOTAL_SIZE)} or {scan.MAX_PATHS:,} files"
+            why = f"the disk is nearly full, or this project is over {budget}"
+            self._warnings.setdefault(f"Undo is partial: {why}, so some files have no copy.", False)
         for text, given in list(self._warnings.items()):
             if not given:
                 self._warnings[text] = True

@@ -41,8 +41,8 @@ class Tree:
         for row in rows:
             self._put(*row)
 
-    def refresh(self, keep: Keep) -> Iterator[Seen]:
-        """Catch up with the disk, handing each new file's bytes to `keep`."""
+    def refresh(self, keep: Keep, room: int) -> Iterator[Seen]:
+        """Catch up with the disk, handing each new file's bytes to `keep`, which has `room`."""
         self._revealed.clear()
         renamed = {entry.data: entry.kind for entry in self.uncovered.values() if entry.is_folder}
         files = []
@@ -51,11 +51,25 @@ class Tree:
                 files.append((status.st_size, path, status))
             else:
                 yield from self._update(path, status, renamed, keep)
-        if self.size + sum(file[0] for file in files) > scan.MAX_TOTAL_SIZE:
+        if sum(file[0] + 1000 for file in files) > min(room, scan.MAX_TOTAL_SIZE - self.size):
             # The budget goes furthest on small files, and those are what people write by hand.
             files.sort()
         for _, path, status in files:
             yield from self._update(path, status, renamed, keep)
+
+    def holds(self, path: str, status: os.stat_result) -> bool:
+        """Whether a file is as it was last seen."""
+        above, name = split(path)
+        folder = self._folders.get(above)
+        return folder is not None and folder.stamps.get(name) == hash(stamped(status))
+
+    def retry(self, room: int) -> None:
+        """Have the next refresh take up the files that had no room, if they have now."""
+        room = min(room, scan.MAX_TOTAL_SIZE - self.size)
+        waiting = [(e.size, p) for p, e in self.uncovered.items() if e.kind == "surplus"]
+        for size, path in sorted(waiting):
+            if not self.entries[path].is_folder and (room := room - size) >= 0:
+                self._put(path, Entry("surplus"), UNSETTLED)
 
     def _suspects(self) -> Iterator[tuple[str, os.stat_result | None]]:
         """The paths that may have changed. Each folder is updated before it is entered."""
@@ -110,6 +124,8 @@ class Tree:
     def _left_out(
         self, path: str, status: os.stat_result, before: Entry, renamed: dict[bytes, Kind]
     ) -> Kind | None:
+        if before.kind == "surplus" and before == uncovered("surplus", status):
+            return "surplus"
         if not stat.S_ISDIR(status.st_mode):
             grows = status.st_size - (before.size if before.kind == "file" else 0)
             over = stat.S_ISREG(status.st_mode) and self.size + grows > scan.MAX_TOTAL_SIZE

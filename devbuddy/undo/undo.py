@@ -14,7 +14,7 @@ from devbuddy.base.text import encodable, headline
 from devbuddy.events import Emit
 from devbuddy.project.effects import UNKNOWN_EFFECTS, Effects
 from devbuddy.undo.failures import SnapshotError
-from devbuddy.undo.undoable import COVERED, Coverage, Undoable
+from devbuddy.undo.undoable import Coverage, Undoable
 
 if TYPE_CHECKING:
     from devbuddy.masking.masker import Masker
@@ -109,14 +109,9 @@ class Undo:
         if effects.writes_nothing:
             return Coverage(Undoable.NO, "cannot be undone") if effects.beyond_files else Coverage()
         try:
-            warning = self.tracker.warning(effects.written)
+            return self.tracker.coverage(effects)
         except SnapshotError as error:
             return Coverage(Undoable.NO, str(error))
-        if effects.beyond_files and not (warning and warning.level is Undoable.NO):
-            return Coverage(Undoable.PARTLY, "cannot be fully undone")
-        if warning or effects.complete:
-            return warning or COVERED
-        return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
     @contextmanager
     def step(self, effects: Effects = UNKNOWN_EFFECTS) -> Iterator[Step]:
@@ -129,7 +124,7 @@ class Undo:
 
         running = Running(_new_id(), *(self._task or (_new_id(), "a command")))
         self._own |= {running.id, running.task}
-        with self.tracker.step(running, step.ended, self._has_jobs):
+        with self.tracker.step(running, effects, step.ended, self._has_jobs):
             yield step
 
     def close(self) -> None:

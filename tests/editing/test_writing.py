@@ -12,7 +12,7 @@ from devbuddy.editing.edits import apply_edits
 from devbuddy.events import Notice
 from devbuddy.masking.masker import Masker
 from devbuddy.undo.tracker import store_folder
-from tests.support.undo_bench import not_root
+from tests.support.undo_bench import Bench, not_root
 
 
 def test_a_write_shows_its_diff_asks_and_says_what_it_did(desk):
@@ -56,7 +56,18 @@ def test_a_missing_body_does_not_empty_the_file(desk):
     assert file.read_text() == "precious\n"
 
 
-@pytest.mark.parametrize("name", ["../notes", "out", ".git/config", "node_modules/x/index.js"])
+@pytest.mark.parametrize("name", ["../notes", "out"])
+def test_a_write_outside_the_project_can_be_undone(desk, name):
+    os.symlink("../notes", "out")
+    desk.write(name, "new\n")
+    assert desk.asked[0].undo == "can be undone"
+    assert (desk.root / name).read_text() == "new\n"
+    assert Bench(desk.root).back().complete
+    assert not (desk.root / name).exists()
+    assert os.path.islink("out")
+
+
+@pytest.mark.parametrize("name", [".git/config", "node_modules/x/index.js"])
 def test_a_write_that_undo_does_not_cover_says_so(desk, name):
     os.symlink("../notes", "out")
     desk.write(name, "new\n")

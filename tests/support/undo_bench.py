@@ -7,9 +7,12 @@ import subprocess
 
 import pytest
 
+from devbuddy.bash_analysis.reading import read_command
 from devbuddy.commands.undo_dialog import UndoDialogue
 from devbuddy.project.effects import Effects
+from devbuddy.project.surroundings import Surroundings
 from devbuddy.ui.screen import Screen
+from devbuddy.undo.rewind import Wish
 from devbuddy.undo.undo import Undo
 
 not_root = pytest.mark.skipif(os.geteuid() == 0, reason="root gets through any mode")
@@ -42,7 +45,7 @@ class Bench:
         self.root = root
         self.events = []
         self.undo = Undo(root, self.events.append)
-        self.said = ""
+        self.said = self.summary = ""
 
     def user(self, script):
         """What the user does, outside any task."""
@@ -61,11 +64,24 @@ class Bench:
         """What the question says about undo."""
         return self.undo.coverage(Effects(tuple(written), complete, beyond_files)).text
 
-    def back(self, force=False):
-        return self._move(True, force)
+    def effects(self, script):
+        environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"]}
+        return read_command(script, Surroundings(self.root, self.root, environment)).effects
 
-    def forth(self, force=False):
-        return self._move(False, force)
+    def asked(self, script):
+        """Run a command as the bash tool does, and return what its question said about undo."""
+        effects = self.effects(script)
+        label = self.undo.coverage(effects).text
+        with self.undo.task(script), self.undo.step(effects) as step:
+            subprocess.run(["bash", "-c", script], cwd=self.root, capture_output=True, check=False)
+        self.summary = step.summary
+        return label
+
+    def back(self, force=False, *, git=False, target=""):
+        return self._move(Wish(True, force, git), target)
+
+    def forth(self, force=False, *, git=False, target=""):
+        return self._move(Wish(False, force, git), target)
 
     def picture(self):
         return picture(self.root)
@@ -77,9 +93,9 @@ class Bench:
         self.undo.close()
         self.undo = Undo(self.root, self.events.append)
 
-    def _move(self, back, force):
+    def _move(self, wish, target):
         stream = io.StringIO()
         dialogue = UndoDialogue(self.undo, Screen(stream), "/undo", "/redo")
-        outcome = dialogue.run(back=back, force=force, confirm=False, may_ask=False)
+        outcome = dialogue.run_for(target, self.root, wish, confirm=False, may_ask=False)
         self.said = " ".join(stream.getvalue().split())
         return outcome

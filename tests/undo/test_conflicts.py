@@ -145,13 +145,13 @@ def test_a_file_that_moved_into_a_skipped_folder_comes_back(bench):
     assert bench.read("a") == bench.read("node_modules/a") == "a\n"
 
 
-def test_a_file_moved_in_from_outside_is_not_removed_as_new(bench, home):
+def test_a_file_moved_in_from_where_no_copy_is_kept_is_not_removed_as_new(bench, home):
     bench.user("echo only > ../report; echo a > a; touch -t 202001010000 ../report a")
-    bench.reach([home / "report", bench.root / "report"], True, False)
-    bench.task("mv ../report .; mv a b; echo new > new")
+    bench.user("mkdir ../.hg; mv ../report ../.hg")
+    bench.asked("mv ../.hg/report .; mv a b; echo new > new")
     bench.back()
     assert sorted(os.listdir()) == ["a", "report"]
-    assert "report: may be the only copy of ~/report" in bench.said
+    assert "report: may be the only copy of ~/.hg/report" in bench.said
 
 
 def test_a_large_file_that_shrank_is_not_taken_for_new(bench, small_limit):

@@ -15,7 +15,6 @@ from devbuddy.undo.rewind import Rewind
 from devbuddy.undo.tracker import store_folder
 from devbuddy.undo.undo import Undo
 from tests.support.undo_bench import Bench, not_root
-from tests.support.window import run
 
 
 def notices(bench):
@@ -30,13 +29,14 @@ def notices(bench):
         (".env", ""),
         ("src", ""),
         ("inner/code", ""),
-        ("../notes", "~/notes is outside the project"),
-        ("..", "~ is outside the project"),
-        ("out", "~/notes is outside the project"),
-        ("up/x", "~/x is outside the project"),
+        ("../notes", ""),
+        ("out", ""),
+        ("up/x", ""),
+        (".git/hooks/pre-commit", ""),
         (".git/config", ".git is version control data"),
-        ("node_modules/x/y", "node_modules is a dependency or build folder"),
-        ("env/bin", "env is a dependency or build folder"),
+        ("node_modules/x/y", ""),
+        ("node_modules", "node_modules is a dependency or build folder"),
+        ("env", "env is a dependency or build folder"),
         ("data/big", "data/big is too large to keep a copy of"),
         ("sock", "sock is a socket or a device"),
         pytest.param("shut", "shut is not readable", marks=not_root),
@@ -61,9 +61,9 @@ def test_the_question_names_what_is_not_covered_inside_a_folder(bench, small_lim
 
 
 def test_a_git_command_that_changes_files_is_mostly_covered(bench):
-    bench.user("mkdir .git node_modules")
+    bench.user("git init -q; mkdir node_modules")
     written = [bench.root / ".git", bench.root]
-    assert bench.reach(written, True, False) == "undo does not cover .git/, node_modules/"
+    assert bench.reach(written, True, False) == "undo does not cover node_modules/"
     assert bench.reach(written, True, True) == "cannot be fully undone"
 
 
@@ -76,30 +76,33 @@ def test_the_question_promises_no_more_than_is_known(bench):
 
 
 @pytest.mark.parametrize("levels_up", [0, 1])
-def test_in_the_home_folder_or_above_undo_is_off_and_says_so_once(home, levels_up):
+def test_in_the_home_folder_or_above_only_named_paths_are_covered(home, levels_up):
     bench = Bench([home, home.parent][levels_up])
     bench.undo.warm_up()
     for _ in range(2):
-        assert bench.reach([home / "a"], True, False) == "cannot be undone: undo is off here"
+        assert bench.reach([], False, False) == "cannot be undone: it is not known what it writes"
         assert bench.task("touch a") == ""
     assert len(notices(bench)) == 1
-    bench.back()
-    assert bench.said.startswith("Undo is off")
     assert not store_folder(bench.root).exists()
+    assert bench.reach([home / "a"], True, False) == "can be undone"
+    bench.undo.close()
 
 
-def test_with_too_many_files_undo_is_off_and_says_so_once(bench, monkeypatch):
+def test_with_too_many_files_only_named_paths_are_covered_and_undo_says_so_once(bench, monkeypatch):
     monkeypatch.setattr(scan, "MAX_PATHS", 5)
     bench.user("touch {1..9}")
     assert bench.task("rm 1") == bench.task("rm 2") == ""
-    assert notices(bench) == ["Undo is off: this folder has over 5 files. Start in a smaller one."]
+    assert notices(bench) == [
+        "Undo covers only the paths that a command names: this folder has over 5 files."
+    ]
 
 
 def test_over_the_size_budget_the_small_files_are_covered(bench, monkeypatch):
     monkeypatch.setattr(scan, "MAX_TOTAL_SIZE", 1000)
     bench.user("head -c 999 /dev/zero > a-large; echo small > b")
     assert bench.reach([bench.root / "b"], True, False) == "can be undone"
-    assert "over undo's budget" in bench.reach([bench.root / "a-large"], True, False)
+    both = [bench.root / "a-large", bench.root / "b"]
+    assert "a-large is over undo's budget" in bench.reach(both, True, False)
     bench.task("rm b")
     bench.back()
     assert bench.read("b") == "small\n"
@@ -157,10 +160,6 @@ def test_the_users_words_are_stored_only_with_titles_on(bench, titles):
     assert (b"private words" in (store_folder(bench.root) / "store.db").read_bytes()) == titles
 
 
-def test_the_list_says_that_undo_is_off(home):
-    assert run("undo", "--list", cwd=home).stdout.startswith("Undo is off: ~ is too wide")
-
-
 def test_a_task_with_no_command_loads_and_writes_nothing(project, home):
     code = """
 import pathlib, sys
@@ -176,7 +175,7 @@ print(sorted({"sqlite3", "hashlib", "devbuddy.project.scan"} & set(sys.modules))
     assert os.listdir(home) == ["shop"]
 
 
-@pytest.mark.parametrize(("bound", "value"), [("MAX_TASKS", 2), ("MAX_HISTORY_SIZE", 450_000)])
+@pytest.mark.parametrize(("bound", "value"), [("MAX_TASKS", 2), ("MAX_HISTORY_SIZE", 250_000)])
 def test_old_tasks_and_their_copies_are_pruned(bench, monkeypatch, bound, value):
     monkeypatch.setattr(prune, bound, value)
     monkeypatch.setattr(prune, "SLACK", 0)

@@ -1,4 +1,4 @@
-"""Undo takes back what git did to files, and says what it leaves."""
+"""Without git's part, undo takes back what git did to files, and says what it leaves."""
 
 import subprocess
 
@@ -29,7 +29,7 @@ def commit():
 def test_an_undo_that_leaves_git_elsewhere_says_where_it_was(bench, commands):
     was = commit()
     with bench.undo.task("work"):
-        assert not any("HEAD" in bench.command(command) for command in commands)
+        assert not any(".git/HEAD" in bench.command(command) for command in commands)
     assert not bench.back().complete
     assert bench.read("a") == "one\n"
     assert f"git was on main at {was}" in bench.said

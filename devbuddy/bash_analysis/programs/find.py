@@ -1,5 +1,6 @@
 """find, whose expression can delete, write and run other programs."""
 
+import os
 import re
 from dataclasses import replace
 from itertools import takewhile
@@ -16,6 +17,11 @@ _WITH_VALUE = (
     r"|user|group|uid|gid|links|inum|samefile|[acm](?:time|min)|[ac]?newer|newer[aBcm][aBcmt]"
     r"|used|printf)"
 )
+# With no test that picks some of the files.
+_DELETES_ALL = (
+    r"(?:-(?:depth|xdev|mount|print|mindepth \d|type f|maxdepth \d(?=.* rm -\w*[rR])) )*"
+    r"(?:-delete|-exec(?:dir)? rm .*)(?: -print)?"
+)
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _WRITES = {"-fprint": 1, "-fprint0": 1, "-fls": 1, "-fprintf": 2}
 
@@ -25,7 +31,10 @@ def _find(call: Call) -> None:
     rest = call.arguments[len(options) :]
     roots = list(takewhile(lambda word: not re.match(r"-|[(!]$|\0", word), rest))
     found = _found(call, roots or ["."])
+    call.visits(roots or ["."])
     pending = rest[len(roots) :][::-1]
+    if re.fullmatch(_DELETES_ALL, " ".join(rest[len(roots) :])):
+        call.wiped += call.visited
     while pending:
         word = pending.pop()
         if re.fullmatch(_WITH_VALUE, word):
@@ -33,7 +42,7 @@ def _find(call: Call) -> None:
         elif word in _RUNS:
             _runs(call, word, pending, found)
         elif word == "-delete":
-            call.writes(found, Effect.DELETES, follow=False)
+            call.removes(found)
         elif word in _WRITES:
             call.mark(Effect.EXACT)
             call.outputs_to(pending[-1:])
@@ -49,6 +58,11 @@ def _found(call: Call, roots: list[str]) -> list[str]:
     paths = [call.scope.path(root) for root in roots]
     if None in paths or {"-H", "-L", "-follow"} & set(words):
         return ["./" + UNKNOWN]
+    # It does not enter a link that it is given, and `-exec` may follow it.
+    if links := [path for path in paths if path and os.path.islink(path)]:
+        return links + _found(
+            call, [r for r, p in zip(roots, paths, strict=True) if p not in links]
+        )
     first_action = next((at for at, word in enumerate(words) if word in _RUNS), 0)
     tests = " ".join(words[:first_action])
     only_files = " -type f " in f" {tests} " and {"-o", "-or", "!", "-not", ","}.isdisjoint(words)

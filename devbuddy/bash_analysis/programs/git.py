@@ -214,7 +214,14 @@ def _writes(call: Call, name: str, found: Arguments, repository: Repository | No
     call.mark(Effect.OPEN_ENDED, repository.steers_writing())
     call.mark(Effect.UNKNOWN, repository.hooks() and name != "add")
     call.written += {repository.git_folder, Path(resolved(repository.shared_folder))}
-    call.written += [repository.top] if effect & Effect.UNPLACED else []
+    traces = call.scope.traces
+    call.mark(Effect.UNPLACED, traces.misleads(call.scope.folder or "/", call.scope.folder))
+    if effect & Effect.UNPLACED:
+        call.written.append(repository.top)
+        traces.written.add(str(repository.top))
+        # Any file of another commit may be a link, but for a new branch at this one.
+        branches = found.has("b c create") and not found.operands
+        traces.relinked.update([] if branches else [str(repository.top)])
 
 
 def _discards(call: Call, name: str, found: Arguments) -> bool:

@@ -4,15 +4,10 @@ import os
 import re
 from functools import partial
 
-from devbuddy.bash_analysis.call import Call, Effect, Judge, each
+from devbuddy.bash_analysis.call import ANY_BELOW, FILE_BELOW, Call, Effect, Judge, each
 from devbuddy.bash_analysis.flags import read_flags
 
 _REMOVE = "dfiIrRv force recursive dir verbose"
-_TRANSFER = {
-    "cp": "afinprRuvPLTt: archive force recursive no-clobber verbose preserve? target-directory=",
-    "mv": "finuvTt: force no-clobber verbose target-directory=",
-    "ln": "fnsrvTt: symbolic force relative verbose target-directory=",
-}
 
 
 def _changes(listing: str, call: Call) -> None:
@@ -21,7 +16,12 @@ def _changes(listing: str, call: Call) -> None:
 
 def _deletes(listing: str, call: Call) -> None:
     call.mark(Effect.DELETES)
-    call.writes(call.flags(listing).operands, Effect.DELETES, follow=False)
+    found = call.flags(listing)
+    for file in found.operands:
+        gone = call.removes([file])
+        # Whether `find` gives it everything is for `find` to say.
+        if found.has("r R recursive") and not file.endswith((ANY_BELOW, FILE_BELOW)):
+            call.wiped += gone
 
 
 def _tee(call: Call) -> None:
@@ -29,31 +29,21 @@ def _tee(call: Call) -> None:
 
 
 def _mkdir(call: Call) -> None:
-    _changes("pvm: parents verbose mode=", call)
+    traces = call.scope.traces
+    for name in call.flags("pvm: parents verbose mode=").operands:
+        call.mark(Effect.CHANGES)
+        path = call.scope.path(name)
+        # `-p new/../other` makes `new` too.
+        call.mark(
+            Effect.UNPLACED,
+            path and "/../" in f"{path}/" and not os.path.isdir(path.rpartition("/..")[0]),
+        )
+        # A folder that is there stays as it is, however much it holds.
+        there = (
+            path and os.path.isdir(path) and not (traces.stale or traces.relinked or traces.vacated)
+        )
+        call.writes([] if there else [name])
     call.scope.made_folders.update(map(str, call.written))
-
-
-def _transfer(call: Call) -> None:
-    found = call.flags(_TRANSFER[call.name])
-    sources, targets = found.operands, found.values("t target-directory")
-    if not targets:
-        sources, targets = (sources[:-1], sources[-1:]) if len(sources) > 1 else (sources, ["."])
-    target = targets[-1]
-    path = call.scope.path(target)
-    if path and os.path.isdir(path):
-        names = [os.path.basename(source.rstrip("/")) for source in sources]
-        targets = [os.path.join(target, name) for name in names]
-        # These options replace a link to a folder, and do not enter it.
-        targets += [target] * found.has("T n")
-    call.mark(Effect.CHANGES)
-    # What follows in the script could read a secret in its new place, which cannot be seen yet.
-    call.shows(sources, deep=True)
-    call.writes(targets, follow=call.name == "cp")
-    if call.name == "ln":
-        call.scope.relinked.update(map(str, call.written))
-    if call.name == "mv":
-        call.mark(Effect.DRASTIC, target == "/dev/null")
-        call.writes(sources, follow=False)
 
 
 def _attributes(call: Call) -> None:
@@ -75,6 +65,7 @@ def _wipes(listing: str, call: Call) -> None:
     call.mark(Effect.DRASTIC)
     found = call.flags(listing)
     call.writes(found.operands, Effect.DELETES if found.has("u remove") else Effect.CHANGES)
+    call.removes(found.operands if found.has("u remove") else [])
 
 
 def _gzip(call: Call) -> None:
@@ -85,12 +76,12 @@ def _gzip(call: Call) -> None:
         packs = not found.has("d decompress")
         others = [file + ".gz" if packs else file.removesuffix(".gz") for file in found.operands]
         call.mark(Effect.UNPLACED, not packs and not set(others).isdisjoint(found.operands))
-        call.writes(found.operands + others, follow=False)
+        call.writes(others, follow=False)
+        call.removes(found.operands, Effect.CHANGES)
 
 
 JUDGES: dict[str, Judge] = {
     **each("rm unlink", partial(_deletes, _REMOVE)),
-    **each("cp mv ln", _transfer),
     **each("chmod chown chgrp", _attributes),
     "rmdir": partial(_deletes, "v verbose ignore-fail-on-non-empty"),
     "touch": partial(_changes, "acmd:t:r: no-create date= reference="),

@@ -1,0 +1,170 @@
+"""Reading one worktree's git state as entries, which are recorded like those of files."""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from devbuddy.project.entries import ABSENT, Entry
+from devbuddy.undo.git.index import parse_index
+
+BRANCHES, TAGS, STASH = "refs/heads/", "refs/tags/", "refs/stash"
+# A merge, rebase or cherry-pick that has stopped halfway lives in these.
+OPERATION_FILES = (
+    "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH", "SQUASH_MSG", "CHERRY_PICK_HEAD",
+    "REVERT_HEAD", "REBASE_HEAD", "rebase-merge", "rebase-apply", "sequencer",
+)  # fmt: skip
+# A repository's own settings must not get to run a program, nor fetch anything.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.allow=never")
+_SECONDS = 30
+
+# Stores some bytes, and returns their entry.
+Save = Callable[[bytes], Entry]
+
+
+class GitError(OSError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(0, problem)
+
+
+def key(folder: str, item: str) -> str:
+    """What stands in a change for its path. No file can have such a name."""
+    return f"\0{folder}\0{item}"
+
+
+def is_key(path: str) -> bool:
+    return path.startswith("\0")
+
+
+def parts(path: str) -> tuple[str, str]:
+    _, folder, item = path.split("\0")
+    return folder, item
+
+
+def value(text: str) -> Entry:
+    return Entry("ref", data=os.fsencode(text)) if text else ABSENT
+
+
+def text_of(entry: Entry) -> str:
+    return os.fsdecode(entry.data)
+
+
+def is_git_folder(path: Path) -> bool:
+    has = [os.path.exists(path / name) for name in ("HEAD", "objects", "commondir")]
+    return has[0] and (has[1] or has[2])
+
+
+def git_folder_of(top: Path) -> Path | None:
+    folder = top / ".git"
+    if os.path.isfile(folder):
+        # A worktree or a submodule names its folder.
+        folder = top / _line(folder).removeprefix("gitdir: ")
+    return Path(os.path.realpath(folder)) if is_git_folder(folder) else None
+
+
+class Repository:
+    """One worktree's git folder. Its methods raise OSError where git fails."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self.shared = Path(os.path.realpath(self.folder / _line(self.folder / "commondir")))
+
+    def state(self, save: Save, index: Entry | None = None) -> dict[str, Entry]:
+        """Every item that exists. `index` spares reading one that is known."""
+        listing = "--format=%(refname) %(objectname) %(symref)"
+        rows = self.run("for-each-ref", listing, BRANCHES, TAGS, STASH).split("\n")
+        refs = (row.split(" ") for row in rows if row)
+        items = {name: value(commit) for name, commit, alias in refs if not alias}
+        if STASH in items:
+            items[STASH] = value("\n".join(self.stashes()))
+        items["HEAD"] = value(self.head())
+        items["index"] = index or self.index(save)
+        items["config"] = self.config(save)
+        items["operation"] = self.operation(save)
+        return {name: entry for name, entry in items.items() if entry != ABSENT}
+
+    def head(self) -> str:
+        """A ref's name, or a commit."""
+        head = _line(self.folder / "HEAD").removeprefix("ref: ")
+        if head == f"{BRANCHES}.invalid":
+            # The refs are in a reftable, which only git can read.
+            with suppress(GitError):
+                return self.run("symbolic-ref", "-q", "HEAD")
+            return self.run("rev-parse", "HEAD")
+        return head
+
+    def stashes(self) -> list[str]:
+        """Each commit with its message, the newest first."""
+        if not self.run("for-each-ref", "--format=x", STASH):
+            return []
+        listing = self.run("log", "-g", "--no-show-signature", "--format=%H %gs", STASH, "--")
+        return [row for row in listing.split("\n") if row]
+
+    def index(self, save: Save) -> Entry:
+        if (data := _bytes(self.folder / "index")) is None:
+            return ABSENT
+        try:
+            return save(parse_index(data, self.hash_name).plain())
+        except ValueError:
+            return Entry("repository", data=data[-20:])
+
+    def config(self, save: Save) -> Entry:
+        data = _bytes(self.shared / "config")
+        return ABSENT if data is None else save(data)
+
+    def operation(self, save: Save) -> Entry:
+        files = {}
+        for top in (self.folder / name for name in OPERATION_FILES):
+            for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
+                if (data := _bytes(file)) is not None:
+                    files[str(file.relative_to(self.folder))] = data.decode("latin-1")
+        return save(json.dumps(files).encode()) if files else ABSENT
+
+    @property
+    def hash_name(self) -> str:
+        config = _bytes(self.shared / "config") or b""
+        return "sha256" if re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", config) else "sha1"
+
+    def held_elsewhere(self) -> set[str]:
+        """The branches that other worktrees have checked out."""
+        bare = re.search(rb"(?im)^\s*bare\s*=\s*true", _bytes(self.shared / "config") or b"")
+        folders = {*self.shared.glob("worktrees/*"), *([] if bare else [self.shared])}
+        heads = set()
+        for folder in folders - {self.folder}:
+            with suppress(OSError):
+                heads.add(Repository(str(folder)).head())
+        return heads - {self.head()}
+
+    def run(self, *arguments: str, given: str = "") -> str:
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        # GIT_INDEX_FILE and its like would lead to another repository's files.
+        kept = ("GIT_COMMITTER_", "GIT_CONFIG_GLOBAL", "GIT_EXEC_PATH")
+        inherited = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith(kept)}
+        try:
+            done = subprocess.run(
+                ["git", f"--git-dir={self.folder}", *settings, *arguments],
+                cwd=self.folder,
+                env={**inherited, "GIT_NO_LAZY_FETCH": "1"},
+                input=os.fsencode(given),
+                capture_output=True,
+                timeout=_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise GitError("git did not answer") from None
+        if done.returncode:
+            raise GitError(done.stderr.decode(errors="replace").partition("\n")[0] or "git failed")
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def _bytes(file: Path) -> bytes | None:
+    return file.read_bytes() if file.is_file() else None
+
+
+def _line(file: Path) -> str:
+    with suppress(OSError):
+        return os.fsdecode(_bytes(file) or b"").strip().replace("\0", "")
+    return ""
