@@ -1,4 +1,4 @@
-"""What undo adds to each command, against `git status` on the same tree.
+"""What undo adds to each command, against `git status` on the same tree, in milliseconds.
 
 Run as `python -m benchmarks.undo [FILES ...]`.
 """
@@ -12,10 +12,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from devbuddy.events import ignore
-from devbuddy.project.effects import Effects
+from devbuddy.project.effects import UNKNOWN_EFFECTS, Effects
 from devbuddy.project.scan import fingerprint
 from devbuddy.undo.undo import Undo
 
@@ -45,13 +46,13 @@ def git(root: Path, *arguments: str) -> None:
     )
 
 
-def one_command(undo: Undo, root: Path) -> None:
-    """The question's note and both snapshots, around a change to one file."""
-    file = root / "notes.txt"
-    undo.coverage(Effects((file,)))
-    with undo.step() as step:
-        file.write_text(os.urandom(100).hex())
-    assert "notes.txt" in step.summary, step.summary
+def one_command(undo: Undo, root: Path, effects: Effects) -> None:
+    """The question's note and both snapshots, around a change to one file unless it only reads."""
+    undo.coverage(effects)
+    with undo.step(effects) as step:
+        if not effects.writes_nothing:
+            (root / "notes.txt").write_text(os.urandom(100).hex())
+    assert ("notes.txt" in step.summary) != effects.writes_nothing, step.summary
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -66,26 +67,24 @@ def measure(root: Path, files: int) -> str:
         first = milliseconds(undo.warm_up)
     with closing(Undo(root, ignore)) as undo, undo.task("benchmark"):
         restart = milliseconds(undo.warm_up)
-        # Taking turns spreads any other load over both.
-        rounds = [
-            (
-                milliseconds(lambda: one_command(undo, root)),
-                milliseconds(lambda: git(root, "status")),
-            )
-            for _ in range(ROUNDS)
-        ]
-    ours, gits = map(statistics.median, zip(*rounds, strict=True))
+        kinds = Effects(), Effects((root / "notes.txt",)), UNKNOWN_EFFECTS
+        works = [partial(one_command, undo, root, effects) for effects in kinds]
+        works.append(partial(git, root, "status"))
+        # Taking turns spreads any other load over all of them.
+        rounds = [[milliseconds(work) for work in works] for _ in range(ROUNDS)]
+    reads, names, unknown, gits = map(statistics.median, zip(*rounds, strict=True))
     prints = statistics.median(milliseconds(lambda: fingerprint(root)) for _ in range(3))
-    times = " | ".join(f"{each:,.1f} ms" for each in (first, restart, prints, ours, gits))
-    return f"| {files:,} | {times} | {ours / gits:.1f} |"
+    times = (first, restart, prints, reads, names, unknown, gits)
+    cells = " | ".join(f"{each:,.{2 if each < 1 else 1}f}" for each in times)
+    return f"| {files:,} | {cells} | {unknown / gits:.1f} |"
 
 
 def main() -> None:
     print(
         "| Files | First snapshot | After a restart | Workflow fingerprint "
-        "| Each command | `git status` | Ratio |"
+        "| Only reads | Names a file | Unknown effect | `git status` | Ratio |"
     )
-    print("|---:" * 7 + "|")
+    print("|---:" * 9 + "|")
     for files in [int(word) for word in sys.argv[1:]] or [10, 1_000, 10_000, 100_000]:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ.update(HOME=scratch, XDG_DATA_HOME=f"{scratch}/data")

@@ -49,13 +49,7 @@ def stamp(status: os.stat_result) -> int:
 def uncovered(kind: Kind, status: os.stat_result) -> Entry:
     """An entry with no copy. It stays equal when the thing is only renamed."""
     identity = b"%d %d" % (status.st_ino, status.st_mtime_ns)
-    entry = Entry(kind, status.st_mode, status.st_size, identity)
-    return as_made(entry) if kind == "made" else entry
-
-
-def as_made(entry: Entry) -> Entry:
-    """Without its inode, as it may be set aside on another disk."""
-    return entry._replace(kind="made", data=b"0 " + entry.data.split()[1])
+    return Entry(kind, status.st_mode, status.st_size, identity)
 
 
 def unfit(status: os.stat_result) -> Kind | None:
@@ -69,6 +63,9 @@ def same(one: Entry, other: Entry) -> bool:
     """Equal, apart from what goes on inside an uncovered folder."""
     if one.is_folder and other.is_folder and not (one.covered or other.covered):
         return one.data.split()[0] == other.data.split()[0]
+    if one.kind == other.kind == "made":
+        # Its inode does not count, as it may have been set aside on another disk.
+        return one[:3] == other[:3] and one.data.split()[1] == other.data.split()[1]
     return one == other
 
 

@@ -242,7 +242,7 @@ class Recorder:
             after = change.after
             unsaved = after.kind in ("large", "surplus") and not after.is_folder
             if unsaved and not is_key(change.path) and after.data.split(b" ")[0] not in moved:
-                self._history.save(step.id, [change._replace(after=scan.as_made(after))])
+                self._history.save(step.id, [change._replace(after=after._replace(kind="made"))])
 
     def _running(self) -> list[Running]:
         rows = self._database.sql.execute("SELECT id, task, title FROM steps ORDER BY rowid")

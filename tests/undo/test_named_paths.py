@@ -54,6 +54,7 @@ def there_and_back(bench, home, command):
         "cp -r tpl/. config/",
         "cp ~/Downloads/e.iso copy.iso",
         f"{BIG} > a.txt",
+        "truncate -s 3000 one two",
         "mv ~/shop ~/out/",
     ],
 )
