@@ -43,7 +43,7 @@ class Judgement:
         request = self.request
         if self.doubt or mode not in TRYING_MODES or not request.review or request.review.cautions:
             return False
-        if request.coverage.level not in (Undoable.FULLY, Undoable.NOT_NEEDED):
+        if request.coverage.level in (Undoable.PARTLY, Undoable.NO):
             return False
         if holds_home(request.where.root):
             return False

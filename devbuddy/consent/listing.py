@@ -45,7 +45,10 @@ def name_of(path: str, root: Path, is_folder: bool = False) -> str:
 
 
 def in_a_line(found: Sequence[ChangedPath], root: Path, most: int = 10) -> str:
-    named = [f"{row['action']} {name_of(row['path'], root, row['folder'])}" for row in found[:most]]
+    named = [
+        f"{row['action']} {name_of(row['path'], root, row['folder'])} ({row['detail']})"
+        for row in found[:most]
+    ]
     return ", ".join(named) + (f", and {len(found) - most:,} more" if len(found) > most else "")
 
 

@@ -86,7 +86,12 @@ class Review:
     def effects(self) -> Effects:
         named = (item.git_folder or item.change.path for item in self.items)
         written = tuple(map(Path, dict.fromkeys(named)))
-        return Effects(written, beyond_files=Caution.LOST in self.cautions)
+        by_hand = tuple(Path(item.change.path) for item in self.items if not item.in_git)
+        # A new folder may hold what undo leaves alone, such as `node_modules`.
+        new = (item.change for item in self.items if item.change.new and not item.in_git)
+        staged = tuple((Path(c.source), Path(c.path)) for c in new if c.new and c.new.inner)
+        is_lost = Caution.LOST in self.cautions
+        return Effects(written, beyond_files=is_lost, by_hand=by_hand, staged=staged)
 
 
 def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> Review:

@@ -21,6 +21,8 @@ class Effects:
     renamed: tuple[Path, ...] = ()
     # The folders of which it makes a copy.
     copied: tuple[Path, ...] = ()
+    # New folders that wait in a trial's layer, each with the path that it will get.
+    staged: tuple[tuple[Path, Path], ...] = ()
     # Where it probably writes, if that is not known for sure, as in a loop.
     around: tuple[Path, ...] = ()
 

@@ -16,7 +16,6 @@ _CACHE = re.compile(
     r"|\.config/go/telemetry|\.cargo/\.(?:global-cache|package-cache(?:-mutate)?))(?:/|$)"
 )
 _GIT_INDEX = re.compile(r".*/\.git/(?:(?:worktrees|modules)/.+/)?index", re.DOTALL)
-_GIT_OBJECTS = re.compile(r"/\.git/(?:.+/)?objects/")
 
 
 def in_cache(path: str) -> bool:
@@ -32,9 +31,10 @@ def is_noise(change: Change, top: str) -> bool:
         paths = change.new.inner
         leaves = set(paths) - {os.path.dirname(path) for path in paths}
         return all(in_cache(path.removeprefix(top)) for path in leaves)
-    if change.action == "touch" and _GIT_OBJECTS.search(change.path):
+    if change.action == "touch" and "/.git/" in change.path:
+        # git freshens objects that it already has, and rewrites its settings as they were.
         return not change.is_folder and bool(change.new and change.new.status.st_nlink == 1)
-    if change.action in ("edit", "touch") and _GIT_INDEX.fullmatch(change.path):
+    if change.action == "edit" and _GIT_INDEX.fullmatch(change.path):
         with suppress(OSError):
             return same_index(Path(change.path).read_bytes(), Path(change.source).read_bytes())
     return False

@@ -29,7 +29,7 @@ def show_trial(screen: Screen, request: Request) -> None:
         screen.line(("dim", "As far as the trial got, it:"), indent=2)
     _show_rows(screen, request.seen, request.where.root.resolve())
     if request.tried:
-        is_fine = request.coverage.level is Undoable.FULLY
+        is_fine = request.coverage.level not in (Undoable.PARTLY, Undoable.NO)
         screen.facts(("dim" if is_fine else "warning", request.undo), indent=2)
 
 

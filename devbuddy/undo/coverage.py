@@ -76,7 +76,9 @@ class CoverageCheck:
         """What is left out in a folder is left out in its copy, and so would stay."""
         survey = Survey(self._scanner, self._tick, whole=False)
         names = (self._scanner.name(str(path)) for path in self._effects.copied)
-        survey.add(names, scan.MAX_PATHS, 0)
+        name = self._scanner.name
+        staged = {name(str(source)): name(str(path)) for source, path in self._effects.staged}
+        survey.add([*names, *staged], scan.MAX_PATHS, 0)
         copies = {}
         for path, found in survey.found.items():
             is_folder = stat.S_ISDIR(found.status.st_mode)
@@ -84,7 +86,9 @@ class CoverageCheck:
                 found = found._replace(left_out=self._scanner.skipped(path, True))
             # A file that is only too large is set aside by an undo.
             if found.left_out and (is_folder or found.left_out not in ("large", "surplus")):
-                copies[f"a copy of {shown(path)}"] = found
+                top = next((folder for folder in ancestors(path) if folder in staged), path)
+                place = staged[top] + path.removeprefix(top) if top in staged else None
+                copies[place or f"a copy of {shown(path)}"] = found
         return copies
 
     def _matters(self, path: str) -> bool:

@@ -1,6 +1,8 @@
 """The modes that try a command first, in real sessions with a scripted user."""
 
+import io
 import os
+import shlex
 import socket
 import subprocess
 import threading
@@ -8,11 +10,15 @@ import threading
 import pytest
 
 from devbuddy.base import paths
+from devbuddy.commands.undo_dialog import UndoDialogue
 from devbuddy.consent.gate import Always
 from devbuddy.consent.request import Allow, Deny, Try
 from devbuddy.consent.rules import Rule
 from devbuddy.events import Notice, Observed, Output, Tried
 from devbuddy.sandbox.limits import Lack, Need, NoLayerError
+from devbuddy.ui.screen import Screen
+from devbuddy.undo.rewind import Wish
+from tests.support import walks
 from tests.support.trials import require_layer, tree
 from tests.support.window import eventually
 
@@ -141,6 +147,34 @@ def test_auto_asks_about_what_undo_cannot_take_back(user, project):
     me = user("auto")
     me.scripts("git prune", Deny())
     me.scripts("rm large", Deny())
+    me.scripts("mkdir -p app/node_modules/x", Deny())
+    assert me.asked.undo == "undo does not cover app/node_modules/"
+
+
+def undo(session):
+    dialogue = UndoDialogue(session.undo, Screen(io.StringIO()), "/undo", "/redo")
+    dialogue.run(Wish(back=True, git=True), confirm=False, may_ask=False)
+
+
+def test_auto_commits_unasked_and_undo_takes_that_back_but_no_object(user):
+    sh("git init -q; mkdir src; echo 1 >src/a; git add .; git commit -qm one; git branch old")
+    me, before = user("auto"), sh("git for-each-ref; git status -s; ls")
+    me.scripts("git mv src lib; git commit -qm two; git branch -D old")
+    commit = sh("rm s.sh; git rev-parse HEAD")
+    undo(me.session)
+    assert sh("git for-each-ref; git status -s; ls") == before
+    assert sh(f"git cat-file -t {commit}") == "commit\n"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_walk_in_the_project_or_the_home_folder_is_undone_exactly(user, project, seed):
+    (top := (project.parent if seed % 2 else project) / "walk").mkdir()
+    walks.plant(top, seed)
+    me, before = user("preview"), tree(top)
+    me.scripts(f"cd {top}; {shlex.join(walks.walk(top, seed))}", Allow())
+    assert tree(top) != before
+    undo(me.session)
+    assert tree(top) == before
 
 
 def test_auto_in_the_home_folder_is_preview(user, home):
