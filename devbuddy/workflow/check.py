@@ -49,7 +49,9 @@ def run_checked(
             ends.append(end)
             return step
 
-        workflow = _workflow(commands, max(session.settings.timeout, SHORTEST_TIMEOUT))
+        workflow = _workflow(
+            commands, max(session.settings.timeout, SHORTEST_TIMEOUT), session.root
+        )
         run = Run(Journal(Start(workflow.source, trusted=True)), workflow)
         outcome = Runner(session, run, repair, scripts).drive()
     session.emit(outcome)
@@ -71,7 +73,7 @@ def run_checked(
     return end
 
 
-def _workflow(commands: Sequence[str], timeout: float) -> Workflow:
+def _workflow(commands: Sequence[str], timeout: float, root: Path) -> Workflow:
     """Each repair goes back to the first command, so no pass can be stale."""
     names = [f"check{number}" for number in range(1, len(commands) + 1)] + ["done"]
     first = (Route(names[0]),)
@@ -85,4 +87,4 @@ def _workflow(commands: Sequence[str], timeout: float) -> Workflow:
         State("repair", "request_action", body=(_REPAIR,), routes=first, max_visits=REPAIRS),
         State("done", "finish"),
     ]
-    return Workflow(Source("check", "", str(Path.cwd()), ""), {state.id: state for state in states})
+    return Workflow(Source("check", "", str(root), ""), {state.id: state for state in states})
