@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "init": "Write a polish workflow for this project.",
     "undo": "Take back what the last task changed.",
     "mcp": "List, add, remove or approve MCP servers.",
+    "acp": "Serve an editor over the Agent Client Protocol.",
     "setup": "Save a Gemini key, or choose the local model.",
     "config": "Show or change the settings.",
     "doctor": "Check bash, the settings, the key and the model.",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from devbuddy.consent.request import Mode
     from devbuddy.consent.rules import Rule, Scope, Verdict
 
-_MODES: dict[Mode, str] = {
+MODES: dict[Mode, str] = {
     "ask": "Every command asks, unless a rule of yours covers it.",
     "safe": "Commands that only read, and touch no likely secret, run unasked.",
     "preview": "As safe, and other commands are tried first. You are asked about what they change.",
@@ -29,16 +29,16 @@ _USAGE = "/rules allow WORDS, /rules deny WORDS or /rules remove NUMBER"
 def _mode(chat: Chat, argument: str) -> None:
     gate, wanted = chat.session.gate, argument.strip().lower()
     if not wanted:
-        for mode, meaning in _MODES.items():
+        for mode, meaning in MODES.items():
             mark = " (now)" if mode == gate.mode else ""
             chat.screen.line(("accent" if mark else "bold", mode + mark))
             chat.screen.line(("dim", meaning), indent=2)
         return
-    chosen = next((mode for mode in _MODES if mode == wanted), None)
+    chosen = next((mode for mode in MODES if mode == wanted), None)
     if chosen is None:
-        raise UserError(f"There is no mode `{wanted}`. Choose one of: {', '.join(_MODES)}.")
+        raise UserError(f"There is no mode `{wanted}`. Choose one of: {', '.join(MODES)}.")
     gate.mode = chosen
-    chat.screen.line("Mode: ", ("accent", chosen), ". ", ("dim", _MODES[chosen]))
+    chat.screen.line("Mode: ", ("accent", chosen), ". ", ("dim", MODES[chosen]))
 
 
 def _rules(chat: Chat, argument: str) -> None:
@@ -149,7 +149,7 @@ def _first_word(text: str) -> tuple[str, str]:
 
 
 COMMANDS = [
-    Command("mode", "Show or set what runs without asking", _mode, "[MODE]", lambda _: _MODES),
+    Command("mode", "Show or set what runs without asking", _mode, "[MODE]", lambda _: MODES),
     Command(
         "rules",
         "List, add or remove allow and deny rules",

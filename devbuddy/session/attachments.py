@@ -26,7 +26,7 @@ from devbuddy.session.attached import Attached
 
 LIMIT = 32_000
 _MOST_FILES = 20
-_MOST_IMAGES = 8
+MOST_IMAGES = 8
 _MOST_NAMES = 200
 _MOST_LISTED = 20_000
 
@@ -157,8 +157,8 @@ class _Reader:
             names = list(listing(path, self.where.root))
             return clip("\n".join(names), limit), f"a folder of {counted(len(names), 'name')}"
         if picture := load_image(path):
-            if len(self.images) == _MOST_IMAGES:
-                raise UserError(f"{name}, as a message can have {_MOST_IMAGES} images at most.")
+            if len(self.images) == MOST_IMAGES:
+                raise UserError(f"{name}, as a message can have {MOST_IMAGES} images at most.")
             self.images.append(picture[0])
             return "", picture[1]
         document = load(path)

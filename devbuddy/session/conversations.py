@@ -49,6 +49,10 @@ class Saved:
         return "(no task)"
 
 
+def new_id() -> str:
+    return f"{time.strftime('%y%m%d')}-{os.urandom(3).hex()}"
+
+
 def saved(root: Path) -> list[Saved]:
     """A project's conversations, the latest first."""
     found = []
@@ -69,6 +73,8 @@ class Conversation:
     def __init__(self, root: Path, mask: Callable[[str], str], emit: Emit, save: bool) -> None:
         self.events: list[Event] = []
         self.path: Path | None = None
+        # For a front end that must name the conversation before it has begun.
+        self.next_id = ""
         self._root = root
         self._mask = mask
         self._emit = emit
@@ -127,7 +133,7 @@ class Conversation:
 
     def _write(self) -> None:
         if self._descriptor is None:
-            name = f"{time.strftime('%y%m%d')}-{os.urandom(3).hex()}.jsonl"
+            name, self.next_id = f"{self.next_id or new_id()}.jsonl", ""
             path = paths.make_private(_folder(self._root)) / name
             self._descriptor, self.path = _locked(path, os.O_RDWR | os.O_CREAT | os.O_EXCL), path
         end = os.fstat(self._descriptor).st_size

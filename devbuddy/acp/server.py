@@ -1,0 +1,187 @@
+"""The editor's requests. This much runs on the event loop."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, cast
+
+from acp import Agent, Client, schema
+from acp.agent.connection import AgentSideConnection
+from acp.connection import StreamDirection, StreamEvent
+
+from devbuddy import __version__
+from devbuddy.acp import errors
+from devbuddy.acp.editor_session import EditorSession
+from devbuddy.acp.prompt import Block
+from devbuddy.acp.stdio import protocol_socket
+from devbuddy.base import paths
+from devbuddy.base.text import headline
+from devbuddy.mcp_client import HttpServer, McpServer, StdioServer
+from devbuddy.session import conversations
+
+PROTOCOL_VERSION = 1
+_LAST_REPLIES_SECONDS = 1
+
+
+def serve(flags: Mapping[str, Any]) -> None:
+    """Until stdin closes. `flags` apply to every session."""
+    with protocol_socket() as stdio:
+        asyncio.run(serve_on(stdio, flags))
+
+
+async def serve_on(peer: socket.socket, flags: Mapping[str, Any]) -> None:
+    reader, writer = await asyncio.open_connection(sock=peer)
+    server = Server(flags)
+    connection = AgentSideConnection(
+        cast(Agent, server), writer, reader, listening=False, observers=[server.observe]
+    )
+    try:
+        with suppress(ConnectionError):
+            await connection.listen()
+        # Requests that came just before the end have yet to begin.
+        await asyncio.sleep(0)
+    finally:
+        await server.close()
+        if others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(others, timeout=_LAST_REPLIES_SECONDS)
+        await connection.close()
+        writer.close()
+
+
+class Server:
+    """The agent's side of the protocol. The SDK calls its methods by name."""
+
+    _client: Client
+
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self._flags = flags
+        self._sessions: dict[str, EditorSession] = {}
+
+    def on_connect(self, client: Client) -> None:
+        self._client = client
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="devbuddy", version=__version__),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
+                ),
+            ),
+            auth_methods=[
+                schema.AuthMethodAgent(
+                    id="setup",
+                    name="Use a saved key",
+                    description="Run `devbuddy setup` in a terminal first.",
+                )
+            ],
+        )
+
+    async def authenticate(self, **_: Any) -> None:
+        """Keys are read anew for each session, and the next one says if there still is none."""
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[object], **_: Any
+    ) -> schema.NewSessionResponse:
+        session_id = conversations.new_id()
+        modes = await self._open(session_id, _folder(cwd), mcp_servers, None)
+        return schema.NewSessionResponse(session_id=session_id, modes=modes)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[object], **_: Any
+    ) -> schema.LoadSessionResponse:
+        folder = _folder(cwd)
+        found = conversations.saved(paths.project_root(folder))
+        saved = next((item.path for item in found if item.id == session_id), None)
+        if saved is None:
+            raise errors.not_found(
+                f"{cwd} has no saved conversation {session_id}. Start a new one."
+            )
+        await self.close_session(session_id)
+        modes = await self._open(session_id, folder, mcp_servers, saved)
+        await self._find(session_id).announce_commands()
+        return schema.LoadSessionResponse(modes=modes)
+
+    async def list_sessions(self, cwd: str | None, **_: Any) -> schema.ListSessionsResponse:
+        """Conversations are kept by project, so there are none without a folder."""
+        found = await asyncio.to_thread(_saved_in, _folder(cwd)) if cwd else []
+        return schema.ListSessionsResponse(sessions=found)
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[Block], **_: Any
+    ) -> schema.PromptResponse:
+        return schema.PromptResponse(stop_reason=await self._find(session_id).prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            session.cancel()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        self._find(session_id).set_mode(mode_id)
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.pop(session_id, None):
+            await session.close()
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.close_session, list(self._sessions)), return_exceptions=True)
+
+    async def observe(self, event: StreamEvent) -> None:
+        """An editor drops updates for a session until the reply has told it of that session."""
+        result = event.message.get("result")
+        if event.direction is StreamDirection.OUTGOING and isinstance(result, dict):
+            session = self._sessions.get(result.get("sessionId", ""))
+            if session and session.is_open:
+                await session.announce_commands()
+
+    async def _open(
+        self, session_id: str, folder: Path, servers: Sequence[object], saved: Path | None
+    ) -> schema.SessionModeState:
+        launches = [_mcp_server(server) for server in servers]
+        session = self._sessions[session_id] = EditorSession(self._client, session_id, folder)
+        try:
+            return await session.open(self._flags, launches, saved)
+        except BaseException:
+            await self.close_session(session_id)
+            raise
+
+    def _find(self, session_id: str) -> EditorSession:
+        session = self._sessions.get(session_id)
+        if not (session and session.is_open):
+            raise errors.not_found(f"There is no open session {session_id}. Start or load one.")
+        return session
+
+
+def _folder(cwd: str) -> Path:
+    if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
+        raise errors.bad_request(f"{cwd!r} is not a folder. Give a folder's absolute path as cwd.")
+    return Path(cwd).resolve()
+
+
+def _mcp_server(server: object) -> McpServer:
+    if isinstance(server, schema.McpServerStdio):
+        variables = {variable.name: variable.value for variable in server.env}
+        return StdioServer(server.name, server.command, server.args, variables)
+    if isinstance(server, schema.HttpMcpServer):
+        return HttpServer(server.name, server.url, {h.name: h.value for h in server.headers})
+    raise errors.bad_request("An MCP server must use stdio or streamable HTTP.")
+
+
+def _saved_in(folder: Path) -> list[schema.SessionInfo]:
+    return [
+        schema.SessionInfo(
+            session_id=item.id,
+            cwd=str(folder),
+            title=headline(item.first_task()),
+            updated_at=datetime.fromtimestamp(item.changed, UTC).isoformat(),
+        )
+        for item in conversations.saved(paths.project_root(folder))
+    ]
