@@ -15,7 +15,7 @@ from devbuddy.undo.failures import SnapshotError
 from devbuddy.undo.git.wording import action
 from devbuddy.undo.plan import Plan
 from devbuddy.undo.rewind import Move, Rewind, Wish
-from devbuddy.undo.summary import shown, summarise, worth_naming
+from devbuddy.undo.summary import renames, shown, summarise, worth_naming
 from devbuddy.undo.undo import Undo
 
 _MOST_ROWS = 20
@@ -72,7 +72,7 @@ class UndoDialogue:
         if back and may_ask and self.screen.can_ask and self.undo.is_foreign(move.task):
             self.screen.line(("warning", "The last task here was run by another devbuddy."))
             confirm = True
-        confirm |= may_ask and bool(move.plan.git.changes)
+        confirm |= may_ask and self.screen.can_ask and bool(move.plan.git.changes)
         if confirm and not self._confirmed(move, verb):
             self.screen.line("Nothing was changed.")
             return Outcome(complete=False)
@@ -205,17 +205,19 @@ def _git_actions(plan: Plan) -> list[tuple[Style, str, str]]:
 def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, str]]:
     restore, remove, move = words
     rows: list[tuple[Style, str, str]] = []
+    moves = renames(plan.changes.values()) | plan.moves
+    sources = set(moves.values())
     for change in worth_naming(plan.changes.values()):
         path, after = change.path, change.after
-        if plan.aside == split(path)[0] and path in plan.moves:
+        if plan.aside == split(path)[0] and path in moves:
             kept = f" (set aside as {shown(path)})"
-            rows.append(("dim", remove, shown(plan.moves[path]) + kept))
-        elif path in plan.moves:
-            rows.append(("dim", move, f"{shown(plan.moves[path])} to {shown(path)}"))
+            rows.append(("dim", remove, shown(moves[path]) + kept))
+        elif path in moves:
+            rows.append(("dim", move, f"{shown(moves[path])} to {shown(path)}"))
         elif after != ABSENT:
             kept = " (to your edit in mid-task)" * (change.edited and not change.undone)
             rows.append(("dim", restore, shown(path, after.is_folder) + kept))
-        elif path not in plan.moves.values():
+        elif path not in sources:
             rows.append(("dim", remove, shown(path, change.before.is_folder)))
     return rows
 

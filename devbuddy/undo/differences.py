@@ -10,7 +10,7 @@ from devbuddy.project.entries import ABSENT, UNCOVERED, Change, Entry
 from devbuddy.undo.git.repository import is_key
 from devbuddy.undo.git.wording import happening
 from devbuddy.undo.head import HEAD, describe_head
-from devbuddy.undo.summary import shown, worth_naming
+from devbuddy.undo.summary import renames, shown, worth_naming
 
 
 def differences(
@@ -19,8 +19,7 @@ def differences(
     """Each path with its diff. A file that only moved is shown once, without its text."""
     in_git = [change for change in changes if is_key(change.path)]
     changes = worth_naming(change for change in changes if not is_key(change.path))
-    gone = {c.before: c.path for c in changes if c.after == ABSENT and c.before.size}
-    moved = {c.path: gone.pop(c.after) for c in changes if c.before == ABSENT and c.after in gone}
+    moved = renames(changes)
     sources = set(moved.values())
     for change in changes:
         if source := moved.get(change.path):

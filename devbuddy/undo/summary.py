@@ -1,12 +1,12 @@
 """Changes in one short line."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from devbuddy.base.paths import shorten
 from devbuddy.base.text import counted, exact
-from devbuddy.project.entries import ABSENT, Change, ancestors, top_down
+from devbuddy.project.entries import ABSENT, Change, Entry, ancestors, split, top_down
 from devbuddy.undo.git.repository import is_key
 from devbuddy.undo.git.wording import item_name
 
@@ -32,7 +32,42 @@ def summarise(changes: Iterable[Change]) -> str:
     return " · ".join(part for part in (files, git) if part)
 
 
+def renames(changes: Collection[Change]) -> dict[str, str]:
+    """Each new path that holds what a deleted one held, with that one."""
+    things = [c for c in changes if "folder" not in (c.before.kind, c.after.kind)]
+    found: dict[str, str] = {}
+    # Equal files are told apart by their names, and empty ones are matched by nothing else.
+    for by_name in (True, False):
+        gone: dict[tuple[Entry, str], list[str]] = {}
+        taken = set(found.values())
+        for change in things:
+            if (
+                change.after == ABSENT
+                and change.path not in taken
+                and (by_name or change.before.size)
+            ):
+                gone.setdefault((change.before, split(change.path)[1] * by_name), []).append(
+                    change.path
+                )
+        for change in reversed(things):
+            sources = gone.get((change.after, split(change.path)[1] * by_name))
+            if sources and change.before == ABSENT and change.path not in found:
+                found[change.path] = sources.pop()
+    return dict(sorted(found.items()))
+
+
 def _of_files(changes: list[Change]) -> str:
+    moved = renames(changes)
+    ends = {*moved, *moved.values()}
+    # A folder that came or went along with moved files says nothing more.
+    ends.update(*map(ancestors, list(ends)))
+    rest = [c for c in changes if c.path not in ends or ABSENT not in (c.before, c.after)]
+    pairs = [f"{_clipped(shown(old))} to {_clipped(shown(new))}" for new, old in moved.items()]
+    said = [f"moved {some_of(pairs, 2)}" if pairs else "", _of_others(rest)]
+    return " · ".join(filter(None, said))
+
+
+def _of_others(changes: list[Change]) -> str:
     renamed = {change.before for change in changes} & {change.after for change in changes}
     groups: dict[str, list[Change]] = {"created": [], "changed": [], "deleted": []}
     lost = []
@@ -79,7 +114,10 @@ def _names(changes: list[Change], verb: str) -> str:
 
 def _name(change: Change) -> str:
     entry = change.before if change.after.kind == "absent" else change.after
-    name = shown(change.path, entry.is_folder)
+    return _clipped(shown(change.path, entry.is_folder))
+
+
+def _clipped(name: str) -> str:
     return name if len(name) <= _NAME_WIDTH else "…" + name[1 - _NAME_WIDTH :]
 
 

@@ -133,6 +133,8 @@ def test_a_data_folder_inside_the_project_is_left_out(project, monkeypatch):
     [
         ("touch a; cat a", ""),
         ("echo x > a; rm b; mkdir e; touch n", "created e/, n · changed a · deleted b"),
+        ("echo x > c; mv logs old", "moved logs/1 to old/1 and 8 more · created c"),
+        ("mkdir d; mv a d; rm b", "moved a to d/a · deleted b"),
         ("rm -r logs", "deleted logs/ (9 files)"),
         ("rm logs/*", "deleted logs/1, logs/2, logs/3 and 6 more"),
         (r"touch $'x\ny\e[2J'", r"created x\ny\x1b[2J"),
