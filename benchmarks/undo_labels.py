@@ -19,7 +19,8 @@ def main(count: int = 10_000, first: int = 0) -> bool:
         counts["were not exact"] += bool(case.fault)
         if case.fault:
             print(f"seed {seed}: {case.command}\n  {case.fault}", flush=True)
-    print(", ".join(f"{number:,} {what}" for what, number in counts.items()))
+        if counts["cases"] % 500 == 0 or counts["cases"] == count:
+            print(", ".join(f"{number:,} {what}" for what, number in counts.items()), flush=True)
     return not counts["were not exact"]
 
 

@@ -7,7 +7,6 @@ lies deeper in there than a few commands can climb.
 import os
 import random
 import shutil
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,7 +124,6 @@ def run_case(seed, folder=None):
             return _judge(bench, command, world)
         finally:
             bench.undo.close()
-            subprocess.run(["chmod", "-R", "u+rwX", top], check=True)
             shutil.rmtree(top)
 
 

@@ -86,6 +86,7 @@ def test_the_folders_that_a_script_works_in_are_saved_without_a_promise(home, co
         "mv src lib && rm lib/data/f",
         "cp -a src lib; echo x > lib/data/f",
         "rm src/data; mkdir src/data; touch src/data/../x",
+        "cp -rL src lib",
         "git init -q tpl; cp -r tpl copy",
         "for i in 1 2; do touch l/x; ln -s ~/out l; done",
     ],

@@ -44,6 +44,8 @@ def _transfer(call: Call) -> None:
         if (start := call.scope.path(source)) and (end := call.scope.path(places[0])):
             if call.name == "cp" and found.has("a r R archive recursive") and os.path.isdir(start):
                 call.copied.append(Path(resolved(start)))
+                call.mark(Effect.UNPLACED, _copies_linked_folders(found, resolved(start)))
+                call.mark(Effect.UNPLACED, found.has("L") and traces.has_relinked(resolved(start)))
             if call.name == "mv" and not found.has("T"):
                 into = not entered and resolved(end) in call.scope.made_folders
                 call.moved.append(
@@ -59,6 +61,14 @@ def _name_in_target(call: Call, source: str) -> str:
     # BSD's cp takes `folder/` for what the folder holds.
     contents = call.name == "cp" and source.endswith("/") and sys.platform != "linux"
     return "." if contents else os.path.basename(source.rstrip("/"))
+
+
+def _copies_linked_folders(found: Arguments, source: str) -> bool:
+    """Then the copy holds more than its source does. BSD's `-r` follows links too."""
+    if not found.has("L" if sys.platform == "linux" else "L r"):
+        return False
+    links = links_in(source)
+    return links is None or any(map(os.path.isdir, links))
 
 
 def _may_bring_links(call: Call, found: Arguments, source: str) -> bool:
