@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +15,15 @@ from typing import TYPE_CHECKING
 from devbuddy.base import paths
 from devbuddy.base.text import headline
 from devbuddy.consent.request import TRYING_MODES, Mode, Request
-from devbuddy.events import Emit, Notice
+from devbuddy.events import Emit, Notice, ignore
+from devbuddy.project.effects import Effects
+from devbuddy.undo.undo import SnapshotError, Undo
 
 if TYPE_CHECKING:
     from devbuddy.consent.review import Places
     from devbuddy.consent.trial_secrets import TrialSecrets
     from devbuddy.masking.masker import Masker
+    from devbuddy.sandbox.journal import Note
     from devbuddy.sandbox.limits import Limit, NoLayerError
     from devbuddy.sandbox.trial import Trial
 
@@ -34,12 +37,13 @@ class Trials:
     """Nothing is loaded or probed until the first trial. With `enabled` off there is none."""
 
     def __init__(
-        self, root: Path, masker: Masker, emit: Emit, mode: Callable[[], Mode], enabled: bool = True
+        self, undo: Undo, masker: Masker, emit: Emit, mode: Callable[[], Mode], enabled: bool = True
     ) -> None:
-        self.root = root.resolve()
+        self.root = undo.root.resolve()
         self.masker = masker
         # What this run's trials have created in the temporary folder.
         self.made: set[str] = set()
+        self._undo = undo
         self._emit = emit
         self._mode = mode
         self._enabled = enabled
@@ -85,6 +89,13 @@ class Trials:
             self._give_up(error)
             raise
 
+    def undo_note(self, effects: Effects) -> Note:
+        """What another devbuddy needs to make the rest of an apply a part of this task."""
+        with self._undo.task("a command") as key:
+            named = {"written": effects.written, "by_hand": effects.by_hand}
+            listed = {name: list(map(str, some)) for name, some in named.items()}
+            return {"root": str(self._undo.root), "task": key, **listed}
+
     def _give_up(self, reason: NoLayerError | str) -> None:
         self._absent = True
         self._emit(Notice(f"Commands cannot be tried first: {reason}. {_WITHOUT}", "warning"))
@@ -108,12 +119,24 @@ def finish_left_layers(emit: Emit) -> None:
             return
         from devbuddy.sandbox.layer import clear_left_layers
 
-        for finished in clear_left_layers():
+        for finished in clear_left_layers(_under_undo):
             text = "Finished applying a command's changes: devbuddy was killed in the middle."
             if finished.left:
                 left = ", ".join(paths.shorten(Path(path)) for path in finished.left)
                 text += f" These have changed since, and stay as they are: {headline(left, 300)}"
             emit(Notice(text, "warning"))
+
+
+@contextmanager
+def _under_undo(note: Note) -> Iterator[None]:
+    with ExitStack() as stack:
+        # The user has said yes, and half an apply is worse than one that cannot be undone.
+        with suppress(SnapshotError, KeyError):
+            written, by_hand = (tuple(map(Path, note[name])) for name in ("written", "by_hand"))
+            undo = stack.enter_context(closing(Undo(Path(note["root"]), ignore)))
+            stack.enter_context(undo.task("a command", note["task"]))
+            stack.enter_context(undo.step(Effects(written, by_hand=by_hand)))
+        yield
 
 
 def _known_limit(request: Request) -> Limit | None:

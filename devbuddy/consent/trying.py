@@ -97,7 +97,7 @@ class Trying:
         notes: list[str],
         _: Request,
     ) -> Result:
-        left = trial.apply(found.needed, found.optional)
+        left = trial.apply(found.needed, found.optional, self.trials.undo_note(found.effects))
         self.shell.adopt(state)
         self.trials.made.update(c.path for c in found.temporary if c.action == "create")
         if left:

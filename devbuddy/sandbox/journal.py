@@ -6,8 +6,10 @@ Each step can tell whether it was done, so after a crash the whole list is simpl
 import json
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from devbuddy.sandbox.mounts import status
 
@@ -73,6 +75,9 @@ class SetFolder:
 
 
 Step = Move | SetFolder
+# What the caller wants to be told again, if it falls to another process to finish. It is JSON.
+Note = dict[str, Any]
+Around = Callable[[Note], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -82,15 +87,15 @@ class Finished:
     left: tuple[str, ...]
 
 
-def write(folder: str, steps: Sequence[Step]) -> None:
+def write(folder: str, steps: Sequence[Step], note: Note) -> None:
     """From here on the layer will be applied: by this process, or by the next devbuddy."""
-    record = {"version": _VERSION, "steps": [asdict(step) for step in steps]}
+    record = {"version": _VERSION, "note": note, "steps": [asdict(step) for step in steps]}
     with open(f"{folder}/journal.new", "w", encoding="ascii") as file:
         file.write(json.dumps(record))
     os.rename(f"{folder}/journal.new", f"{folder}/journal")
 
 
-def finish(folder: str) -> Finished | None:
+def finish(folder: str, around: Around = nullcontext) -> Finished | None:
     """Run the layer's journal, if it has one."""
     try:
         with open(f"{folder}/journal", encoding="ascii") as file:
@@ -100,11 +105,12 @@ def finish(folder: str) -> Finished | None:
     if record["version"] != _VERSION:
         raise OSError(f"{folder} belongs to a newer devbuddy")
     done: dict[str, bool] = {}
-    for fields in record["steps"]:
-        step = Move(**fields) if "bin" in fields else SetFolder(**fields)
-        try:
-            done[step.path] = step.run()
-        except OSError:
-            done[step.path] = False
+    with around(record["note"]):
+        for fields in record["steps"]:
+            step = Move(**fields) if "bin" in fields else SetFolder(**fields)
+            try:
+                done[step.path] = step.run()
+            except OSError:
+                done[step.path] = False
     os.unlink(f"{folder}/journal")
     return Finished(tuple(path for path, worked in done.items() if not worked))

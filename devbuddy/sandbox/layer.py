@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,7 +126,7 @@ class Layer:
         return self._places[mount]
 
 
-def clear_left_layers() -> list[journal.Finished]:
+def clear_left_layers(around: journal.Around = nullcontext) -> list[journal.Finished]:
     """Remove the layers of devbuddys that were killed, and finish what they were applying."""
     finished = []
     with suppress(OSError):
@@ -134,7 +134,7 @@ def clear_left_layers() -> list[journal.Finished]:
             with suppress(OSError):
                 lock = _lock(str(folder))
                 try:
-                    finished.append(_clear(str(folder)))
+                    finished.append(_clear(str(folder), around))
                 finally:
                     os.close(lock)
     return [item for item in finished if item]
@@ -163,8 +163,8 @@ def _lock(folder: str) -> int:
     return descriptor
 
 
-def _clear(folder: str) -> journal.Finished | None:
-    finished = journal.finish(folder)
+def _clear(folder: str, around: journal.Around = nullcontext) -> journal.Finished | None:
+    finished = journal.finish(folder, around)
     for entry in list(os.scandir(folder)):
         place = os.readlink(entry) if entry.is_symlink() else ""
         if os.path.basename(place) == _BESIDE + os.path.basename(folder) and os.path.isdir(place):

@@ -63,7 +63,12 @@ class Trial:
         for change in changes:
             conflicts.check(change, self._layer.began, self._supervisor.met)
 
-    def apply(self, changes: Sequence[Change], optional: Sequence[Change] = ()) -> tuple[str, ...]:
+    def apply(
+        self,
+        changes: Sequence[Change],
+        optional: Sequence[Change] = (),
+        note: journal.Note | None = None,
+    ) -> tuple[str, ...]:
         """Make them real, and return the paths that the system would not let change.
 
         A conflict in `changes` raises ConflictError before anything is applied. One of the
@@ -73,7 +78,7 @@ class Trial:
         self.check(changes)
         if not chosen:
             return ()
-        journal.write(self._layer.folder, _steps(chosen))
+        journal.write(self._layer.folder, _steps(chosen), note or {})
         finished = journal.finish(self._layer.folder)
         return finished.left if finished else ()
 

@@ -124,7 +124,7 @@ def open_session(
                 limit=limit,
                 heeds_unasked=lambda: gate.mode == "intent",
                 trials=Trials(
-                    root, masker, emit, lambda: gate.mode, settings.trials and not wrapper
+                    undo, masker, emit, lambda: gate.mode, settings.trials and not wrapper
                 ),
             ),
             **file_tools(

@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from devbuddy.base import paths
-from tests.support.trials import require_layer
+from tests.support.trials import require_layer, tree
 from tests.support.window import Window, run
 
 CLEAN = """
@@ -74,3 +76,29 @@ def test_the_next_start_clears_the_layer_of_a_killed_devbuddy(home):
 
 def test_doctor_tries_a_layer():
     assert "trials: commands can be tried" in run("doctor").stdout
+
+
+KILLED = """
+import itertools, os, signal
+from devbuddy.consent.request import Allow
+from devbuddy.fake_llm import ScriptedLLM
+from devbuddy.frontend import Frontend
+from devbuddy.sandbox.journal import Move
+from devbuddy.session.wiring import open_session
+
+count, move = itertools.count(), Move.run
+Move.run = lambda step: move(step) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
+Frontend.approve = lambda *_: Allow()
+model = ScriptedLLM(["ACT: bash bash clean.sh"])
+with open_session({"approve": "preview"}, Frontend(), model=model) as session:
+    session.run_task("go")
+"""
+
+
+def test_an_apply_that_was_killed_is_finished_and_can_be_undone(home):
+    before = tree(home)
+    assert subprocess.call([sys.executable, "-c", KILLED]) == -signal.SIGKILL
+    assert tree(home) != before
+    done = run("undo", "--yes")
+    assert "Finished applying" in done.stdout + done.stderr
+    assert tree(home) == before, done.stdout
