@@ -3,11 +3,14 @@
 import json
 import sys
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from acp import RequestError
 
 from devbuddy.mcp_client import servers
+from devbuddy.workflow.model import Source
+from devbuddy.workflow.parsing.template import render
 from tests.support import mcp_server, workflows
 from tests.support.editor import NEVER, diffs, texts
 from tests.support.pictures import picture
@@ -145,8 +148,9 @@ def test_skills_are_commands_and_other_slashes_are_told_apart(gemini, connect, p
     for typed, reply in {
         "/tmp is full": "Free some.",
         "/udno": "Did you mean /undo?",
+        "/rule deny rm": "Did you mean /rules?",
         "/clear": "only in devbuddy's own window",
-        "/undo twice": "takes only --list or --force",
+        "/mode bold": "There is no mode",
         " ": "The message is empty",
     }.items():
         assert editor.prompt(typed) == "end_turn" and reply in editor.said
@@ -161,3 +165,13 @@ def test_the_editors_mcp_server_is_used_after_a_yes(gemini, connect, project, mo
     editor.prompt("look")
     assert "all" in texts(editor.asked[0]["toolCall"])
     assert editor.calls[0]["status"] == "completed" and "FRUIT=pear" in texts(editor.calls[0])
+
+
+def test_workflows_that_are_read_at_once_do_not_get_each_others_text():
+    def rendered(number):
+        return render(Source("flow", "/shop/flow.md", "/shop", f"{{{{ {number} }}}}")).text
+
+    expected = list(map(rendered, range(100)))
+    assert len(set(expected)) == 100
+    with ThreadPoolExecutor(4) as sessions:
+        assert list(sessions.map(rendered, range(100))) == expected

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from devbuddy.workflow.model import Problem, Slot, Source, Text
 from devbuddy.workflow.parsing import marks
 
 _PART = re.compile(f"{marks.SLOT.pattern}|(?<=([`~])){marks.FENCE}")
+# All sessions in a process share one sandbox.
+_ONE_AT_A_TIME = threading.Lock()
 _TOO_COSTLY = "The template takes too much time or memory. Simplify its loops and expressions."
 
 
@@ -46,7 +49,8 @@ def render(source: Source, run: Mapping[str, object] | None = None) -> Rendering
     """Render with no values, or with a run's `variables`, `run_id` and `step_id`."""
     if not re.search("{[{%#]", source.text):
         return Rendering(marks.without(source.text))
-    answer = _ask({"source": vars(source), "run": run})
+    with _ONE_AT_A_TIME:
+        answer = _ask({"source": vars(source), "run": run})
     return Rendering(
         answer.get("text"),
         tuple(Slot(*slot) for slot in answer.get("slots", ())),
