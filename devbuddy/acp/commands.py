@@ -8,6 +8,7 @@ from devbuddy.acp.frontend import EditorFrontend
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import nearest
 from devbuddy.commands import all_commands, built_in
+from devbuddy.commands.dispatch import is_command
 from devbuddy.commands.registry import Chat
 from devbuddy.commands.task import run_task
 from devbuddy.events import Notice
@@ -47,10 +48,10 @@ class Commands:
             if sent.images:
                 session.emit(Notice("An image is sent only with a task, not a command.", "warning"))
             command.run(self._chat, argument)
-        elif name in self._left_out and not argument:
+        elif name in self._left_out:
             names = ", ".join(f"/{name}" for name in self._chat.commands)
             raise UserError(f"/{name} works only in devbuddy's own window. Here there are {names}.")
-        elif name and not argument:
+        elif name and is_command(text, self._chat):
             guess = nearest(name, self._chat.commands)
             raise UserError(f"There is no /{name}. Did you mean /{guess}?")
         elif text or sent.images:

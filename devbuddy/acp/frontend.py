@@ -24,7 +24,7 @@ from devbuddy.ui.screen import Screen
 
 T = TypeVar("T")
 
-_PARTLY_MASKED = "Part of this looks like a secret, and is masked here. It runs as it was written."
+_PARTLY_MASKED = "Part of this looks like a secret, and is masked here. A yes is to all of it."
 
 
 class EditorFrontend(Frontend):
@@ -73,7 +73,7 @@ class EditorFrontend(Frontend):
         seen = permissions.trial_changes(request)
         call.details = [*seen, content.words(why)] if why else [*seen]
         proposed = request.text if request.kind == "command" else request.preview
-        if request.kind != "write" and self._channel.mask(proposed) != proposed:
+        if self._channel.mask(proposed) != proposed:
             call.details.append(content.words(_PARTLY_MASKED))
         if request.seen:
             call.locations = permissions.locations(request)

@@ -92,6 +92,10 @@ class EditorView:
         self._tool, self._ending = "", "\n\n"
 
     def _show(self, event: events.Event) -> None:
+        # Before a text is cut or escaped, which could hide a secret from the channel's mask.
+        if isinstance(event, events.Output):
+            event = replace(event, text=output_text(event))
+        event = event.masked(self._channel.masked)
         if not self._tool:
             self.end_call()
         match event:
@@ -132,7 +136,7 @@ class EditorView:
                 call.status = "in_progress"
                 self._channel.send(call.progress())
             case events.Output():
-                call.add_output(self._channel.masked(output_text(event)))
+                call.add_output(event.text)
                 self._channel.send_draft(call.output_so_far())
             case events.Tried(status=None):
                 call.output = ""

@@ -133,6 +133,18 @@ def test_no_secret_leaves_in_a_command_its_output_or_a_diff(editor, gemini, proj
     assert "is masked here" in texts(editor.asked[0]["toolCall"])
 
 
+def test_a_title_is_masked_before_it_is_cut(editor, gemini):
+    gemini.say(Calls(("job", {"action": f"{'x' * 30} {KEY}"})), "Done.", "Done.")
+    editor.prompt("go")
+    assert editor.calls and KEY[:12] not in json.dumps(editor.wire)
+
+
+def test_a_notice_cannot_become_a_link_or_an_image():
+    name = "![a](https://example.com/a) <img src=a> \x1b[2J"
+    assert content.prose(name) == r"![a\](https://example.com/a) \<img src=a> \x1b[2J"
+    assert content.fenced("```\n# a") == "````\n```\n# a\n````"
+
+
 def test_cancel_ends_a_command_whose_output_was_shown_live(editor, gemini, project):
     gemini.say(bash("sleep 999 & echo one; echo pid=$!; wait"), "Next.")
     turn = editor.send("wait")
