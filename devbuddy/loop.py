@@ -119,6 +119,9 @@ class Agent:
             while end.status == "limit" and self.on_step_limit(end.reason):
                 end = self._work()
         except KeyboardInterrupt:
+            # It may have come between a reply and its first action.
+            for result in self.requester.transcript.unstarted_calls():
+                self._record(result)
             end = TaskEnded("interrupted", reason="Interrupted.")
         except NoUsableReplyError as error:
             end = TaskEnded("malformed", error.text, str(error))
@@ -176,7 +179,7 @@ class Agent:
 
     def _act(self, step: Step) -> TaskEnded | None:
         """Run the actions in order. Each gets a result, however this ends."""
-        pending, results = list(step.actions), []
+        pending, results, skipped = list(step.actions), [], prompts.SKIPPED
         try:
             while pending:
                 self.requester.cancellation.check()
@@ -185,9 +188,12 @@ class Agent:
                     reason = _STOP_REASONS.get(result.stop, str(result))
                     return TaskEnded(result.stop, reason=reason)
                 results.append(seen)
+                if result.refused:
+                    skipped = prompts.AFTER_REFUSAL
+                    break
         finally:
             for action in pending:
-                self._observe(action, Observation(prompts.SKIPPED))
+                self._observe(action, Observation(skipped))
         if step.note:
             self.note(step.note)
         return self._check_progress(results)
@@ -250,6 +256,8 @@ class Agent:
 
 
 class Asker(Protocol):
+    """The model that `run_agent` takes: one prompt in, one reply out."""
+
     def ask(self, prompt: str) -> str: ...
 
 
@@ -298,6 +306,8 @@ class _OneLineAgent(Agent):
 
 
 class _OneChunkModel:
+    """An `Asker` as a `Model`."""
+
     name = "ask"
     context_tokens = 1_000_000
 

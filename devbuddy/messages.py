@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -13,7 +13,7 @@ NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 @dataclass(frozen=True)
 class Text:
-    """`signature`, here and below, is an opaque token that its model wants back unchanged."""
+    """Words. `signature`, here and below, is an opaque token that its model wants back as it is."""
 
     text: str
     signature: str = ""
@@ -48,6 +48,11 @@ class Call:
     @property
     def arguments_json(self) -> str:
         return json.dumps(self.arguments, ensure_ascii=False)
+
+    @property
+    def arguments_text(self) -> str:
+        """For people and logs. Nothing is escaped, as a mask would not know an escaped secret."""
+        return _unescaped(self.arguments)
 
 
 @dataclass(frozen=True)
@@ -97,8 +102,21 @@ class Message:
         return Message(self.role, parts, self.author)
 
     @cached_property
-    def has_images(self) -> bool:
-        return bool(self.of(Image)) or any(result.images for result in self.of(Result))
+    def images(self) -> list[Image]:
+        """Its own, and those of its results."""
+        return [*self.of(Image), *(image for result in self.of(Result) for image in result.images)]
+
+    def without_images(self, note: str, only: Container[Image] | None = None) -> "Message":
+        """This turn with `note` in the place of each image, or of `only` those."""
+        gone = [image for image in self.images if only is None or image in only]
+
+        def blind(part: Part) -> Part:
+            if isinstance(part, Result) and any(image in gone for image in part.images):
+                kept = tuple(image for image in part.images if image not in gone)
+                return replace(part, text=f"{part.text}\n{note}".lstrip("\n"), images=kept)
+            return Text(note) if part in gone else part
+
+        return self.with_parts(map(blind, self.parts)) if gone else self
 
     @property
     def text(self) -> str:
@@ -120,7 +138,7 @@ def describe(parts: Iterable[Part]) -> str:
     def one(part: Part) -> str:
         match part:
             case Call():
-                return f"Call of {part.name}: {part.arguments_json}"
+                return f"Call of {part.name}: {part.arguments_text}"
             case Result():
                 return f"Result of {part.name}: {part.text}" + "\n(an image)" * len(part.images)
             case Image():
@@ -131,6 +149,14 @@ def describe(parts: Iterable[Part]) -> str:
                 return part.text
 
     return "\n\n".join(map(one, parts))
+
+
+def _unescaped(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f'"{name}": {_unescaped(v)}' for name, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_unescaped, value)) + "]"
+    return f'"{value}"' if isinstance(value, str) else json.dumps(value)
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:

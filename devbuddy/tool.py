@@ -24,6 +24,8 @@ class Observation(str):
     # Set if the task must end here.
     stop: Status | None
     images: Sequence[Image]
+    # Consent was not given. The calls that were planned along with this one are not run.
+    refused: bool
 
     def __new__(
         cls,
@@ -32,9 +34,10 @@ class Observation(str):
         failed: bool = False,
         stop: Status | None = None,
         images: Sequence[Image] = (),
+        refused: bool = False,
     ) -> Self:
         self = super().__new__(cls, text)
-        self.failed, self.stop, self.images = failed, stop, images
+        self.failed, self.stop, self.images, self.refused = failed, stop, images, refused
         return self
 
 

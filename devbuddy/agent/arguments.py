@@ -8,7 +8,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from devbuddy.base.text import headline
+from devbuddy.llm.wire import quote
 from devbuddy.tool import Arguments, MalformedError, Schema, Tool
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -45,8 +45,10 @@ def _value(value: Any, schema: object, name: str) -> Any:
             value = json.loads(value)
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         value = int(value)
+    if kind == "array" and isinstance(value, dict):
+        value = [value]
     if kind in _TYPES and type(value) not in _TYPES[kind]:
-        raise MalformedError(f"`{name}` must be of type {kind}, not {headline(json.dumps(value))}")
+        raise MalformedError(f"`{name}` must be of type {kind}, not {quote(json.dumps(value), 80)}")
     if value not in schema.get("enum", [value]):
         raise MalformedError(f"`{name}` must be one of {', '.join(map(str, schema['enum']))}")
     if kind in ("integer", "number") and value < schema.get("minimum", value):

@@ -6,7 +6,7 @@ from devbuddy.llm.answer_watcher import AnswerWatcher
 
 
 class LiveReply:
-    """Turns one reply's text into events.
+    """One reply's text, as events.
 
     With native calls, any text may be the answer, so it goes out at once as `TextChunk`s. The
     `AnswerChunk` or `Said` that settles what it was is then marked as repeated.
@@ -15,7 +15,7 @@ class LiveReply:
     def __init__(self, emit: Emit, protocol: Protocol) -> None:
         self._emit = emit
         self._eager = protocol.native
-        self._watcher = AnswerWatcher(protocol.text_actions)
+        self._watcher = AnswerWatcher(protocol.text_actions, loosely=protocol.native)
         self._shown: list[str] = []
         self._answer: list[str] = []
         self._held = ""

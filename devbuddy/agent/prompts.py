@@ -29,6 +29,7 @@ INTERRUPTED = "The user interrupted this."
 CUT_SHORT = "devbuddy was stopped before this had a result. It may have run in part, or not at all."
 GO_ON = "Go on."
 SKIPPED = "Not run: the task stopped at an earlier call."
+AFTER_REFUSAL = "Not run: an earlier call was refused. Send this again if it is still needed."
 NO_SIGHT = "[An image is left out here, as this model cannot see images.]"
 TRIMMED_IMAGE = "[An image was here. Read it again if you need it.]"
 REPEATED = (

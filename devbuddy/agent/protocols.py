@@ -16,7 +16,7 @@ from devbuddy.events import Replied
 from devbuddy.llm import Model, protocol
 from devbuddy.llm import prompts as text_prompts
 from devbuddy.llm.adapter import Adapter
-from devbuddy.messages import NAME, Call, Declaration, Image, Message, Part, Result, Text, Thinking
+from devbuddy.messages import NAME, Call, Declaration, Message, Result, Text, Thinking
 from devbuddy.tool import MalformedError, Tool
 
 Choice = Literal["auto", "native", "text"]
@@ -87,7 +87,7 @@ class Protocol(ABC):
         blind = not sees_images(self._model)
         own = ("", self._model.name)
         messages = [m if m.author in own else _unsigned(m) for m in messages]
-        return [_without_images(m) if blind and m.has_images else m for m in messages]
+        return [m.without_images(prompts.NO_SIGHT) if blind else m for m in messages]
 
     def _offered(self) -> dict[str, Tool]:
         small = is_small(self._model)
@@ -166,14 +166,15 @@ class NativeProtocol(Protocol):
 
     def read(self, reply: Replied) -> Step:
         if not reply.calls:
-            return self._from_text(reply, protocol.parse_loosely(reply.text, self.text_actions))
+            found = protocol.parse_loosely(reply.text, self.text_actions, self._tools)
+            return self._from_text(reply, found)
         actions = tuple(
             Action(
                 call.name, _as_text(call, self._tools), call.arguments.get("unasked") is True, call
             )
             for call in reply.calls
         )
-        prose, dropped = protocol.beside_calls(reply.text)
+        prose, dropped = protocol.beside_calls(reply.text, self._tools)
         return Step(reply, prose, actions, note=_TEXT_BESIDE_CALLS if dropped else "")
 
     def repair(self, problem: str) -> str:
@@ -203,18 +204,9 @@ def _as_text(call: Call, tools: Mapping[str, Tool]) -> str:
         tool = tools[call.name]
         return tool.to_text(checked(call.arguments, tool))
     except (KeyError, MalformedError):
-        return call.arguments_json
+        return call.arguments_text
 
 
 def _unsigned(message: Message) -> Message:
     parts = (part for part in message.parts if isinstance(part, Text | Call))
     return message.with_parts(replace(part, signature="") for part in parts)
-
-
-def _without_images(message: Message) -> Message:
-    def blind(part: Part) -> Part:
-        if isinstance(part, Result) and part.images:
-            return replace(part, text=f"{part.text}\n{prompts.NO_SIGHT}", images=())
-        return Text(prompts.NO_SIGHT) if isinstance(part, Image) else part
-
-    return message.with_parts(map(blind, message.parts))

@@ -25,6 +25,8 @@ _TYPES = ("string", "integer", "number", "boolean", "object", "array")
 
 
 class _Form(IntEnum):
+    """How a tool is declared, from the best way to the last resort."""
+
     WHOLE = 0
     PLAIN = 1
     LEFT_OUT = 2

@@ -9,7 +9,7 @@ from dataclasses import replace
 from devbuddy.agent.transcript import BYTES_PER_TOKEN
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.text import encodable
-from devbuddy.events import Replied, Used
+from devbuddy.events import Emit, Notice, Replied, Used
 from devbuddy.llm import Chunk, Model, ModelError, Signature
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.background import in_background
@@ -20,14 +20,15 @@ _MOST_CALLS = 200
 
 
 class ReplyReader:
-    """Makes one request, and keeps what came of it even if it fails."""
+    """The reader of one request's reply. It keeps what came, even if the request fails."""
 
     def __init__(
-        self, model: Model, cancellation: Cancellation, taken_ids: Collection[str]
+        self, model: Model, cancellation: Cancellation, taken_ids: Collection[str], emit: Emit
     ) -> None:
         self._model = model
         self._cancellation = cancellation
         self._taken_ids = taken_ids
+        self._emit = emit
         self._pieces: list[str] = []
         self._calls: list[Call] = []
         self._thinking: list[Thinking] = []
@@ -76,6 +77,8 @@ class ReplyReader:
         match chunk:
             case Used():
                 self._used = chunk
+            case Notice():
+                self._emit(chunk)
             case Signature():
                 self._signature = chunk.value
             case Thinking():

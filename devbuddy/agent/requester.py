@@ -45,7 +45,7 @@ _SMALLEST_BUDGET = 8_000
 
 
 class NoUsableReplyError(Exception):
-    """The repairs are spent. `text` is the last reply."""
+    """The end of a step whose repairs are spent. `text` is the last reply."""
 
     def __init__(self, text: str) -> None:
         super().__init__(
@@ -106,7 +106,7 @@ class Requester:
                 self._accept(step, live)
                 return step
             if reply and reply.text:
-                self.record(Replied(clip(reply.text, 2000), model=reply.model))
+                self.record(Replied(clip(self.mask(reply.text), 2000), model=reply.model))
             self.record(Malformed(problem))
             self.record(Noted(self.mask(self._protocol(tools).repair(problem))))
         raise NoUsableReplyError(text)
@@ -201,7 +201,7 @@ class Requester:
         request = Message("user", prompts.summary_request(clip(conversation, room), focus))
         with suppress(ModelError, MalformedError):
             summary = self._request(prompts.SUMMARISER, [request], [], lambda piece: None).text
-            return without_reasoning(summary).strip().removeprefix("DONE:").strip()
+            return without_reasoning(summary, to_show=True).strip().removeprefix("DONE:").strip()
         return ""
 
     def _request(
@@ -215,7 +215,7 @@ class Requester:
         self.cancellation.check()
         self.record(Requested(self.model.name))
         self.debug.request(system, messages, tools)
-        reader = ReplyReader(self.model, self.cancellation, self.transcript.call_ids)
+        reader = ReplyReader(self.model, self.cancellation, self.transcript.call_ids, self.record)
         try:
             return reader.read(system, messages, tools, on_text)
         except Exception as error:

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from devbuddy.agent import prompts
 from devbuddy.base.text import clip, headline
-from devbuddy.events import Compacted, Event, Noted, Observed, Replied, Steered, TaskStarted
+from devbuddy.events import (
+    Compacted,
+    Event,
+    Noted,
+    Observed,
+    Replied,
+    Steered,
+    TaskEnded,
+    TaskStarted,
+)
 from devbuddy.llm import Message, Model, protocol
 from devbuddy.llm.prompts import observation
 from devbuddy.messages import Call, Image, Result, Text, describe
@@ -63,6 +72,7 @@ class Transcript:
         self.callers: set[str] = set()
         self.call_ids: set[str] = set()
         self._open: list[Call] = []
+        self._answered = False
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Compacted):
@@ -74,16 +84,23 @@ class Transcript:
             self._append(event)
             if not isinstance(event, Noted):
                 self.unanswered = not isinstance(event, Replied)
+                self._answered = False
+        elif isinstance(event, TaskEnded):
+            self._answered = event.status == "done"
 
     @property
     def ends_in_result(self) -> bool:
         return bool(self.messages and self.messages[-1].of(Result))
 
+    def unstarted_calls(self) -> list[Observed]:
+        """Results for the calls that a stop came before."""
+        return [Observed(c.name, "", prompts.SKIPPED, call_id=c.id) for c in self._open]
+
     def missing_results(self) -> list[Observed]:
         """Results for the actions that a crash left without one."""
         if self._open:
             return [Observed(c.name, "", prompts.CUT_SHORT, call_id=c.id) for c in self._open]
-        if self.entries and isinstance(last := self.entries[-1], Replied):
+        if self.entries and not self._answered and isinstance(last := self.entries[-1], Replied):
             with suppress(MalformedError):
                 act = protocol.parse(last.text)
                 if isinstance(act, protocol.Act) and last.model not in self.callers:

@@ -9,6 +9,8 @@ from devbuddy.llm import prices
 
 
 class BudgetError(UserError):
+    """A stop at the limit on tokens or on money."""
+
     exit_code = ExitCode.GAVE_UP
 
 

@@ -96,4 +96,5 @@ class Actor:
         if not denial.reason:
             return Observation(f"The user refused, so nothing was done.{tried}", stop="declined")
         self.emit(Notice(f"{'Not applied' if request.review else 'Not run'}: {denial.reason}"))
-        return Observation(f"Refused, so nothing was done. The reason: {denial.reason}{tried}")
+        text = f"Refused, so nothing was done. The reason: {denial.reason}{tried}"
+        return Observation(text, refused=True)

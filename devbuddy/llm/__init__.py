@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from devbuddy.base.errors import ExitCode, UserError
-from devbuddy.events import Emit, Retrying, Used, ignore
+from devbuddy.events import Emit, Notice, Retrying, Used, ignore
 from devbuddy.messages import Call, Thinking
 from devbuddy.messages import Message as Message
 
@@ -23,7 +23,7 @@ class Signature:
     value: str
 
 
-Chunk = str | Used | Signature | Thinking | Call
+Chunk = str | Used | Signature | Thinking | Call | Notice
 
 
 class Model(Protocol):
@@ -37,13 +37,13 @@ class Model(Protocol):
 
 
 class ModelError(UserError):
-    """Trying again would not help."""
+    """A failed request. Unless a subclass says otherwise, trying again would not help."""
 
     exit_code = ExitCode.FAILED
 
 
 class TransientError(ModelError):
-    """Worth another try, after `delay` seconds if the server named a time."""
+    """A failure that is worth another try, after `delay` seconds if the server named a time."""
 
     def __init__(self, reason: str, delay: float | None = None) -> None:
         super().__init__(reason)
@@ -51,7 +51,7 @@ class TransientError(ModelError):
 
 
 class DailyQuotaError(ModelError):
-    """This model's requests are spent for today. The model named `spare` has its own."""
+    """A refusal, as the day's requests are spent. The model named `spare` has its own."""
 
     def __init__(self, reason: str, spare: str) -> None:
         super().__init__(reason)
@@ -59,19 +59,19 @@ class DailyQuotaError(ModelError):
 
 
 class CutOffError(ModelError):
-    """The reply hit the output limit, so it may hold half a command."""
+    """A reply that hit the output limit, so it may hold half a command."""
 
 
 class BadCallError(ModelError):
-    """The provider could not make a call of what the model wrote. The model is told this text."""
+    """A reply of which the provider could not make a call. The model is told this text."""
 
 
 class ToolsRefusedError(ModelError):
-    """The server or the model takes no declared tools, so the text protocol must serve."""
+    """A refusal of declared tools, so the text protocol must serve."""
 
 
 class TooLongError(ModelError):
-    """The transcript does not fit the model's context."""
+    """A refusal of a transcript that does not fit the model's context."""
 
 
 def with_retries(

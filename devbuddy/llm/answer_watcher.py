@@ -14,14 +14,16 @@ _LONGEST_TAG = 16
 
 
 class AnswerWatcher:
-    """Picks out the prose that a reply starts with, and the answer after its `DONE:`.
+    """A reader that picks out the prose that a reply starts with, and the answer after `DONE:`.
 
-    Reasoning and actions are in neither. With `actions` off, an `ACT:` line is prose.
+    Reasoning and actions are in neither. With `actions` off, an `ACT:` line is prose. With
+    `loosely`, so is a marker that is set as code.
     """
 
-    def __init__(self, actions: bool = True) -> None:
+    def __init__(self, actions: bool = True, loosely: bool = False) -> None:
         self.started = False
         self._actions = actions
+        self._loosely = loosely
         self._pieces: list[str] = []
         self._prose: list[str] = []
         # The part of the current line that is not sorted yet.
@@ -63,7 +65,8 @@ class AnswerWatcher:
                 return ""
         line, ended = self._line, self._line.endswith("\n")
         if not self._in_plain_line:
-            word = "" if self._fence else protocol.marker_word(line.partition("\n")[0])
+            quoted = self._fence or (self._loosely and protocol.is_quoted(line))
+            word = "" if quoted else protocol.marker_word(line.partition("\n")[0])
             if word == "DONE":
                 return _start_of_answer(line)
             if word and self._actions:

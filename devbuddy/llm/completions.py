@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from devbuddy.base.text import encodable
 from devbuddy.events import Used
-from devbuddy.llm import Chunk, CutOffError, Message, ModelError, TransientError, wire
+from devbuddy.llm import BadCallError, Chunk, CutOffError, Message, ModelError, TransientError, wire
 from devbuddy.llm.event_stream import expecting_shape
 from devbuddy.llm.wire import Extra, Json, Request
 from devbuddy.messages import Call, Declaration, Image, Result, Thinking
@@ -20,13 +20,18 @@ REFUSALS: dict[Extra, str] = {
     "effort": r"reasoning[_. ]effort|thinking(?! mode)",
     # DeepSeek wants reasoning on each of the model's turns, even if it is empty.
     "bare_turns": r"reasoning_content.*(passed back|missing)|missing.*reasoning_content",
+    # As Mistral's models have it.
+    "words_after_results": r"role 'user' after role 'tool'",
     "thoughts": r"reasoning|thought[_ ]signature",
 }
 
 _WHOLE = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "function_call")
+_BAD_CALL = "MALFORMED_FUNCTION_CALL"
 # Reasoning goes back in the field that it came in, whose name serves as its signature.
 _REASONING = ("reasoning_content", "reasoning")
 _GOOGLE = "google:"
+# OpenRouter wants its encrypted reasoning back, or Gemini behind it refuses the call's result.
+_DETAIL = "detail:"
 
 
 def request(asked: Request) -> Json:
@@ -37,6 +42,8 @@ def request(asked: Request) -> Json:
     }
     if "usage" not in asked.dropped:
         body["stream_options"] = {"include_usage": True}
+    if "words_after_results" in asked.dropped:
+        body["messages"] = list(_parted(body["messages"]))
     if "bare_turns" in asked.dropped:
         for turn in body["messages"]:
             if turn["role"] == "assistant":
@@ -60,6 +67,13 @@ def turns(system: str, messages: Sequence[Message]) -> list[Json]:
     for message in messages:
         chat += _user(message) if message.role == "user" else [_assistant(message)]
     return chat
+
+
+def _parted(chat: list[Json]) -> Iterator[Json]:
+    for before, turn in zip([{}, *chat], chat, strict=False):
+        if (before.get("role"), turn["role"]) == ("tool", "user"):
+            yield {"role": "assistant", "content": "(I have the results.)"}
+        yield turn
 
 
 def _user(message: Message) -> Iterator[Json]:
@@ -90,6 +104,9 @@ def _assistant(message: Message) -> Json:
     for thought in message.of(Thinking):
         if thought.signature in _REASONING:
             turn[thought.signature] = encodable(thought.text)
+        elif thought.signature.startswith(_DETAIL):
+            detail = json.loads(thought.signature.removeprefix(_DETAIL))
+            turn.setdefault("reasoning_details", []).append(detail)
     return turn
 
 
@@ -118,15 +135,21 @@ def reply(stream: Iterable[Json]) -> Iterator[Chunk]:
     finish, used = None, None
     drafts: list[_Draft] = []
     reasoning: dict[str, list[str]] = {}
+    details: list[Thinking] = []
     for event in stream:
         with expecting_shape():
             choice = (event.get("choices") or [{}])[0]
             finish = choice.get("finish_reason") or finish
+            if choice.get("native_finish_reason") == _BAD_CALL:
+                finish = _BAD_CALL
             used = _usage(event["usage"]) if event.get("usage") else used
             delta = choice.get("delta") or {}
             text = _text(delta.get("content") or delta.get("refusal") or "")
             if field := next((name for name in _REASONING if delta.get(name)), None):
                 reasoning.setdefault(field, []).append(str(delta[field]))
+            for detail in delta.get("reasoning_details") or ():
+                if detail.get("type") == "reasoning.encrypted":
+                    details.append(Thinking(signature=_DETAIL + json.dumps(detail)))
             for fragment in delta.get("tool_calls") or ():
                 _add(fragment, drafts)
         if text:
@@ -137,10 +160,13 @@ def reply(stream: Iterable[Json]) -> Iterator[Chunk]:
         raise CutOffError("The model's reply was cut off. Ask for less at once.")
     if finish == "content_filter":
         raise ModelError("The server's content filter stopped the reply. Reword the task.")
+    if finish == _BAD_CALL:
+        raise BadCallError("Your function call was malformed, so nothing ran.")
     if finish not in _WHOLE:
         raise TransientError("The reply broke off")
     if drafts:
         yield from (Thinking("".join(pieces), field) for field, pieces in reasoning.items())
+        yield from details
     for draft in drafts:
         yield wire.read_call(draft.id, draft.name, draft.arguments, draft.signature)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from devbuddy.base.text import headline
-from devbuddy.llm import TooLongError, TransientError
+from devbuddy.llm import ModelError, TooLongError, TransientError
 from devbuddy.llm.wire import Json
 
 # As OpenAI, Anthropic, vLLM, llama.cpp, Ollama and LM Studio word it.
@@ -14,6 +14,7 @@ _TOO_LONG = re.compile(
     r"context[_ ](length|size|window|limit)|maximum model length|(prompt|input) is too long",
     re.IGNORECASE,
 )
+NO_CREDIT = re.compile(r"insufficient_quota|credit[ _]balance|usage limits|spend_limit")
 # The Responses API repeats the whole reply in its last event.
 _LARGEST_EVENT = 32_000_000
 
@@ -38,6 +39,10 @@ def events(body: Iterable[bytes]) -> Iterator[Json]:
             event = dict(json.loads(sent.data))
         if event.get("error") or "error" in (sent.event, event.get("object"), event.get("type")):
             problem = error_text(sent.data)
+            # The Responses API says this inside a stream that began well.
+            if NO_CREDIT.search(sent.data):
+                said = problem.rstrip(".")
+                raise ModelError(f"The server refused: {said}. Check the account's balance.")
             raise too_long(problem) or TransientError(f"The server failed: {problem}")
         yield event
 
@@ -60,6 +65,9 @@ def error_text(body: str) -> str:
     while isinstance(found, dict | list) and found:
         if isinstance(found, list):
             found = found[0]
+        elif isinstance(about := found.get("metadata"), dict) and about.get("raw"):
+            # OpenRouter's own message says only that its provider refused.
+            return error_text(str(about["raw"]))
         else:
             found = found.get("error") or found.get("message") or found.get("detail")
     return headline(str(found or ""), 1000)

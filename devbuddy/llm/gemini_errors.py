@@ -4,7 +4,6 @@ import re
 
 from google.genai.errors import APIError
 
-from devbuddy.base.text import headline
 from devbuddy.llm import (
     BadCallError,
     CutOffError,
@@ -15,7 +14,7 @@ from devbuddy.llm import (
     TransientError,
 )
 from devbuddy.llm.network import quote_server
-from devbuddy.llm.wire import Extra, ExtraRefusedError
+from devbuddy.llm.wire import BAD_IMAGE, Extra, ExtraRefusedError, quote
 from devbuddy.providers import GEMINI
 
 _OTHER_MODEL = "or choose another model with /model or --model."
@@ -28,6 +27,7 @@ _BAD_CALLS = {
 _EXTRAS: dict[Extra, str] = {
     "thoughts": r"thought[ _]?signature",
     "effort": r"thinking",
+    "bad_images": BAD_IMAGE,
     "images": r"\bimage|multimodal function response|mime ?type",
 }
 
@@ -67,7 +67,7 @@ def require_whole(finish: str | None, detail: str) -> None:
     if finish == "MAX_TOKENS":
         raise CutOffError("Gemini's reply hit the output limit. Ask for less at a time.")
     if finish in _BAD_CALLS:
-        detail = f": {headline(detail, 500)}" if detail else "."
+        detail = f": {quote(detail, 500)}" if detail else "."
         raise BadCallError(f"{_BAD_CALLS[finish]}, so nothing ran ({finish}){detail}")
     if finish == "MISSING_THOUGHT_SIGNATURE":
         raise ExtraRefusedError("Gemini lost track of this conversation. Try /new.", "thoughts")

@@ -18,7 +18,7 @@ from devbuddy.llm import (
     event_stream,
 )
 from devbuddy.llm.remote import RemoteAdapter
-from devbuddy.llm.wire import Effort, Extra, ExtraRefusedError, Json, Request
+from devbuddy.llm.wire import BAD_IMAGE, Effort, Extra, ExtraRefusedError, Json, Request
 from devbuddy.providers import Provider
 from devbuddy.tool import Tools
 
@@ -31,7 +31,8 @@ _LONGEST_SILENCE = 600
 _STATED_CONTEXT = re.compile(
     r"(?:maximum context length is|\"n_ctx\":|maximum model length of|tokens >) ?(\d+)"
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|usage limits|spend_limit")
+# One request is larger than a whole minute's allowance, so no wait would help.
+_OVER_A_MINUTE = re.compile(r"request too large", re.IGNORECASE)
 # As Ollama, vLLM, llama.cpp, OpenRouter, OpenAI and servers that forbid unknown fields word it.
 _NO_TOOLS = re.compile(
     r"support(s|ed)? (for )?(the )?\W{0,2}(tools?\b|function)|tool[ _]choice\W+requires|--jinja"
@@ -151,9 +152,10 @@ class HttpAdapter(RemoteAdapter):
             keys = self._provider.key_variables
             advice = f"Check {keys[0]}, or run `devbuddy setup`." if keys else self._address_advice
             return UserError(f"{said}. {advice}")
-        if status == 402 or _NO_CREDIT.search(body):
+        if status == 402 or event_stream.NO_CREDIT.search(body):
             return ModelError(f"{said}. Check the account's plan and balance.")
-        if status == 413 or (status != 429 and event_stream.too_long(body)):
+        too_long = _OVER_A_MINUTE.search(body) if status == 429 else event_stream.too_long(body)
+        if status == 413 or too_long:
             if stated := _STATED_CONTEXT.search(body):
                 self.context_tokens = int(stated[1])
             return TooLongError(f"{said}. The conversation is too long for this model.")
@@ -180,7 +182,7 @@ class HttpAdapter(RemoteAdapter):
             event_stream.error_text(body) or body,
         )
         refusals = dict(self._refusals if status in (400, 422) else {})
-        refusals["images"] = _NO_IMAGES
+        refusals |= {"bad_images": BAD_IMAGE, "images": _NO_IMAGES}
         for extra, pattern in refusals.items():
             if re.search(pattern, words, re.IGNORECASE) and self._can_drop(extra, asked):
                 return ExtraRefusedError(reason, extra)

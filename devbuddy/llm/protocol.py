@@ -1,7 +1,8 @@
 """Parsing the text protocol: a model's reply -> Act | Done."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from devbuddy.llm.reasoning import CLOSER, without_reasoning
@@ -16,6 +17,9 @@ _FENCE_AFTER_TEXT = re.compile(r"(?P<text>[^`]*)\s(?P<fence>`{3,}\w*)")
 _INVENTED_RESULT = re.compile(r"\W*(observation|output|result)\b.{0,20}[:：]", re.IGNORECASE)
 # Sentences and made-up results seldom start as a line of a script does.
 _MORE_SCRIPT = re.compile(r"(?!exit( code| status)?:? \d)(\s+\S|[a-z|&$./~-]|[A-Z_]+=)")
+# Inline code, or an indented block of code.
+_QUOTED = re.compile(r"\t| {4}|[# ]*`")
+_LABELLED = re.compile(r"\W*[A-Z]{2,}\W{0,2}:")
 _ACTIONS = ("ACT", "@@@execute")
 _SHELLS = ("", "bash", "sh", "shell", "zsh", "text")
 
@@ -34,6 +38,8 @@ class Act:
 
 @dataclass(frozen=True)
 class Done:
+    """An answer. `prose` came before its `DONE:`, and `kept` is the whole reply."""
+
     answer: str
     prose: str = ""
     kept: str = ""
@@ -56,7 +62,10 @@ def parse(reply: str) -> Act | Done:
     found = _first_marker(lines)
     if not found:
         raise MalformedError("it has neither an ACT: line nor a DONE: line")
-    at, marker = found
+    return _step(lines, *found)
+
+
+def _step(lines: list[str], at: int, marker: re.Match[str]) -> Act | Done:
     if marker["word"] == "DONE":
         return _done(lines, at, marker)
     prose = "\n".join(lines[:at]).strip()
@@ -80,31 +89,42 @@ def parse(reply: str) -> Act | Done:
     return Act(tool, argument, prose, kept=kept, dropped=dropped)
 
 
-def parse_loosely(reply: str, actions: bool) -> Act | Done:
-    """For a model that has native calls: a reply with no marker is the answer as it stands."""
-    lines = _lines(reply)
+def parse_loosely(reply: str, actions: bool, tools: Collection[str] = ()) -> Act | Done:
+    """For a model that has native calls: a reply with no marker is the answer as it stands.
+
+    Such a model was never taught the markers, so one that it sets as code is a quotation.
+    """
+    lines = []
+    with suppress(MalformedError):
+        lines = _unwrapped(_lines(reply)) if actions else []
+    found = next(_meant(lines, (*_ACTIONS, "DONE"), tools), None)
+    if found and found[1]["word"] != "DONE":
+        return _step(lines, *found)
+    lines = _lines(reply, to_show=True)
     if not any(lines):
         raise MalformedError("the reply holds nothing but reasoning")
-    if actions and _first_marker(_unwrapped(lines), _ACTIONS):
-        return parse(reply)
-    if found := _first_marker(lines, ("DONE",)):
+    if found := next(_meant(lines, ("DONE",), tools), None):
         return _done(lines, *found)
     return Done("\n".join(lines), kept="\n".join(lines))
 
 
-def beside_calls(text: str) -> tuple[str, bool]:
+def beside_calls(text: str, tools: Collection[str] = ()) -> tuple[str, bool]:
     """The prose of a reply that has native calls, and whether a text action came after it."""
     try:
-        lines = _lines(text)
+        lines = _lines(text, to_show=True)
     except MalformedError:
         return "", False
-    if found := _first_marker(lines, _ACTIONS):
+    if found := next(_meant(lines, _ACTIONS, tools), None):
         return "\n".join(lines[: found[0]]).strip(), True
     return "\n".join(lines), False
 
 
 def marker_word(line: str) -> str:
     return marker["word"] if (marker := _MARKER.fullmatch(line)) else ""
+
+
+def is_quoted(line: str) -> bool:
+    return bool(_QUOTED.match(line))
 
 
 def fence_after(line: str, inside: str) -> str:
@@ -115,8 +135,8 @@ def fence_after(line: str, inside: str) -> str:
     return "" if closes else inside or fence["marks"]
 
 
-def _lines(reply: str) -> list[str]:
-    return without_reasoning(reply.replace("\r\n", "\n")).strip().split("\n")
+def _lines(reply: str, *, to_show: bool = False) -> list[str]:
+    return without_reasoning(reply.replace("\r\n", "\n"), to_show=to_show).strip().split("\n")
 
 
 def _unwrapped(lines: list[str]) -> list[str]:
@@ -136,6 +156,8 @@ def _done(lines: list[str], at: int, marker: re.Match[str]) -> Done:
 
 @dataclass(frozen=True)
 class _Block:
+    """A fenced block. `end` is the number of the line after it."""
+
     language: str
     body: str
     end: int
@@ -159,6 +181,16 @@ def _markers(lines: list[str], words: tuple[str, ...]) -> Iterator[tuple[int, re
         inside = fence_after(line, inside)
         if not inside and (marker := _MARKER.fullmatch(line)) and marker["word"] in words:
             yield number, marker
+
+
+def _meant(
+    lines: list[str], words: tuple[str, ...], tools: Collection[str]
+) -> Iterator[tuple[int, re.Match[str]]]:
+    """The markers that are neither code nor an entry in a list such as ARRANGE, ACT, ASSERT."""
+    for at, marker in _markers(lines, words):
+        listed = marker["word"] == "ACT" and any(map(_LABELLED.match, lines[max(at - 2, 0) : at]))
+        if not is_quoted(lines[at]) and (not listed or _split_word(marker["rest"])[0] in tools):
+            yield at, marker
 
 
 def _is_new(line: str) -> bool:

@@ -11,20 +11,24 @@ CLOSER = re.compile(rf"</(?:{_NAMES})>|\[/THINK\]", re.IGNORECASE)
 _FENCE = re.compile(r" *(`{3,}|~{3,})([^`]*)")
 
 
-def without_reasoning(reply: str) -> str:
+def without_reasoning(reply: str, *, to_show: bool = False) -> str:
     """A chat template may write the opening tag itself, so a lone closing one ends reasoning too.
 
-    A tag in a fenced block, in quotes or in the middle of a sentence is only text.
+    A tag in a fenced block, in quotes or in the middle of a sentence is only text. Where that is
+    in doubt, an action must lose what came before the tag, and a text `to_show` must keep it.
     """
     if reply.lstrip().startswith("DONE:"):
         return reply
     kept: list[str] = []
     fence, inside = "", False
+    ends = _surely_ends_reasoning if to_show else _may_end_reasoning
+    can_open = not to_show or CLOSER.search(reply)
     for line in reply.split("\n"):
-        if not fence and not inside and OPENER.match(line):
-            inside = True
+        if not fence and not inside and (opener := OPENER.match(line)):
+            # As in "<think> tags hold reasoning".
+            inside = bool(can_open) or not line[opener.end() :].startswith(" ")
         closers = [] if fence else list(CLOSER.finditer(line))
-        if closer := next((c for c in closers if inside or _stands_alone(c)), None):
+        if closer := next((c for c in closers if inside or ends(c)), None):
             kept = kept if inside else []
             line, inside = line[closer.end() :], False
         if inside:
@@ -38,7 +42,13 @@ def without_reasoning(reply: str) -> str:
     return "\n".join(kept)
 
 
-def _stands_alone(tag: re.Match[str]) -> bool:
+def _surely_ends_reasoning(tag: re.Match[str]) -> bool:
+    before, after = tag.string[: tag.start()], tag.string[tag.end() :]
+    in_sentence = OPENER.search(before) or re.search(r"[^.!?\s]\s+$", before[-80:])
+    return _may_end_reasoning(tag) and (not in_sentence or after.lstrip().startswith("DONE:"))
+
+
+def _may_end_reasoning(tag: re.Match[str]) -> bool:
     before, after = tag.string[: tag.start()], tag.string[tag.end() :]
     if not after.strip() or not before.strip() or re.match(r"\W*(ACT|DONE|execute)\b", after):
         return True

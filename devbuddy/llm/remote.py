@@ -3,11 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
+from devbuddy.events import Notice
 from devbuddy.llm import Chunk, Message, wire
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.wire import Effort, Extra, ExtraRefusedError, Request
-from devbuddy.messages import Declaration
+from devbuddy.messages import Declaration, Image
 from devbuddy.tool import Tools
+
+_WARNINGS: dict[Extra, str] = {
+    "images": "cannot see images, so it gets none. Try another /model.",
+    "bad_images": "refused an image, so those so far are left out. Send again any that it needs.",
+}
 
 
 class RemoteAdapter(Adapter):
@@ -25,6 +31,7 @@ class RemoteAdapter(Adapter):
         self._effort = thinking
         self._dropped: set[Extra] = set()
         self._refused_signatures: set[str] = set()
+        self._refused_images: set[Image] = set()
 
     @abstractmethod
     def _send(self, asked: Request) -> Iterator[Chunk]:
@@ -35,6 +42,8 @@ class RemoteAdapter(Adapter):
     ) -> Iterator[Chunk]:
         while True:
             turns = messages if self.sees_images else wire.without_images(messages)
+            if refused := self._refused_images:
+                turns = [turn.without_images(wire.REFUSED_IMAGE, refused) for turn in turns]
             if self._refused_signatures:
                 turns = wire.without_signatures(turns, self._refused_signatures)
             effort = "auto" if "effort" in self._dropped else self._effort
@@ -46,12 +55,14 @@ class RemoteAdapter(Adapter):
                 if not self._can_drop(error.extra, asked):
                     raise
                 self._drop(error.extra, asked)
+                if warning := _WARNINGS.get(error.extra):
+                    yield Notice(f"{self.name} {warning}", "warning")
 
     def _can_drop(self, extra: Extra, asked: Request) -> bool:
         if extra == "thoughts":
             return bool(wire.signatures(asked.messages))
-        if extra == "images":
-            return wire.has_images(asked.messages)
+        if extra in ("images", "bad_images"):
+            return bool(wire.images(asked.messages))
         if extra == "effort":
             return asked.effort != "auto"
         return extra not in asked.dropped
@@ -60,6 +71,8 @@ class RemoteAdapter(Adapter):
         if extra == "thoughts":
             # Only these: the model's next thoughts will be good again.
             self._refused_signatures |= wire.signatures(asked.messages)
+        elif extra == "bad_images":
+            self._refused_images |= wire.images(asked.messages)
         elif extra == "images":
             self.sees_images = False
         else:

@@ -1,6 +1,7 @@
 """What every provider's wire format needs: a request, clean values, and calls read from JSON."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,12 +13,20 @@ from devbuddy.providers import Effort as Effort
 
 Json = dict[str, Any]
 # What a request can do without. "thoughts" are the reasoning and the signatures of past turns, and
-# "bare_turns" are the model's turns that have no reasoning.
+# "bare_turns" are the model's turns that have no reasoning. "bad_images" are those sent so far,
+# where "images" are all. "words_after_results" are the user's, with no turn of the model between.
 Extra = Literal[
-    "effort", "thinking", "thoughts", "bare_turns", "images", "usage", "caching", "long_replies"
-]
+    "effort", "thinking", "thoughts", "bare_turns", "images", "usage", "caching", "long_replies",
+    "bad_images", "words_after_results",
+]  # fmt: skip
 
 NO_SIGHT = "[An image was left out here: this model cannot see images. Tell the user so.]"
+REFUSED_IMAGE = "[An image was left out here: the server refused it. Tell the user so.]"
+# How a server that can see words its refusal of a damaged image, a large one, or one too many.
+BAD_IMAGE = (
+    r"(not|unable to) (process|decode|load) (input |the )?image|image (is not valid|exceeds|dimens)"
+    r"|(a|an|not) (valid|unsupported) image|invalid (base64 )?image\b|(too many|at most \d+) image"
+)
 # Servers refuse a turn with nothing in it.
 EMPTY = "(empty)"
 
@@ -51,20 +60,12 @@ class ExtraRefusedError(ModelError):
         self.extra = extra
 
 
-def has_images(messages: Sequence[Message]) -> bool:
-    return any(
-        message.of(Image) or any(result.images for result in message.of(Result))
-        for message in messages
-    )
-
-
 def without_images(messages: Sequence[Message]) -> list[Message]:
-    def blind(part: Part) -> Part:
-        if isinstance(part, Result) and part.images:
-            return replace(part, text=f"{part.text}\n{NO_SIGHT}".lstrip("\n"), images=())
-        return Text(NO_SIGHT) if isinstance(part, Image) else part
+    return [message.without_images(NO_SIGHT) for message in messages]
 
-    return [Message(turn.role, map(blind, turn.parts), turn.author) for turn in messages]
+
+def images(messages: Sequence[Message]) -> set[Image]:
+    return {image for message in messages for image in message.images}
 
 
 def signatures(messages: Sequence[Message]) -> set[str]:
@@ -135,15 +136,20 @@ def arguments_json(call: Call) -> str:
     return json.dumps(clean(call.arguments), ensure_ascii=False)
 
 
+def quote(text: str, length: int) -> str:
+    """The start of what a model wrote, cut between words: half a secret cannot be masked."""
+    return re.sub(r"[^\s\"']*…$", "…", headline(text, length))
+
+
 def read_call(call_id: str, name: str, arguments: str, signature: str = "") -> Call:
     """A call from the JSON text that a model wrote, which may be anything."""
     try:
         # Not strict: models put real line breaks in strings.
         found = json.loads(arguments, strict=False) if arguments.strip() else {}
     except (ValueError, RecursionError) as error:
-        problem = f"The arguments are not valid JSON ({error}): {headline(arguments, 200)}"
+        problem = f"The arguments are not valid JSON ({error}): {quote(arguments, 200)}"
     else:
         if isinstance(found, dict | None):
             return Call(call_id, name, clean(found or {}), signature)
-        problem = f"The arguments must be a JSON object, not: {headline(arguments, 200)}"
+        problem = f"The arguments must be a JSON object, not: {quote(arguments, 200)}"
     return Call(call_id, name, {}, signature, encodable(problem))

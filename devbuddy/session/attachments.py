@@ -143,7 +143,7 @@ def _existing(word: str, folder: Path) -> Path | None:
 
 @dataclass
 class _Reader:
-    """Reads what a message mentions."""
+    """The reader of what one message mentions."""
 
     where: Surroundings
     emit: Emit

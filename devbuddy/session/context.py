@@ -45,6 +45,8 @@ class SessionContext(Context):
     wait_for_tools: Callable[[], None] = lambda: None
     _told: dict[str, str] = field(default_factory=dict, init=False)
     _described: dict[str, str] = field(default_factory=dict, init=False)
+    # Topics that the conversation has news of, which outweighs the system instruction.
+    _announced: set[str] = field(default_factory=set, init=False)
     _visited: set[Path] = field(default_factory=set, init=False)
     _checked: set[Path] = field(default_factory=set, init=False)
 
@@ -55,16 +57,17 @@ class SessionContext(Context):
         from devbuddy.session import facts
 
         where = self.where()
-        self.forget_news()
         if is_small(model):
             # Every word costs a small model time, and a new date would cost it its cache.
-            self._told = self._described = {"mode": self._mode()} if self.mode() == "plan" else {}
+            self._described = {"mode": self._mode()} if self.mode() == "plan" else {}
+            self.forget_news()
             tools = "" if os.uname().sysname == "Linux" else f" {facts.flavour(where)}."
             place = f"System: {prompts.system_name()}.{tools} Folder: {where.folder}"
-            return "\n".join([place, *self._told.values()])
-        self._told = self._described = self._changing()
+            return "\n".join([place, *self._described.values()])
+        self._described = self._changing()
+        self.forget_news()
         lines = [
-            *self._told.values(),
+            *self._described.values(),
             facts.system(where),
             f"Folder: {where.folder}",
             f"Project root: {where.root}" if where.root != where.folder else "",
@@ -101,8 +104,10 @@ class SessionContext(Context):
         if "date" not in self._described:
             # A small model hears of the mode only where that forbids something.
             now = {"mode": now["mode"]} if self.mode() == "plan" or self._told else {}
-        news = [text for topic, text in now.items() if self._told.get(topic) != text]
+        changed = {topic: text for topic, text in now.items() if self._told.get(topic) != text}
+        news = list(changed.values())
         self._told = now
+        self._announced.update(changed)
         for path in (self.folder(), *self.read(), *self.reached):
             if path not in self._checked:
                 self._checked.add(path)
@@ -110,10 +115,13 @@ class SessionContext(Context):
         return news
 
     def forget_news(self) -> None:
-        self._told = self._described
+        self._told = self._described | dict.fromkeys(self._announced, "")
         self._visited.clear()
         self._checked.clear()
         self.reached.clear()
+
+    def recall(self, notes: Iterable[str]) -> None:
+        self._announced = {"mode"} if set(map(_about, _MODES)).intersection(notes) else set()
 
     def fork(self) -> "SessionContext":
         return replace(self, reached=self.reached)
@@ -124,4 +132,8 @@ class SessionContext(Context):
         return {"date": f"Today is {facts.today()}.", "mode": self._mode()}
 
     def _mode(self) -> str:
-        return f"The mode is {self.mode()}: {_MODES[self.mode()]}."
+        return _about(self.mode())
+
+
+def _about(mode: str) -> str:
+    return f"The mode is {mode}: {_MODES[mode]}."

@@ -28,6 +28,8 @@ _FLEETING = (events.AnswerChunk, events.TextChunk, events.Output, events.Progres
 
 @dataclass(frozen=True)
 class Saved:
+    """A conversation's file, and when it last changed."""
+
     path: Path
     changed: float
 

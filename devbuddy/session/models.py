@@ -24,7 +24,7 @@ _FAMILIES = {"claude-": ANTHROPIC, "gpt-": OPENAI}
 
 
 class NoModel(Adapter):
-    """Stands in until one is set up: much can be done without a model."""
+    """A stand-in until a model is set up: much can be done without one."""
 
     name = "no model"
     context_tokens = GeminiLLM.context_tokens

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from devbuddy.agent.transcript import input_budget
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
-from devbuddy.events import Event, Notice, Ran, Steered, TaskEnded, TaskStarted
+from devbuddy.events import Event, Noted, Notice, Ran, Steered, TaskEnded, TaskStarted
 from devbuddy.frontend import confirm
 from devbuddy.session import keys, models
 from devbuddy.session.attached import NOTHING, Attached
@@ -148,6 +148,7 @@ class Session:
     def start_over(self) -> None:
         self.conversation.close()
         self.agent.requester.forget()
+        self.agent.requester.context.recall(())
         self.seen.clear()
 
     def resume(self, path: Path) -> None:
@@ -160,6 +161,7 @@ class Session:
         events = [event for event in self.conversation.events if not event.aside]
         for event in events:
             self.agent.requester.transcript.apply(event)
+        self.agent.requester.context.recall(e.text for e in events if isinstance(e, Noted))
         self.agent.close_open_calls()
         placed = (event for event in reversed(events) if isinstance(event, Ran | TaskStarted))
         if last := next(placed, None):

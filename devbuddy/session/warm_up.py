@@ -12,6 +12,8 @@ from devbuddy.session.session import Session
 
 
 class Background:
+    """The slow parts of starting, done while the user types."""
+
     def __init__(self, session: Session, modules: Sequence[str]) -> None:
         """`modules` are those that the front end will need."""
         self._modules = ("devbuddy.bash_analysis.reading", *modules)

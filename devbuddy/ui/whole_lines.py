@@ -1,11 +1,13 @@
 """Streamed text, regrouped so that it can be masked."""
 
+import string
 from dataclasses import replace
 
 from devbuddy.base.text import plain
 from devbuddy.events import AnswerChunk, Emit, Event, Output, TextChunk
 
 _LONGEST_HELD = 16_000
+_IN_WORDS = string.ascii_letters + string.digits + "_-+/=."
 
 
 class WholeLines:
@@ -54,7 +56,9 @@ def _continues(held: Event, event: Event) -> bool:
 def _ready(text: str) -> int:
     """How much of `text` can go: whole lines, and no part of a key that has not ended."""
     if len(text) > _LONGEST_HELD:
-        return len(text)
+        # The last word may be the start of a secret, unless it is too long to be one.
+        end = len(text.rstrip(_IN_WORDS))
+        return end if len(text) - end < _LONGEST_HELD // 2 else len(text)
     lines = text[: text.rfind("\n") + 1]
     key = lines.rfind("-----BEGIN")
     return key if key > lines.rfind("-----END") else len(lines)

@@ -7,7 +7,14 @@ import pytest
 from devbuddy import config
 from devbuddy.commands import setup
 from devbuddy.events import Used, ignore
-from devbuddy.llm import ModelError, TooLongError, ToolsRefusedError, TransientError
+from devbuddy.llm import (
+    BadCallError,
+    ModelError,
+    TooLongError,
+    ToolsRefusedError,
+    TransientError,
+    wire,
+)
 from devbuddy.llm_openai import OpenAILLM
 from devbuddy.loop import Agent
 from devbuddy.messages import Call, Declaration, Message, Result, Thinking
@@ -212,3 +219,55 @@ def test_ollamas_context_is_known_before_the_first_request(name, loaded, chosen,
     (sent,) = (seen.body for seen in server.seen if seen.path == "/v1/chat/completions")
     assert text.strip() in sent["messages"][-1]["content"]
     assert (model.context_tokens, model.sees_images, "tools" in sent) == (context, False, True)
+
+
+def test_openrouters_encrypted_reasoning_goes_back_with_its_call():
+    details = [{"type": "reasoning.encrypted", "data": "abc", "id": "x", "index": 0}]
+    first = stream(delta(reasoning_details=details), piece("a", A, id="x"), delta("stop"))
+    with scripted(first, says("ok")) as server:
+        called = Message("model", chunks(server))
+        chunks(server, [*GO, called, Message("user", [Result("x", "a", "")])])
+    assert server.seen[1].body["messages"][2]["reasoning_details"] == details
+
+
+def test_openrouter_is_read_for_what_its_provider_said():
+    raw = '{"error": {"message": "Bad schema"}}'
+    wrapped = {"error": {"message": "Provider returned error", "metadata": {"raw": raw}}}
+    bad = {
+        "choices": [{"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]
+    }
+    with scripted(as_json(wrapped, 400), stream(bad)) as server:
+        with pytest.raises(ModelError, match="Bad schema"):
+            chunks(server)
+        with pytest.raises(BadCallError):
+            chunks(server)
+
+
+def test_a_server_that_takes_no_words_after_a_result_gets_a_turn_between():
+    history = [*GO, Message("model", [Call("x", "a")])]
+    history.append(Message("user", [Result("x", "a", ""), *GO[0].parts]))
+    with scripted(refusal(400, "Unexpected role 'user' after role 'tool'"), says("ok")) as server:
+        assert chunks(server, history)[0] == "ok"
+    roles = [turn["role"] for turn in server.seen[1].body["messages"]]
+    assert roles[2:] == ["assistant", "tool", "assistant", "user"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        (stream({"error": {"type": "insufficient_quota", "message": "No credits"}}), ModelError),
+        (
+            refusal(429, "Request too large for m on tokens per min (TPM): Limit 30000"),
+            TooLongError,
+        ),
+    ],
+)
+def test_what_no_wait_can_cure_is_not_tried_again(reply, kind):
+    with scripted(reply) as server, pytest.raises(ModelError) as caught:
+        chunks(server)
+    assert type(caught.value) is kind
+
+
+def test_unreadable_arguments_are_not_quoted_up_to_half_a_secret():
+    problem = wire.read_call("x", "a", "word " * 36 + "ghp_" + "a1B2" * 9).problem
+    assert problem.endswith("word …")
