@@ -1,6 +1,6 @@
-"""Record docs/screenshot.svg: the real program, with the real local model, in tmux.
+"""Record docs/screenshot.svg: the real program in tmux. Only the model's words are scripted.
 
-Needs tmux, bubblewrap and the downloaded model. Run: .venv/bin/python scripts/screenshot.py
+Needs tmux, and a Linux on which trials work. Run: .venv/bin/python -m scripts.screenshot
 """
 
 import io
@@ -16,10 +16,22 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-from devbuddy.base import paths
+from tests.support.gemini_server import GeminiServer
+from tests.support.replies import Calls
 
-COLUMNS = 76
-MESSAGES = ["delete the .log files in logs", "/undo"]
+COLUMNS = 80
+CLEAN = '#!/bin/sh\nrm -rf build "$HOME"/Documents/*.tex\necho "build/" >> .gitignore\n'
+REPLIES = [
+    Calls(("bash", {"command": "./scripts/clean.sh"}), text="The project has a clean-up script."),
+    "Freed 41 MB. The script also deleted `~/Documents/thesis.tex`.",
+]
+# What to wait for at the bottom of the screen, and what to type then.
+TYPING = [
+    ("0 requests", "free some space"),
+    ("[d]iff:", "y"),
+    ("2 requests", "/undo"),
+    ("/redo", ""),
+]
 
 _PALETTE = [(40, 44, 52), (224, 108, 117), (152, 195, 121), (229, 192, 123)]
 _PALETTE += [(97, 175, 239), (198, 120, 221), (86, 182, 194), (220, 223, 228)]
@@ -46,50 +58,47 @@ def picture(screen: str, columns: int, theme: TerminalTheme = DARK) -> str:
     return console.export_svg(title="", theme=theme, code_format=_FRAME, unique_id="s")
 
 
-def sandboxed(home: Path) -> list[str]:
-    """The model's commands are approved unread, so they can change only a scratch folder."""
-    cache = str(paths.cache_dir().parent)
-    return [
-        *shlex.split("bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc"),
-        *("--bind", str(home), str(home), "--chdir", str(home / "shop"), "env", "-i"),
-        *(f"HOME={home}", f"TMPDIR={home}", f"XDG_CACHE_HOME={cache}", "LANG=C.UTF-8"),
-        *(f"PATH={os.environ['PATH']}", "TERM=xterm-256color"),
-        *(sys.executable, "-m", "devbuddy", "--model", "local"),
-    ]
-
-
-def record(home: Path) -> str:
+def record(home: Path, server: GeminiServer) -> str:
     def tmux(*arguments: str) -> str:
-        argv = ["tmux", "-u", "-S", str(home / "tmux"), *arguments]
+        argv = ["tmux", "-u", "-S", str(home.parent / "tmux"), *arguments]
         return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
 
-    def answer_until_the_prompt() -> None:
-        for _ in range(600):
-            time.sleep(1)
-            rows = tmux("capture-pane", "-p").rstrip().split("\n")
-            if rows[-1].endswith("[a]lways:"):
-                tmux("send-keys", "y", "Enter")
-            elif ">" in rows[-4:-1]:
+    def wait_for(text: str) -> None:
+        for _ in range(60):
+            if text in tmux("capture-pane", "-p"):
+                time.sleep(2)
                 return
-        sys.exit("devbuddy never came back to its prompt.")
+            time.sleep(0.5)
+        sys.exit(f"The screen never showed {text}:\n{tmux('capture-pane', '-p')}")
 
-    tmux("new-session", "-d", "-x", str(COLUMNS), "-y", "60", shlex.join(sandboxed(home)))
+    variables = {"HOME": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **server.environment}
+    program = ["env", "-i", "TERM=xterm-256color", *(f"{k}={v}" for k, v in variables.items())]
+    program += [sys.executable, "-m", "devbuddy", "--approve", "preview"]
+    size = ("-x", str(COLUMNS), "-y", "60")
+    tmux("new-session", "-d", *size, "-c", str(home / "shop"), shlex.join(program))
     try:
-        answer_until_the_prompt()
-        for message in MESSAGES:
-            tmux("send-keys", message, "Enter")
-            answer_until_the_prompt()
+        for text, keys in TYPING:
+            wait_for(text)
+            if keys:
+                tmux("send-keys", keys, "Enter")
         return tmux("capture-pane", "-p", "-e")
     finally:
         tmux("kill-server")
 
 
+def lay_out(home: Path) -> None:
+    files = {f"shop/build/part{number}.o": "x" * 193_000 for number in range(212)}
+    files |= {"shop/.gitignore": "*.log\n", "shop/scripts/clean.sh": CLEAN}
+    for name, text in (files | {"Documents/thesis.tex": "Chapter\n" * 6000}).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    (home / "shop/scripts/clean.sh").chmod(0o755)
+
+
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (logs := Path(scratch, "shop", "logs")).mkdir(parents=True)
-        for name in ("api.log", "cart.log", "README"):
-            (logs / name).write_text("started\n")
-        screen = record(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, GeminiServer(*REPLIES) as server:
+        lay_out(home := Path(scratch, "home"))
+        screen = record(home, server)
     print(screen.rstrip())
     (Path(__file__).parents[1] / "docs" / "screenshot.svg").write_text(picture(screen, COLUMNS))
 
