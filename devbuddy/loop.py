@@ -5,7 +5,6 @@ It knows nothing of the screen, consent, undo or any vendor: those arrive as a m
 """
 
 import sys
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -42,7 +41,7 @@ from devbuddy.events import (
 )
 from devbuddy.llm import DailyQuotaError, Model, protocol
 from devbuddy.messages import Image, Message
-from devbuddy.tool import Observation, Tools, as_tools
+from devbuddy.tool import JoinedTools, Observation, Tools, as_tools
 
 _STOP_REASONS = {"declined": "Not run.", "interrupted": "Interrupted."}
 
@@ -144,7 +143,7 @@ class Agent:
         own = self.requester
         fork = Agent(
             self.model,
-            ChainMap(extra_tools, self.tools),  # type: ignore[arg-type]
+            JoinedTools(self.tools, extra_tools),
             emit=lambda event: own.emit(replace(event, aside=True)),
             max_steps=self.max_steps,
             context=own.context.fork(),

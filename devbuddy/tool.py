@@ -1,7 +1,7 @@
 """What the loop needs of a tool."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from devbuddy.events import Status
@@ -108,6 +108,22 @@ class FunctionTool(Tool):
     def run(self, arguments: Arguments) -> Observation:
         result = self._function(arguments.get("argument", ""))
         return result if isinstance(result, Observation) else Observation(str(result))
+
+
+class JoinedTools(Tools):
+    """A live view of two sets of tools. A name that both have means the second's."""
+
+    def __init__(self, first: Tools, second: Tools) -> None:
+        self._first, self._second = first, second
+
+    def __getitem__(self, name: str) -> Callable[[str], str]:
+        return self._second[name] if name in self._second else self._first[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self._first, *self._second]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def as_tools(tools: Tools) -> dict[str, Tool]:

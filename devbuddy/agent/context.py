@@ -1,6 +1,5 @@
 """What a model is told about where it works."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from devbuddy.llm import Model, prompts
@@ -36,9 +35,6 @@ class Context:
 
     def forget_news(self) -> None:
         """The model's memory has shrunk, so earlier news may be gone from it."""
-
-    def recall(self, notes: Iterable[str]) -> None:
-        """A resumed conversation holds these notes, and any news among them may be stale."""
 
     def fork(self) -> "Context":
         """The same surroundings, for an agent that has been told nothing."""

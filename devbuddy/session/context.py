@@ -121,6 +121,7 @@ class SessionContext(Context):
         self.reached.clear()
 
     def recall(self, notes: Iterable[str]) -> None:
+        """The conversation now holds these notes, and any news among them may be stale."""
         self._announced = {"mode"} if set(map(_about, _MODES)).intersection(notes) else set()
 
     def fork(self) -> "SessionContext":

@@ -29,11 +29,17 @@ if TYPE_CHECKING:
     from devbuddy.masking.masker import Masker
     from devbuddy.messages import Image
     from devbuddy.project.surroundings import Surroundings
+    from devbuddy.session.context import SessionContext
     from devbuddy.session.conversations import Conversation
     from devbuddy.session.mcp import Mcp
     from devbuddy.session.skills import Skill
     from devbuddy.shell.bash import Shell
     from devbuddy.undo.undo import Undo
+
+
+def broadcast(readers: Sequence[Emit], event: Event) -> None:
+    for reader in readers:
+        reader(event)
 
 
 @dataclass
@@ -50,6 +56,7 @@ class Session:
     readers: list[Emit]
     cancellation: Cancellation
     agent: Agent
+    context: SessionContext
     shell: Shell
     gate: Gate
     undo: Undo
@@ -58,7 +65,8 @@ class Session:
     conversation: Conversation
     instruction_files: list[Path]
     skills: dict[str, Skill]
-    mcp: Mcp
+    # Set along with the tools, which need the rest of the session.
+    mcp: Mcp = field(init=False)
     # Joins a retry to the task that it goes on with, for undo.
     _undo_key: str = ""
     _steered: dict[str, list[Event]] = field(default_factory=dict)
@@ -72,8 +80,7 @@ class Session:
         return self.shell.surroundings(self.root)
 
     def emit(self, event: Event) -> None:
-        for reader in self.readers:
-            reader(event)
+        broadcast(self.readers, event)
 
     def run_task(self, text: str, attached: str = "", images: Sequence[Image] = ()) -> TaskEnded:
         """Run a task in the conversation. What it changes is undone as one."""
@@ -148,7 +155,7 @@ class Session:
     def start_over(self) -> None:
         self.conversation.close()
         self.agent.requester.forget()
-        self.agent.requester.context.recall(())
+        self.context.recall(())
         self.seen.clear()
 
     def resume(self, path: Path) -> None:
@@ -161,7 +168,7 @@ class Session:
         events = [event for event in self.conversation.events if not event.aside]
         for event in events:
             self.agent.requester.transcript.apply(event)
-        self.agent.requester.context.recall(e.text for e in events if isinstance(e, Noted))
+        self.context.recall(e.text for e in events if isinstance(e, Noted))
         self.agent.close_open_calls()
         placed = (event for event in reversed(events) if isinstance(event, Ran | TaskStarted))
         if last := next(placed, None):
