@@ -2,17 +2,19 @@
 
 import json
 import os
-import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.undo import make_tree
+
 TASK = "list the files"
+MODEL = "scripted"
 
 
 @dataclass(frozen=True)
 class Agent:
-    """`prompt` is what its window shows once it is ready."""
+    """A program to measure. `prompt` is what its window shows once it is ready."""
 
     name: str
     window: list[str]
@@ -22,67 +24,56 @@ class Agent:
     environment: dict[str, str]
 
 
-def devbuddy(scratch: Path, url: str) -> Agent:
+def devbuddy(scratch: Path, url: str, files: int = 20) -> Agent:
+    """On Gemini, with every command approved."""
     program = str(Path(sys.executable).with_name("devbuddy"))
-    folder, environment = _home(scratch / "devbuddy", url)
+    folder, environment = _home(scratch / "devbuddy", files)
+    environment |= {"GEMINI_API_KEY": "scripted-key", "GOOGLE_GEMINI_BASE_URL": url}
     return Agent("devbuddy", [program], ">", [program, "--yes", "-p", TASK], folder, environment)
 
 
-def peers(installed: Path, scratch: Path, url: str) -> list[Agent]:
-    return [make(installed, scratch, url) for make in (_shell_gpt, _mini_swe_agent, _gemini_cli)]
-
-
-def _shell_gpt(installed: Path, scratch: Path, url: str) -> Agent:
-    program = str(installed / "shell-gpt/bin/sgpt")
-    folder, environment = _home(scratch / "shell-gpt", url)
-    environment["API_BASE_URL"] = f"{url}/v1"
-    subprocess.run(
-        [program, "--install-functions"], env=environment, capture_output=True, check=True
-    )
-    window, task = [program, "--repl", "temp"], [program, "--no-cache", TASK]
-    return Agent("shell-gpt", window, ">>>", task, folder, environment)
-
-
-def _mini_swe_agent(installed: Path, scratch: Path, url: str) -> Agent:
-    window = [str(installed / "mini-swe-agent/bin/mini"), "-m", "openai/scripted"]
-    folder, environment = _home(scratch / "mini-swe-agent", url)
-    environment |= {
-        "OPENAI_API_BASE": f"{url}/v1",
-        "MSWEA_CONFIGURED": "true",
-        "MSWEA_COST_TRACKING": "ignore_errors",
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+def on_responses(own: Agent, url: str, *flags: str) -> Agent:
+    """The same devbuddy on Codex's wire format, with these flags in place of `--yes`."""
+    environment = own.environment | {
+        "DEVBUDDY_MODEL": f"openai:{MODEL}",
+        "DEVBUDDY_OPENAI_API": "responses",
+        "OPENAI_BASE_URL": f"{url}/v1",
     }
-    task = [*window, "-y", "--exit-immediately", "-t", TASK]
-    return Agent("mini-swe-agent", window, "Submit message", task, folder, environment)
+    return replace(own, task=[*own.window, *flags, "-p", TASK], environment=environment)
 
 
-def _gemini_cli(installed: Path, scratch: Path, url: str) -> Agent:
-    window = [str(installed / "gemini-cli/node_modules/.bin/gemini"), "-m", "gemini-3.8-flash"]
-    folder, environment = _home(scratch / "gemini-cli", url)
-    settings = {
-        "security": {"auth": {"selectedType": "gemini-api-key"}},
-        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-        "privacy": {"usageStatisticsEnabled": False},
-    }
-    (own := folder.parent / ".gemini").mkdir()
-    (own / "settings.json").write_text(json.dumps(settings))
-    (own / "trustedFolders.json").write_text(json.dumps({str(folder): "TRUST_FOLDER"}))
-    task = [*window, "--yolo", "-p", TASK]
-    return Agent("Gemini CLI", window, "Type your message", task, folder, environment)
+def codex(installed: Path, scratch: Path, url: str) -> Agent:
+    program = str(installed / "codex/node_modules/.bin/codex")
+    folder, environment = _home(scratch / "codex", 20)
+    (own := folder.parent / ".codex").mkdir()
+    (own / "config.toml").write_text(f"""\
+model = "{MODEL}"
+model_provider = "loopback"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.daemon_auto_start = false
+projects.{json.dumps(str(folder))}.trust_level = "trusted"
+
+[model_providers.loopback]
+name = "loopback"
+base_url = "{url}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+""")
+    task = [program, "exec", "-s", "workspace-write", TASK]
+    return Agent("Codex", [program], "›", task, folder, environment)
 
 
-def _home(home: Path, url: str) -> tuple[Path, dict[str, str]]:
-    folder = home / "project"
-    folder.mkdir(parents=True)
-    for number in range(20):
-        (folder / f"module{number}.py").write_text(f"value = {number}\n" * 50)
+def _home(top: Path, files: int) -> tuple[Path, dict[str, str]]:
+    """Both agents treat the temporary folder specially, so it lies beside the home folder."""
+    (top / "temp").mkdir(parents=True)
+    make_tree(folder := top / "home/project", files)
     return folder, {
-        "HOME": str(home),
+        "HOME": str(top / "home"),
+        "TMPDIR": str(top / "temp"),
         "PATH": os.environ["PATH"],
         "SHELL": "/bin/bash",
         "TERM": "xterm-256color",
         "LANG": "C.UTF-8",
-        "GEMINI_API_KEY": "scripted-key",
         "OPENAI_API_KEY": "scripted-key",
-        "GOOGLE_GEMINI_BASE_URL": url,
     }

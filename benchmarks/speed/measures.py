@@ -1,6 +1,6 @@
 """Single measurements. Each checks that the work was really done."""
 
-import os
+import json
 import statistics
 import subprocess
 import sys
@@ -9,15 +9,24 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from os.path import getmtime
 from pathlib import Path
+from typing import NamedTuple
 
 import pexpect
 
 from benchmarks.speed.agents import TASK, Agent
-from benchmarks.speed.server import Server
+from benchmarks.speed.server import Server, proof
 
+WRITE = "echo {step} >note{step}.txt"
 _KEY = "§"
-_QUERIES = {"\x1b[c": "\x1b[?62c", "\x1b[6n": "\x1b[1;1R"}
+# The device, the cursor's place, and the two default colours.
+_QUERIES = {
+    "\x1b[c": "\x1b[?62c",
+    "\x1b[6n": "\x1b[1;1R",
+    "\x1b]10;?": "\x1b]10;rgb:ffff/ffff/ffff\x1b\\",
+    "\x1b]11;?": "\x1b]11;rgb:0000/0000/0000\x1b\\",
+}
 
 # A child's peak memory starts at its parent's, so a small parent stands between.
 _PARENT = """
@@ -28,8 +37,14 @@ open(sys.argv[1], "w").write(f"{time.perf_counter() - started} {usage.ru_maxrss 
 sys.exit(os.waitstatus_to_exitcode(status))"""
 
 
-def whole_process(agent: Agent, argv: list[str]) -> tuple[float, float]:
-    """Seconds, and peak memory in MiB."""
+class Cost(NamedTuple):
+    """What a whole process took. Memory is the peak of its largest process, in MiB."""
+
+    seconds: float
+    memory: float
+
+
+def whole_process(agent: Agent, argv: list[str]) -> Cost:
     with tempfile.NamedTemporaryFile("r") as report:
         done = subprocess.run(
             [sys.executable, "-S", "-c", _PARENT, report.name, *argv],
@@ -41,16 +56,41 @@ def whole_process(agent: Agent, argv: list[str]) -> tuple[float, float]:
             check=False,
         )
         assert done.returncode == 0, f"{argv} failed: {done.stderr[-2000:]!r}"
-        seconds, memory = map(float, report.read().split())
-    return seconds, memory
+        return Cost(*map(float, report.read().split()))
 
 
-def task(agent: Agent, server: Server, steps: int) -> tuple[float, float]:
+def task(agent: Agent, server: Server, steps: int, command: str = "ls") -> Cost:
+    server.command = command
     server.script(steps)
-    more = ["--max-steps", str(steps + 1)] if agent.name == "devbuddy" and steps >= 30 else []
-    measured = whole_process(agent, agent.task + more)
-    assert str(7000 + steps) in server.last_request, f"{agent.name} did not run its commands"
-    return measured
+    cost = whole_process(agent, agent.task)
+    assert proof(steps).encode() in server.last_request, f"{agent.name} did not run its commands"
+    return cost
+
+
+def writing(agent: Agent, server: Server, steps: int, command: str = WRITE) -> Cost:
+    """A task whose every step makes a file, which must be in the real folder afterwards."""
+    cost = task(agent, server, steps, command)
+    for step in range(1, steps + 1):
+        file = agent.folder / f"note{step}.txt"
+        assert file.read_text() == f"{step}\n"
+        file.unlink()
+    return cost
+
+
+def trials(agent: Agent) -> int:
+    """How many commands of devbuddy's last task ran in a layer."""
+    events = map(json.loads, _last_conversation(agent).read_text().splitlines())
+    return sum(event.get("type") == "tried" and bool(event["changes"]) for event in events)
+
+
+def undoable(agent: Agent) -> int:
+    """For how many commands of devbuddy's last task undo recorded a change."""
+    events = map(json.loads, _last_conversation(agent).read_text().splitlines())
+    return sum(event.get("type") == "ran" and bool(event["changes"]) for event in events)
+
+
+def _last_conversation(agent: Agent) -> Path:
+    return max((agent.folder.parent / ".local").rglob("conversations/*.jsonl"), key=getmtime)
 
 
 def step_time(server: Server, around: int) -> float:
@@ -117,7 +157,7 @@ def streaming(agent: Agent, server: Server, size: int) -> float:
 def resuming(agent: Agent, server: Server, events: int) -> float:
     """Launch to the prompt with -c, on a real conversation repeated to this many events."""
     task(agent, server, 5)
-    file = max(agent.folder.parent.rglob("conversations/*.jsonl"), key=os.path.getmtime)
+    file = _last_conversation(agent)
     header, *lines = file.read_text().splitlines(keepends=True)
     file.write_text(header + "".join((lines * events)[:events]))
     with window(agent, "-c") as (_, seconds):

@@ -1,54 +1,52 @@
-"""The medians as two Markdown tables: the agents side by side, and devbuddy's targets."""
+"""The medians as a Markdown table, each against its limit."""
 
 from collections.abc import Iterator
 
-
-def show(medians: dict[str, float], names: list[str]) -> int:
-    print("| Agent | To the prompt | One task | One step | Memory | First request |")
-    print("|---|---|---|---|---|---|")
-    for name in names:
-        times = (_time(medians[f"{name} {what}"]) for what in ("prompt", "task", "step"))
-        memory, request = medians[f"{name} memory"], medians[f"{name} request"]
-        print(f"| {name} | {' | '.join(times)} | {memory:.0f} MiB | {request:,.0f} bytes |")
-    print("\n| Measure | Result | At most | Met |\n|---|---|---|---|")
-    missed = 0
-    for what, value, limit, form in _targets(medians, names[1:]):
-        missed += value > limit
-        met = "**no**" if value > limit else "yes"
-        print(f"| {what} | {form.format(value)} | {form.format(limit)} | {met} |")
-    return 1 if missed else 0
-
-
-def _targets(m: dict[str, float], peers: list[str]) -> Iterator[tuple[str, float, float, str]]:
-    def ratio(what: str, key: str, base: str, limit: float) -> tuple[str, float, float, str]:
-        return f"{what} ({_time(m[key])} to {_time(m[base])})", m[key] / m[base], limit, "{:.2f}×"
-
-    toolkit = "import prompt_toolkit"
-    yield ratio("To the prompt, over importing prompt_toolkit", "devbuddy prompt", toolkit, 1.3)
-    yield "Slowest key while the SDK loads", m["slowest key"] * 1000, 50, "{:.0f} ms"
-    for flag in ("--help", "--version"):
-        yield ratio(f"`{flag}`, over the same import", flag, toolkit, 0.5)
-    yield ratio(
-        "One task, over making a google-genai Client", "devbuddy task", "make a Client", 1.15
-    )
-    if peers:
-        quickest = min((f"{name} prompt" for name in peers), key=m.__getitem__)
-        yield ratio("To the prompt, over the quickest peer", "devbuddy prompt", quickest, 1)
-        yield ratio("One task, over shell-gpt's", "devbuddy task", "shell-gpt task", 1 / 2)
-        yield ratio("One task, over Gemini CLI's", "devbuddy task", "Gemini CLI task", 1 / 3)
-        yield ratio("One step, over shell-gpt's", "devbuddy step", "shell-gpt step", 1)
-    yield ratio("Step 300, over step 10", "step 300", "step 10", 2)
-    yield "Memory after a task", m["devbuddy memory"], 90, "{:.0f} MiB"
-    yield (
-        "More memory after 300 steps",
-        m["memory after 300"] - m["devbuddy memory"],
-        10,
-        "{:.1f} MiB",
-    )
-    yield "First request", m["devbuddy request"], 4000, "{:,.0f} bytes"
+# What is measured, what it is set against, their samples' names, and the highest ratio.
+_RATIOS = (
+    ("Launch until a key is shown", "Codex", "devbuddy prompt", "Codex prompt", 1),
+    ("One task", "Codex", "devbuddy task", "Codex task", 1),
+    ("One task on Gemini", "making the SDK's client", "Gemini task", "client", 1.15),
+    ("Twenty steps that write, with trials", "Codex", "devbuddy writes", "Codex writes", 0.75),
+    ("100,000 files: a step that reads", "`git status`", "reads", "git status", 0.3),
+    ("100,000 files: one that writes, with a trial", "`git status`", "writes", "git status", 1),
+    ("100,000 files: one of unknown effect, no layer", "`git status`", "unknown", "git status", 2),
+    ("Step 3,000", "step 10", "step 3000", "step 10", 2),
     # Linear growth is 10, give or take noise; quadratic growth would be 100.
-    yield ratio("Streaming 100 kB, over 10 kB", "stream 100000", "stream 10000", 12)
-    yield ratio("Resuming 10,000 events, over 1,000", "resume 10000", "resume 1000", 12)
+    ("Streaming 100 kB", "10 kB", "stream 100000", "stream 10000", 12),
+    ("Resuming 10,000 events", "1,000", "resume 10000", "resume 1000", 12),
+)
+_MOST_MIB = 90
+_SLOWEST_KEY = 0.05
+
+
+def show(medians: dict[str, float]) -> int:
+    """The exit code: 1 if a limit is missed."""
+    print("| Measure | devbuddy | Against | Ratio | At most | Limit is |\n" + "|---" * 6 + "|")
+    rows = list(_rows(medians))
+    for cells, met in rows:
+        print(f"| {' | '.join(cells)} | {'met' if met else '**missed**'} |")
+    if "Codex request" in medians:
+        own, other = medians["devbuddy request"], medians["Codex request"]
+        print(f"\nThe first request has {own:,.0f} bytes, and Codex's has {other:,.0f}.")
+    return int(not all(met for _, met in rows))
+
+
+def _rows(m: dict[str, float]) -> Iterator[tuple[list[str], bool]]:
+    for what, other, key, base, limit in _RATIOS:
+        if key in m:
+            ratio, against = m[key] / m[base], f"{other}: {_time(m[base])}"
+            yield [what, _time(m[key]), against, f"{ratio:.2f}×", f"{limit}×"], ratio <= limit
+    for what, key, base in (
+        ("Memory in one task", "devbuddy memory", "Codex memory"),
+        ("Memory in one task on Gemini", "Gemini memory", ""),
+    ):
+        if key in m:
+            against = f"Codex: {m[base]:.0f} MiB" if base else ""
+            yield [what, f"{m[key]:.0f} MiB", against, "", f"{_MOST_MIB} MiB"], m[key] <= _MOST_MIB
+    if key_delay := m.get("slowest key"):
+        cells = ["Slowest key while the SDK loads", _time(key_delay), "", "", _time(_SLOWEST_KEY)]
+        yield cells, key_delay <= _SLOWEST_KEY
 
 
 def _time(seconds: float) -> str:

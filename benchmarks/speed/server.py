@@ -10,8 +10,12 @@ from typing import Any
 ANSWER = "All finished."
 _PIECE = 40
 
+Json = dict[str, Any]
+
 
 class Server(ThreadingHTTPServer):
+    """A model with no latency. `{step}` in its `command` stands for the step's number."""
+
     daemon_threads = True
 
     def __init__(self) -> None:
@@ -25,10 +29,15 @@ class Server(ThreadingHTTPServer):
         self.steps, self.answer = steps, answer
         self.arrivals: list[float] = []
         self.sizes: list[int] = []
-        self.last_request = ""
+        self.last_request = b""
 
     def handle_error(self, request: Any, address: Any) -> None:
         """An agent that is ended in mid-request is no fault."""
+
+
+def proof(step: int) -> str:
+    """What a step prints last. No command holds it, so in a request it shows that the step ran."""
+    return f"step-{step}-ran"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -41,59 +50,57 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         server = self.server
-        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        if "generatecontent" in self.path.lower() or "completions" in self.path:
-            server.arrivals.append(time.perf_counter())
-            server.sizes.append(len(body.encode()))
-            server.last_request = body
-        step = len(server.arrivals)
-        # The shell works out the number, so finding it in a request proves that the command ran.
-        command = f"{server.command}; echo $((7000 + {step}))" if step <= server.steps else None
-        if "completions" in self.path:
-            events = list(_openai(json.loads(body), command, server.answer))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        server.arrivals.append(time.perf_counter())
+        server.sizes.append(len(body))
+        server.last_request = body
+        step, command = len(server.arrivals), None
+        if step <= server.steps:
+            command = f"{server.command.replace('{step}', str(step))}; echo step-{step}-'ran'"
+        if self.path.endswith("/responses"):
+            tool = ("exec_command", "cmd") if b'"exec_command"' in body else ("bash", "command")
+            events = _responses(step, *tool, command, server.answer)
         else:
-            events = list(_gemini("run_shell_command" in body, command, server.answer))
-        streams = "alt=sse" in self.path or json.loads(body).get("stream")
-        text = "".join(f"data: {event}\n\n" for event in events) if streams else events[0]
+            events = _gemini(command, server.answer)
+        text = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
+        self.send_header("Content-Type", "text/event-stream")
         self.send_header("Content-Length", str(len(text)))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(text)
 
 
-def _gemini(has_tools: bool, command: str | None, answer: str) -> Iterator[str]:
-    parts: list[dict[str, Any]]
-    if command and has_tools:
-        parts = [{"functionCall": {"name": "run_shell_command", "args": {"command": command}}}]
-    else:
-        text = f"ACT: bash {command}" if command else answer if has_tools else f"DONE: {answer}"
-        parts = [{"text": text[at : at + _PIECE]} for at in range(0, len(text), _PIECE)]
+def _pieces(text: str) -> list[str]:
+    return [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
+
+
+def _gemini(command: str | None, answer: str) -> Iterator[Json]:
+    parts: list[Json] = [{"text": piece} for piece in _pieces(answer)]
+    if command:
+        parts = [{"functionCall": {"name": "bash", "args": {"command": command}}}]
     for part in parts:
-        candidate: dict[str, Any] = {"content": {"role": "model", "parts": [part]}}
-        event: dict[str, Any] = {"candidates": [candidate]}
+        candidate: Json = {"content": {"role": "model", "parts": [part]}}
+        event: Json = {"candidates": [candidate]}
         if part is parts[-1]:
             candidate["finishReason"] = "STOP"
             event["usageMetadata"] = {"promptTokenCount": 100, "candidatesTokenCount": 10}
-        yield json.dumps(event)
+        yield event
 
 
-def _openai(request: dict[str, Any], command: str | None, answer: str) -> Iterator[str]:
-    name = request["tools"][0]["function"]["name"] if request.get("tools") else ""
-    if name == "bash":  # mini-swe-agent ends with a command too
-        command = command or "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-    message: dict[str, Any] = {"role": "assistant", "content": None if command else answer}
+def _responses(
+    step: int, tool: str, argument: str, command: str | None, answer: str
+) -> Iterator[Json]:
+    yield {"type": "response.created", "response": {"id": f"resp_{step}"}}
+    item: Json
     if command:
-        arguments = json.dumps({"command" if name == "bash" else "shell_command": command})
-        function = {"name": name, "arguments": arguments}
-        call = {"index": 0, "id": f"call{time.monotonic_ns()}", "type": "function"}
-        message["tool_calls"] = [call | {"function": function}]
-    finish = {"index": 0, "finish_reason": "tool_calls" if command else "stop"}
-    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-    head = {"id": "1", "created": 0, "model": request["model"]}
-    if request.get("stream"):
-        yield json.dumps(head | {"choices": [{"index": 0, "delta": message}]})
-        yield json.dumps(head | {"choices": [finish | {"delta": {}}]})
-        yield "[DONE]"
+        item = {"type": "function_call", "id": f"fc_{step}", "call_id": f"call_{step}"}
+        item |= {"name": tool, "arguments": json.dumps({argument: command})}
     else:
-        yield json.dumps(head | {"choices": [finish | {"message": message}], "usage": usage})
+        item = {"type": "message", "id": f"msg_{step}", "role": "assistant", "content": []}
+        yield {"type": "response.output_item.added", "item": item}
+        for piece in _pieces(answer):
+            yield {"type": "response.output_text.delta", "delta": piece}
+        item = item | {"content": [{"type": "output_text", "text": answer}]}
+    yield {"type": "response.output_item.done", "item": item}
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    yield {"type": "response.completed", "response": {"id": f"resp_{step}", "usage": usage}}
