@@ -9,9 +9,8 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 TAG_VARIABLE = "DEVBUDDY_TAGS"
 GRACE = 1.0
@@ -33,20 +32,30 @@ def tag_process(pid: int, tag: str) -> None:
 
 
 def find(tags: Collection[str], sessions: Collection[int]) -> list[int]:
+    # Every run ends with this search, and psutil takes longer to import than /proc to read.
+    search = _find_in_proc if sys.platform == "linux" else _find_anywhere
+    return [pid for pid in search(set(tags), sessions) if pid != os.getpid()]
+
+
+def _find_in_proc(tags: set[str], sessions: Collection[int]) -> Iterator[int]:
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError):
+            ours = os.getsid(pid) in sessions or _brand_of(pid) in tags or tags & _tags_of(pid)
+            if ours and not _about(pid, "stat").rpartition(b")")[2].startswith(b" Z"):
+                yield pid
+
+
+def _find_anywhere(tags: set[str], sessions: Collection[int]) -> Iterator[int]:
     import psutil
 
-    found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = (
-                os.getsid(pid) in sessions
-                or _brand_of(pid) in tags
-                or any(tag in tags for tag in process.environ().get(TAG_VARIABLE, "").split())
+            ours = os.getsid(pid) in sessions or tags.intersection(
+                process.environ().get(TAG_VARIABLE, "").split()
             )
-            if ours and pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(pid)
-    return found
+            if ours and process.status() != psutil.STATUS_ZOMBIE:
+                yield pid
 
 
 def end_tagged(*tags: str, sessions: Collection[int] = ()) -> None:
@@ -79,9 +88,19 @@ def signal_group(group: int, number: int) -> bool:
 def _brand_of(pid: int) -> str | None:
     # Unlike the environment, this can be read even from a program that guards its memory.
     with suppress(OSError):
-        if found := re.search(rb"file locks +(\d+)", Path(f"/proc/{pid}/limits").read_bytes()):
+        if found := re.search(rb"file locks +(\d+)", _about(pid, "limits")):
             return f"{int(found[1]):x}"
     return None
+
+
+def _tags_of(pid: int) -> set[str]:
+    values = re.findall(rf"\0{TAG_VARIABLE}=([^\0]*)".encode(), b"\0" + _about(pid, "environ"))
+    return set(os.fsdecode(b" ".join(values)).split())
+
+
+def _about(pid: int, topic: str) -> bytes:
+    with open(f"/proc/{pid}/{topic}", "rb", buffering=0) as file:
+        return file.readall()
 
 
 def _signal_all(pids: Collection[int], groups: Collection[int], number: int) -> None:
