@@ -17,7 +17,8 @@ _HINT_LINES = 12
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W{_UNSPACED}]"
 # Matches, with no width, inside `read_timeout`, `max-age`, `3.5` and `1,000`.
-_INSIDE = re.compile(
+# Kept as text: it is slow to compile, and every start would pay for that.
+_INSIDE = (
     rf"(?<={_LETTER})(?<!\\[nrt])(?=-?{_LETTER})|(?<={_LETTER}-)(?={_LETTER})"
     r"|(?<=\d)(?=\.\d|,\d{3}\b)|(?<=\d\.)(?=\d)|(?<=\d,)(?=\d{3}\b)"
 )
@@ -168,8 +169,9 @@ def _places(text: str, part: str) -> Iterator[int]:
 
 def _splits(text: str, start: int, stop: int) -> bool:
     """Whether either end of a span is inside a word or a number."""
+    inside = re.compile(_INSIDE)
     return any(
-        _INSIDE.match(text, place) or (0 < place < len(text) and _is_accent(text, place))
+        inside.match(text, place) or (0 < place < len(text) and _is_accent(text, place))
         for place in (start, stop)
     )
 

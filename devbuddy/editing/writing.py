@@ -7,7 +7,6 @@ from devbuddy.base.diffs import lines
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.editing.document import Document, load, save
-from devbuddy.editing.elisions import find_elision
 from devbuddy.editing.naming import Target, name_of, resolve
 from devbuddy.editing.notebook import Notebook
 
@@ -24,6 +23,8 @@ def check_writable(target: Target) -> None:
 
 def check_text(name: str, old: str, new: str) -> None:
     """Refuse new text that holds a stand-in for what the file has now."""
+    from devbuddy.editing.elisions import find_elision
+
     added = "".join(set(lines(new)) - set(lines(old)))
     if "\ufffd" in added and re.search("[\ud800-\udfff]", old):
         raise UserError(
