@@ -19,6 +19,7 @@ from devbuddy.llm import (
     wire,
 )
 from devbuddy.llm.remote import RemoteAdapter
+from devbuddy.llm.turn_cache import TurnCache
 from devbuddy.messages import Call
 from devbuddy.providers import GEMINI
 from devbuddy.tool import Tools
@@ -48,6 +49,7 @@ class GeminiLLM(RemoteAdapter):
         self._key = next(filter(None, keys), "")
         self._base_url = base_url or os.environ.get(GEMINI.address_variable) or GEMINI.address
         self._client: Client | None = None
+        self._turns = TurnCache(gemini_wire.contents)
         self._lock = threading.Lock()
 
     def warm_up(self) -> None:
@@ -68,7 +70,7 @@ class GeminiLLM(RemoteAdapter):
         config: types.GenerateContentConfigDict = {
             "automatic_function_calling": {"disable": True},
             "automatic_continuation": False,
-            "http_options": {"extra_body": gemini_wire.request(asked)},
+            "http_options": {"extra_body": gemini_wire.request(asked, self._turns(asked.messages))},
         }
         finish, detail, usage = None, "", None
         with self._errors():
@@ -112,7 +114,8 @@ class GeminiLLM(RemoteAdapter):
         logging.getLogger("google_genai").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module=r"google\.genai")
         # Otherwise the SDK loads the certificates again for clients that are never used.
-        shared = {"verify": network.ssl_context(), "ssl": network.ssl_context(), "trust_env": False}
+        trusted = network.context_for(self._base_url)
+        shared = {"verify": trusted, "ssl": trusted, "trust_env": False}
         self._connections = network.Connections()
         options = types.HttpOptions(
             api_version="v1beta",

@@ -10,7 +10,8 @@ from devbuddy.agent.transcript import BYTES_PER_TOKEN
 from devbuddy.base.errors import UserError
 from devbuddy.llm import Chunk, TooLongError, completions, ollama, responses
 from devbuddy.llm.http_adapter import HttpAdapter
-from devbuddy.llm.wire import Effort, Json, Request
+from devbuddy.llm.turn_cache import TurnCache
+from devbuddy.llm.wire import Effort, Json, Request, encode_items
 from devbuddy.providers import OLLAMA, PROVIDERS, OpenAIApi
 from devbuddy.tool import Tools
 
@@ -43,6 +44,7 @@ class OpenAILLM(HttpAdapter):
         itself = bool(_OPENAI_ITSELF.match(self._base_url))
         self._wire = responses if api == "responses" or (api == "auto" and itself) else completions
         self._refusals = self._wire.REFUSALS
+        self._turns = TurnCache(lambda turn: encode_items(self._wire.items(turn)))
         self._ollama = self._provider is OLLAMA
         self._prepared = not self._ollama
         self.context_tokens = _LARGEST_CONTEXT if itself else _USUAL_CONTEXT
@@ -78,7 +80,7 @@ class OpenAILLM(HttpAdapter):
         raise UserError(f"{host} has no {self._model} (it has: {listed}). {self._name_advice}")
 
     def _send(self, asked: Request) -> Iterator[Chunk]:
-        body = self._wire.request(asked)
+        body = self._wire.request(asked, b",".join(self._turns(asked.messages)))
         if self._ollama:
             self._refuse_what_ollama_would_cut(asked)
         with self._hiding_key(), closing(self._events(self._wire.ROUTE, body, asked)) as events:

@@ -34,20 +34,11 @@ _GOOGLE = "google:"
 _DETAIL = "detail:"
 
 
-def request(asked: Request) -> Json:
-    body: Json = {
-        "model": asked.model,
-        "messages": turns(asked.system, asked.messages),
-        "stream": True,
-    }
+def request(asked: Request, encoded: bytes = b"") -> Json:
+    """`encoded` is what `items` makes of all the turns, if that is at hand."""
+    body: Json = {"model": asked.model, "messages": _messages(asked, encoded), "stream": True}
     if "usage" not in asked.dropped:
         body["stream_options"] = {"include_usage": True}
-    if "words_after_results" in asked.dropped:
-        body["messages"] = list(_parted(body["messages"]))
-    if "bare_turns" in asked.dropped:
-        for turn in body["messages"]:
-            if turn["role"] == "assistant":
-                turn.setdefault("reasoning_content", "")
     if "thinking" in asked.dropped and asked.tools:
         body["reasoning_effort"] = "none"
     elif asked.effort != "auto":
@@ -65,7 +56,24 @@ def function(tool: Declaration) -> Json:
 def turns(system: str, messages: Sequence[Message]) -> list[Json]:
     chat: list[Json] = [{"role": "system", "content": encodable(system)}]
     for message in messages:
-        chat += _user(message) if message.role == "user" else [_assistant(message)]
+        chat += items(message)
+    return chat
+
+
+def items(message: Message) -> Iterable[Json]:
+    return _user(message) if message.role == "user" else [_assistant(message)]
+
+
+def _messages(asked: Request, encoded: bytes) -> Sequence[Json | bytes]:
+    if encoded and not asked.dropped & {"words_after_results", "bare_turns"}:
+        return [*turns(asked.system, ()), encoded]
+    chat = turns(asked.system, asked.messages)
+    if "words_after_results" in asked.dropped:
+        chat = list(_parted(chat))
+    if "bare_turns" in asked.dropped:
+        for turn in chat:
+            if turn["role"] == "assistant":
+                turn.setdefault("reasoning_content", "")
     return chat
 
 

@@ -1,5 +1,8 @@
 """A request in Gemini's wire format. Given its own types, the SDK would check every turn again."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from devbuddy.base.text import encodable
 from devbuddy.llm import wire
 from devbuddy.llm.wire import Json, Request
@@ -9,12 +12,10 @@ from devbuddy.messages import Call, Declaration, Image, Message, Result, Text
 _UNSIGNED = "skip_thought_signature_validator"
 
 
-def request(asked: Request) -> Json:
-    contents: list[Json] = []
-    for message in asked.messages:
-        contents += _user(message) if message.role == "user" else [_model(message)]
+def request(asked: Request, turns: Iterable[list[Json]]) -> Json:
+    """`turns` is what `contents` makes of each message."""
     body: Json = {
-        "contents": contents,
+        "contents": list(chain.from_iterable(turns)),
         "systemInstruction": {"parts": [{"text": encodable(asked.system)}]},
     }
     if asked.tools:
@@ -22,6 +23,10 @@ def request(asked: Request) -> Json:
     if asked.effort != "auto":
         body["generationConfig"] = {"thinkingConfig": {"thinkingLevel": asked.effort.upper()}}
     return body
+
+
+def contents(message: Message) -> list[Json]:
+    return _user(message) if message.role == "user" else [_model(message)]
 
 
 def _declaration(tool: Declaration) -> Json:

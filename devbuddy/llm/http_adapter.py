@@ -18,7 +18,7 @@ from devbuddy.llm import (
     event_stream,
 )
 from devbuddy.llm.remote import RemoteAdapter
-from devbuddy.llm.wire import BAD_IMAGE, Effort, Extra, ExtraRefusedError, Json, Request
+from devbuddy.llm.wire import BAD_IMAGE, Effort, Extra, ExtraRefusedError, Json, Request, encode
 from devbuddy.providers import Provider
 from devbuddy.tool import Tools
 
@@ -118,10 +118,13 @@ class HttpAdapter(RemoteAdapter):
         client = self._connect()
         base, mark, query = self._base_url.partition("?")
         url = self._url(base.rstrip("/"), route) + mark + query
+        content, headers = None, self._headers()
+        if body is not None:
+            content, headers = encode(body), headers | {"Content-Type": "application/json"}
         with (
             self._hiding_key(),
             network.transport_errors(self._base_url),
-            client.stream(method, url, json=body, headers=self._headers()) as response,
+            client.stream(method, url, content=content, headers=headers) as response,
         ):
             if not response.is_success:
                 raise self._explain(response, asked)

@@ -58,6 +58,15 @@ def ssl_context() -> ssl.SSLContext:
         raise UserError(f"Cannot load the certificates in {path}. {advice}") from error
 
 
+def context_for(base_url: str) -> ssl.SSLContext:
+    """Certificates are slow to load. Plain HTTP on this machine gets a context that trusts none."""
+    host(base_url)
+    address = urlsplit(base_url)
+    if address.scheme == "http" and address.hostname in _LOOPBACK:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return ssl_context()
+
+
 class Connections:
     """A client's open sockets. Only shutting one down wakes the thread that waits on it."""
 
@@ -92,7 +101,7 @@ def http_client(
 
     try:
         return httpx2.Client(
-            verify=ssl_context(),
+            verify=context_for(base_url),
             trust_env=urlsplit(base_url).hostname not in _LOOPBACK,
             event_hooks={"request": [limit_waiting, (connections or Connections()).follow]},
         )

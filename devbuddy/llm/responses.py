@@ -24,14 +24,12 @@ REFUSALS: dict[Extra, str] = {
 }
 
 
-def request(asked: Request) -> Json:
-    items: list[Json] = []
-    for message in asked.messages:
-        items += _user(message) if message.role == "user" else _assistant(message)
+def request(asked: Request, encoded: bytes) -> Json:
+    """`encoded` is what `items` makes of all the turns."""
     body: Json = {
         "model": asked.model,
         "instructions": encodable(asked.system),
-        "input": items,
+        "input": [encoded],
         "stream": True,
         "store": False,
     }
@@ -46,6 +44,10 @@ def request(asked: Request) -> Json:
         # Strict is the default here, and would make every optional argument a required one.
         body["tools"] = [{"type": "function", **function(t), "strict": False} for t in asked.tools]
     return body
+
+
+def items(message: Message) -> Iterable[Json]:
+    return _user(message) if message.role == "user" else _assistant(message)
 
 
 def _user(message: Message) -> Iterator[Json]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -130,6 +130,25 @@ def schema(tool: Declaration) -> Json:
     for keyword in ("$schema", "enum", "not"):
         found.pop(keyword, None)
     return found | {"type": "object", "properties": properties}
+
+
+def encode(body: Json) -> bytes:
+    """A request's body. In a list at its top, bytes stand for items that are already encoded."""
+
+    def field(value: Any) -> bytes:
+        if not isinstance(value, list):
+            return _json(value)
+        return b"[%b]" % b",".join(v if isinstance(v, bytes) else _json(v) for v in value)
+
+    return b"{%b}" % b",".join(b"%b:%b" % (_json(name), field(body[name])) for name in body)
+
+
+def encode_items(items: Iterable[Json]) -> bytes:
+    return b",".join(map(_json, items))
+
+
+def _json(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
 
 
 def arguments_json(call: Call) -> str:
