@@ -129,17 +129,19 @@ def _wait_for(child: pexpect.spawn, text: str) -> None:
 
 
 def slowest_key(agent: Agent) -> float:
-    """Typing from the first prompt on, for longer than the SDK takes to load."""
-    delays = []
+    """Typing from the first prompt on, until well after the SDK has begun to load."""
+    delays, keys_after = [], 0
     with window(agent) as (child, _):
-        for key in "бвгдж" * 14:
+        for key in map(chr, range(0x100, 0x250)):
             sent = time.perf_counter()
             child.send(key)
             child.expect_exact(key)
             delays.append(time.perf_counter() - sent)
             time.sleep(0.03)
-        assert "pydantic_core" in Path(f"/proc/{child.pid}/maps").read_text(), "no SDK was loaded"
-    return max(delays)
+            keys_after += "pydantic_core" in Path(f"/proc/{child.pid}/maps").read_text()
+            if keys_after == 50:
+                return max(delays)
+    raise AssertionError("no SDK was loaded")
 
 
 def streaming(agent: Agent, server: Server, size: int) -> float:
