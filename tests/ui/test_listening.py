@@ -177,6 +177,25 @@ def test_output_folds_to_its_tail_and_can_be_seen_whole(gemini, project):
         window.wait_for(" ".join(map(str, range(2001, 2041))))
 
 
+def test_ctrl_o_unfolds_a_running_command_and_works_at_a_question(gemini, project):
+    gemini.say(f"ACT: bash seq 101 120; {WAIT}; seq 121 135", "ACT: bash touch m")
+    with Window() as window:
+        window.send("count")
+        window.answer("Run this command?", "y")
+        window.wait_for("│ 120")
+        window.press("\x0f")
+        window.wait_for("│ 101")
+        (project / "go").touch()
+        whole = " ".join(f"│ {number}" for number in range(101, 136))
+        window.wait_for(whole)
+        window.until(lambda: window.cursor_line.endswith(":"))
+        window.press("\x0f")
+        window.wait_for(whole, count=2)
+        window.answer("Run this command?", "n")
+        window.ask("/output 7")
+        assert "The output of 1 command is kept" in window.text
+
+
 def test_a_large_paste_is_one_line_and_the_editor_writes_a_message(gemini, project):
     lines = "\n".join(f"line {number}" for number in range(50))
     editor = project / "editor"
