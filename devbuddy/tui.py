@@ -80,7 +80,6 @@ class ChatWindow:
             self._outbox.put(Message(task, task))
         with self._signals():
             try:
-                self._screen.keep_below()
                 self._display.start(self._first.hand_over())
                 warming.start()
                 while not self._dispatcher.chat.ended and not self._failure:

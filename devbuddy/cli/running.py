@@ -40,13 +40,15 @@ def run_window(
         _set_up(session, screen)
         if names := ", ".join(map(paths.shorten, session.instruction_files)):
             screen.line(("dim", f"Instructions: {names}"))
-        if _resume(session, screen, flags):
+        if resumed := _resume(session, screen, flags):
             show_last_exchange(session, screen)
             screen.rule()
         elif hints and "approve" not in session.settings.sources:
             screen.line(("dim", MODES_HINT))
         ask_about_new(screen, session.mcp)
         if first and isinstance(screen, LiveScreen):
+            if not resumed:
+                screen.keep_below()
             tui.ChatWindow(session, screen, first, commands).run(task)
         else:
             tui.run_plain(session, screen, commands, task)

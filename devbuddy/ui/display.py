@@ -132,6 +132,10 @@ class Display:
             self._modes.every_key()
             self._away = None
             try:
+                # This wraps only if somebody has left a row unfinished, which must not be erased.
+                self._screen.block("")
+                self._screen.write(" " * self._screen.width + "\r")
+                self._screen.mid_line = False
                 self._screen.go_live()
             finally:
                 back.set()

@@ -267,7 +267,7 @@ from devbuddy.cli import chat
 from devbuddy.commands.registry import Command
 def slow(window, argument):
     window.submit("hello")
-    print("printed", "directly", flush=True)
+    print("printed directly", end="", flush=True)
     time.sleep(999)
 chat(commands=[Command("slow", "", slow)])"""
     gemini.say("DONE: answered")
