@@ -1,10 +1,11 @@
 """What undo adds to each command, against `git status` on the same tree, in milliseconds.
 
-Run as `python -m benchmarks.undo [FILES ...]`.
+Run as `python -m benchmarks.undo [--cpu] [FILES ...]`. On a busy machine, `--cpu` is steadier.
 """
 
 import os
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from devbuddy.project.scan import fingerprint
 from devbuddy.undo.undo import Undo
 
 FILES_A_FOLDER = 10
-ROUNDS = 15
+ROUNDS = 7
 
 
 def make_tree(root: Path, files: int) -> None:
@@ -55,10 +56,16 @@ def one_command(undo: Undo, root: Path, effects: Effects) -> None:
     assert ("notes.txt" in step.summary) != effects.writes_nothing, step.summary
 
 
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    clock = cpu_seconds if "--cpu" in sys.argv else time.perf_counter
+    start = clock()
     work()
-    return (time.perf_counter() - start) * 1000
+    return (clock() - start) * 1000
 
 
 def measure(root: Path, files: int) -> str:
@@ -85,7 +92,12 @@ def main() -> None:
         "| Only reads | Names a file | Unknown effect | `git status` | Ratio |"
     )
     print("|---:" * 9 + "|")
-    for files in [int(word) for word in sys.argv[1:]] or [10, 1_000, 10_000, 100_000]:
+    for files in [int(word) for word in sys.argv[1:] if word != "--cpu"] or [
+        10,
+        1_000,
+        10_000,
+        100_000,
+    ]:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ.update(HOME=scratch, XDG_DATA_HOME=f"{scratch}/data")
             print(measure(Path(scratch).resolve() / "project", files), flush=True)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 Kind = Literal[
     "absent", "file", "link", "folder", "pipe", "ref",
     "repository", "dependencies", "cache", "own", "large", "surplus", "special", "unreadable",
-    "made",
+    "system", "made",
 ]  # fmt: skip
 
 # The kinds of which no copy is kept, each as the end of "PATH is ...".
@@ -21,6 +21,7 @@ UNCOVERED: dict[Kind, str] = {
     "large": "too large to keep a copy of",
     "surplus": "over undo's budget",
     "special": "a socket or a device",
+    "system": "part of the running system",
     "unreadable": "not readable",
     # Unlike other such files, it is known to be a command's own work.
     "made": "too large to keep a copy of",

@@ -119,7 +119,7 @@ class Scanner:
         if path in self._own:
             return "own"
         if self.full(path) in _SYSTEM:
-            return "special"
+            return "system"
         if name in _CACHES:
             return "cache"
         return "dependencies" if name in _DEPENDENCIES else None
