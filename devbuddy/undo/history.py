@@ -16,8 +16,14 @@ CROSS JOIN changes AS ours ON ours.owner = this.id
 CROSS JOIN changes AS theirs ON theirs.owner = other.id AND theirs.path = ours.path
 WHERE this.id = ? AND theirs.since BETWEEN 1 AND ours.since - 1
 """
+_MADE_BY_UNDONE = """
+SELECT path FROM tasks AS this
+CROSS JOIN tasks AS other ON other.undone AND other.turn > this.turn
+CROSS JOIN changes ON owner = other.id AND old_kind = 'absent' AND new_kind IN ('folder', 'absent')
+WHERE this.id = ?
+"""
 _BEGUN_LATER = """
-SELECT * FROM changes WHERE path = :path AND since > :since AND NOT undone
+SELECT 1 FROM changes WHERE path = :path AND since > :since AND NOT undone AND owner != :owner
 AND owner IN (SELECT id FROM steps UNION SELECT id FROM tasks WHERE time > :since / 1e9)
 """
 
@@ -56,10 +62,8 @@ class History:
         """Add a change, joining it to the owner's earlier change of the same path."""
         if earlier := self._find(owner, change.path):
             change = earlier._replace(after=change.after, doubt=earlier.doubt or change.doubt)
-        if change.before == change.after:
+        if change.before == change.after and not self._was_seen_midway(owner, change):
             self.forget(owner, change.path)
-            if earlier and earlier.since:
-                self._pass_on(earlier)
         else:
             self.save(owner, [change])
 
@@ -98,21 +102,21 @@ class History:
         rows = self._database.sql.execute(_OVERTAKEN, [task])
         return list(map(_change, rows))
 
+    def folders_of_undone(self, task: str) -> set[str]:
+        """The folders that were made by tasks which have been undone since this one ran."""
+        rows = self._database.sql.execute(_MADE_BY_UNDONE, [task])
+        return {os.fsdecode(path) for (path,) in rows}
+
     def mark(self, task: str, *, undone: bool, unfinished: bool) -> None:
         self._database.sql.execute(
             f"UPDATE tasks SET undone = ?, unfinished = ?, turn = {_NEXT_TURN} WHERE id = ?",
             [undone, unfinished, task],
         )
 
-    def _pass_on(self, cancelled: Change) -> None:
-        """Whoever began in the middle of a change that came to nothing saw a passing state."""
-        named = {"path": os.fsencode(cancelled.path), "since": cancelled.since}
-        for row in self._database.sql.execute(_BEGUN_LATER, named).fetchall():
-            change = _change(row)._replace(before=cancelled.before, since=cancelled.since)
-            if change.before == change.after:
-                self.forget(row[0], change.path)
-            else:
-                self.save(row[0], [change])
+    def _was_seen_midway(self, owner: str, change: Change) -> bool:
+        """Then another task's undo brings back a passing state, and this one has to go past it."""
+        named = {"owner": owner, "path": os.fsencode(change.path), "since": change.since}
+        return bool(change.since and self._database.sql.execute(_BEGUN_LATER, named).fetchone())
 
     def _list(self, task: str, title: str, *, replace: bool) -> None:
         """Put a task on top, unless its changes come to nothing."""

@@ -173,7 +173,7 @@ class Recorder:
     def _book(self, witnesses: dict[Running, Seen], watches: dict[Running, Watch]) -> None:
         commands = [step for step in witnesses if not step.id.endswith(INTERVAL)]
         suspects = [s for s in commands if not (s.span and self._came_later(witnesses[s], s.span))]
-        # The latest first, so that an earlier step whose change comes to nothing can tell it so.
+        # The latest first, so that an earlier step whose change comes to nothing sees it.
         for step in sorted(witnesses, key=lambda step: -watches[step].since):
             if step not in commands:
                 doubt = "changed between commands, by a background job or by you"

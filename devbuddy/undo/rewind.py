@@ -142,12 +142,25 @@ class Rewind:
         overtaken = (c for c in self._history.overtaken(task.id) if back and not is_key(c.path))
         passed = {c.path for c in overtaken if same(disk.look(c), c.before)}
         files = [c for c in due if not is_key(c.path) and c.path not in passed]
+        files += self._emptied(task, files, disk) if back and not wish.path else []
         aside = scanner.name(os.path.realpath(self._database.aside))
         plan = Planner(disk, files, aside, force=wish.force, resumed=task.unfinished).plan()
         plan.passed = passed
         in_git = [change for change in due if is_key(change.path)]
         plan.git = plan_git(in_git, self._database.content, force=wish.force)
         return plan
+
+    def _emptied(self, task: Task, files: list[Change], disk: Disk) -> list[Change]:
+        """The folders that an overlapping task's undo had to leave for this one's files."""
+        held = {folder for c in files if c.after == ABSENT for folder in ancestors(c.path)}
+        folders = (held & self._history.folders_of_undone(task.id)) - {c.path for c in files}
+        looks = ((path, disk.look(Change(path, ABSENT, ABSENT))) for path in folders)
+        going = {change.path for change in files} | folders
+        return [
+            Change(path, now, ABSENT)
+            for path, now in looks
+            if now.kind == "folder" and disk.contents(path) <= going
+        ]
 
     def _write_down(self, task: Task, back: bool, plan: Plan, *, whole: bool) -> None:
         history = self._history

@@ -25,7 +25,7 @@ def shown(path: str, is_folder: bool = False) -> str:
 
 def summarise(changes: Iterable[Change]) -> str:
     """Such as `created a.txt · deleted logs/ (12 files)`, or "" if there are none."""
-    changes = list(changes)
+    changes = [change for change in changes if change.before != change.after]
     files = _of_files([change for change in changes if not is_key(change.path)])
     items = sorted({shown(change.path) for change in changes if is_key(change.path)})
     git = items and f"changed in git: {some_of(items, _NAMES)}"
@@ -87,7 +87,8 @@ def _of_others(changes: list[Change]) -> str:
 
 def worth_naming(changes: Iterable[Change]) -> list[Change]:
     """In order, less the folders that come or go with their files."""
-    ordered = sorted(changes, key=lambda change: top_down(change.path))
+    real = (change for change in changes if change.before != change.after)
+    ordered = sorted(real, key=lambda change: top_down(change.path))
     parents = {folder for change in ordered for folder in ancestors(change.path)}
     return [c for c in ordered if c.path not in parents or ABSENT not in (c.before, c.after)]
 
