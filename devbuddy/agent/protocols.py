@@ -97,8 +97,7 @@ class Protocol(ABC):
     def _from_text(self, reply: Replied, found: protocol.Act | protocol.Done) -> Step:
         reply = replace(reply, text=found.kept)
         if isinstance(found, protocol.Done):
-            answer = "\n\n".join(filter(None, [found.prose, found.answer]))
-            return Step(reply, answer, conclusion=found.answer)
+            return Step(reply, found.whole, conclusion=found.answer)
         if tool := self._tools.get(found.tool):
             tool.check(found.argument)
         action = Action(found.tool, found.argument, found.unasked)

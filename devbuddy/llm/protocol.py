@@ -44,6 +44,10 @@ class Done:
     prose: str = ""
     kept: str = ""
 
+    @property
+    def whole(self) -> str:
+        return "\n\n".join(filter(None, [self.prose, self.answer]))
+
 
 def parse_strict(reply: str) -> Act | Done:
     """The one-line protocol of `run_agent`."""
@@ -114,9 +118,14 @@ def beside_calls(text: str, tools: Collection[str] = ()) -> tuple[str, bool]:
         lines = _lines(text, to_show=True)
     except MalformedError:
         return "", False
-    if found := next(_meant(lines, _ACTIONS, tools), None):
-        return "\n".join(lines[: found[0]]).strip(), True
-    return "\n".join(lines), False
+    action = next(_meant(lines, _ACTIONS, tools), None)
+    lines = lines[: action[0]] if action else lines
+    prose = "\n".join(lines).strip()
+    # The calls still run, so what looks like the answer only explains them.
+    if done := next(_meant(lines, ("DONE",), tools), None):
+        with suppress(MalformedError):
+            prose = _done(lines, *done).whole
+    return prose, bool(action)
 
 
 def marker_word(line: str) -> str:

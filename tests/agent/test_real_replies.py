@@ -135,3 +135,10 @@ def test_a_very_long_line_is_not_passed_on_in_the_middle_of_a_word():
     for piece in ("word " * 4000 + "ghp_a1B2", "a1B2\n"):
         lines(AnswerChunk(piece))
     assert [chunk.text for chunk in passed] == ["word " * 4000, "ghp_a1B2a1B2\n"]
+
+
+def test_done_beside_a_call_is_shown_once_and_ends_nothing(gemini, open_session):
+    gemini.say(Calls(bash("ls"), text="Nearly.\nDONE: All good."), "Checked.")
+    session = open_session()
+    assert session.run_task("check").answer == "Checked."
+    assert session.frontend.seen(Said) == [Said("Nearly.\n\nAll good.", repeated=True)]
