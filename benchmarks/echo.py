@@ -1,4 +1,4 @@
-"""python -m benchmarks.echo: how soon the window shows a key, at launch and under a flood."""
+"""python -m benchmarks.echo: how soon the window shows a key while a command floods it."""
 
 import statistics
 import sys
@@ -42,17 +42,10 @@ def _echo(child: pexpect.spawn, key: str) -> float:
     return (time.perf_counter() - sent) * 1000
 
 
-def _launch(agent: agents.Agent) -> float:
-    with measures.window(agent) as (_, seconds):
-        return seconds * 1000
-
-
 def main() -> int:
     server, slowest = Server(), 0.0
     with tempfile.TemporaryDirectory() as scratch:
         agent = agents.devbuddy(Path(scratch), server.url)
-        launch = statistics.median(_launch(agent) for _ in range(9))
-        print(f"launch until a key is shown: {launch:.0f} ms")
         for name, flood in FLOODS.items():
             delays = delays_under(flood, agent, server)
             slowest = max(slowest, *delays)
