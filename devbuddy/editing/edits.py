@@ -22,6 +22,8 @@ _INSIDE = (
     rf"(?<={_LETTER})(?<!\\[nrt])(?=-?{_LETTER})|(?<={_LETTER}-)(?={_LETTER})"
     r"|(?<=\d)(?=\.\d|,\d{3}\b)|(?<=\d\.)(?=\d)|(?<=\d,)(?=\d{3}\b)"
 )
+_GAP = re.compile(r"\n[ \t]*\n")
+_CLEAR_GAP = re.compile(r"\n[ \t]*\n(?=[ \t]*\n|[ \t]+(?:@|(?:async )?def |class ))")
 _OPENS_BLOCK = re.compile(r"^(?!\s*(?:#|//|\*)).*(?:[:{(\[]|\b(?:do|then))\s*$")
 
 
@@ -188,7 +190,9 @@ def _indent(line: str) -> str:
 def _misaligned(before: str, old: str, new: str) -> bool:
     """Whether `new` was written as if its line had none of the indent that is in `before`."""
     indent = _indent(before + old)
-    first, *later = new.split("\n")
+    # What starts a new block after a gap is meant to stand further left.
+    gap = _CLEAR_GAP if before.isspace() else _GAP
+    first, *later = gap.split(new, maxsplit=1)[0].split("\n")
     later = [line for line in later if line.strip()]
     if before.isspace() and first.strip() and len(_indent(first)) > len(_indent(old)):
         return True
