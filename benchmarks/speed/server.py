@@ -51,14 +51,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         server = self.server
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        server.arrivals.append(time.perf_counter())
-        server.sizes.append(len(body))
-        server.last_request = body
+        # A request with no tools asks for a summary, and is no step.
+        if is_step := body.rfind(b'"tools"') >= 0:
+            server.arrivals.append(time.perf_counter())
+            server.sizes.append(len(body))
+            server.last_request = body
         step, command = len(server.arrivals), None
-        if step <= server.steps:
-            command = f"{server.command.replace('{step}', str(step))}; echo step-{step}-'ran'"
+        if is_step and step <= server.steps:
+            command = f"{server.command.replace('{step}', str(step))}; echo step-$(({step}))-ran"
         if self.path.endswith("/responses"):
-            tool = ("exec_command", "cmd") if b'"exec_command"' in body else ("bash", "command")
+            is_codex = "codex" in self.headers.get("User-Agent", "")
+            tool = ("exec_command", "cmd") if is_codex else ("bash", "command")
             events = _responses(step, *tool, command, server.answer)
         else:
             events = _gemini(command, server.answer)
