@@ -24,11 +24,13 @@ _SYNTAX = {
     "Generic.Inserted": "green",
 }
 _WORD = re.compile(r" *[^ ]+| +")
+# devbuddy prints these in every task, and each is one column wide.
+_OWN_MARKS = frozenset("✓✗│─…")
 
 
 def columns(text: str) -> int:
     # Below the combining marks all is one column wide, and the tables are slow to load.
-    if text.isascii() or max(text) < "\u0300":
+    if text.isascii() or max(set(text) - _OWN_MARKS, default="") < "\u0300":
         return len(text)
     from wcwidth import wcwidth
 
