@@ -36,7 +36,8 @@ def make_tree(root: Path, files: int) -> None:
     # git reads again any file that is as new as its index, which would flatter us.
     time.sleep(1.1)
     git(root, "init")
-    git(root, "add", ".")
+    # Into one pack, as in a clone. A file for each object takes longer to make and to remove.
+    git(root, "-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", ".")
     git(root, "-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "-m", "x")
 
 

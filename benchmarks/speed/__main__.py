@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+import traceback
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, help="the folder that install-peers filled")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=list(_PARTS))
     arguments = parser.parse_args()
     if "codex" in arguments.only and not (arguments.peers and (arguments.peers / "codex").is_dir()):
@@ -39,15 +40,24 @@ def main() -> int:
     # An installed package comes compiled.
     compileall.compile_dir(Path(devbuddy.__file__).parent, quiet=1)
     server, samples = Server(), defaultdict(list)
+    peers, failed = (arguments.peers or Path()).resolve(), False
     for part in arguments.only:
         started = time.perf_counter()
-        with tempfile.TemporaryDirectory() as scratch:
-            peers = (arguments.peers or Path()).resolve()
-            bench = parts.Bench(server, Path(scratch).resolve(), peers, arguments.rounds)
-            for name, value in _PARTS[part](bench):
-                samples[name].append(value)
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                bench = parts.Bench(server, Path(scratch).resolve(), peers, arguments.rounds)
+                found = list(_PARTS[part](bench))
+        except Exception:
+            # The other parts' minutes are not lost with it.
+            traceback.print_exc()
+            print(f"Could not measure {part}, so its rows are left out", file=sys.stderr)
+            failed = True
+            continue
+        for name, value in found:
+            samples[name].append(value)
         print(f"Measured {part} in {time.perf_counter() - started:.0f} s", file=sys.stderr)
-    return report.show({name: statistics.median(values) for name, values in samples.items()})
+    medians = {name: statistics.median(values) for name, values in samples.items()}
+    return report.show(medians) or int(failed)
 
 
 sys.exit(main())
