@@ -7,8 +7,8 @@ from devbuddy.tool import Arguments, Observation, Tool, schema, text_field
 
 class AskTool(Tool):
     description = (
-        "Ask the user one question, and wait for the answer. Only for a choice that is theirs "
-        "and that you cannot settle by looking. Never to ask for permission to use a tool."
+        "Ask the user one question, and wait for the answer: for a choice that is theirs and that "
+        "you cannot settle by looking, or a risk that they seem not to know of."
     )
     parameters = schema({"question": text_field("Short, with the options if there are any.")})
     usage = "ask QUESTION: asks the user, and gives the answer."

@@ -95,6 +95,9 @@ class Actor:
             tried = f"\n[it was only tried; a real run {request.preview}]"
         if not denial.reason:
             return Observation(f"The user refused, so nothing was done.{tried}", stop="declined")
+        if denial.by == "queue":
+            self.emit(Notice("Held back: your message goes to the model first."))
+            return Observation(f"Not run yet. {denial.reason}")
         self.emit(Notice(f"{'Not applied' if request.review else 'Not run'}: {denial.reason}"))
         text = f"Refused, so nothing was done. The reason: {denial.reason}{tried}"
-        return Observation(text, refused=True)
+        return Observation(text, refused=denial.by == "user")

@@ -77,7 +77,7 @@ class Gate:
         if denial := self.forbids(request):
             return denial
         if self.mode == "plan":
-            return Deny(_PLANNING)
+            return Deny(_PLANNING, "policy")
         if request.doubt:
             return self._answer(request, (), request.doubt)
         if self.mode == "all" or tool_rules.is_allowed(request, self._rules(of_tools=True)):
@@ -97,11 +97,11 @@ class Gate:
         if found.denial:
             return found.denial
         if has_placeholder(request.text) and not found.reading.read_only:
-            return Deny(_WRITES_PLACEHOLDER)
+            return Deny(_WRITES_PLACEHOLDER, "policy")
         if request.is_harmless:
             return Allow()
         if mode == "plan":
-            return self._unasked() if found.only_reads else Deny(_PLANNING)
+            return self._unasked() if found.only_reads else Deny(_PLANNING, "policy")
         if request.review:
             applies = found.applies_unasked(mode)
             return self._unasked() if applies else self._answer(request, (), "")
@@ -127,7 +127,7 @@ class Gate:
         return self._answer(request, (), f"This still asks ({caution})." if caution else "")
 
     def _unasked(self, verdict: Verdict | None = None) -> Verdict:
-        return Deny(_HELD_BACK) if self._user_is_waiting() else verdict or Allow()
+        return Deny(_HELD_BACK, "queue") if self._user_is_waiting() else verdict or Allow()
 
     def _answer(self, request: Request, offer: Sequence[Rule], why: str) -> Verdict:
         try:

@@ -115,7 +115,7 @@ def judge(request: Request, rules: Sequence[Rule]) -> Judgement:
         request,
         reading,
         matching.uncovered(request, reading, [rule for rule in rules if rule.verdict == "allow"]),
-        Deny(f"The user's rule `deny {denying.text}` forbids this.") if denying else None,
+        Deny(f"The user's rule `deny {denying.text}` forbids this.", "policy") if denying else None,
         f"Your rule `deny {doubted.text}` may apply: that cannot be ruled out."
         if doubted
         else floor,

@@ -123,6 +123,8 @@ class Deny:
     """A no. With a reason the model goes on; without one the turn ends."""
 
     reason: str = ""
+    # The user's own no also stops the reply's other calls. A queued message only comes first.
+    by: Literal["user", "policy", "queue"] = field(default="user", compare=False)
 
 
 @dataclass(frozen=True)

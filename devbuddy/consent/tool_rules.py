@@ -11,7 +11,7 @@ from devbuddy.consent.rules import Rule
 
 def denial(request: Request, rules: Iterable[Rule]) -> Deny | None:
     rule = next((r for r in rules if r.verdict == "deny" and _names(r, request)), None)
-    return Deny(f"The user's rule `deny {rule.text}` forbids this.") if rule else None
+    return Deny(f"The user's rule `deny {rule.text}` forbids this.", "policy") if rule else None
 
 
 def is_allowed(request: Request, rules: Iterable[Rule]) -> bool:

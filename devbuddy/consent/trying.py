@@ -134,7 +134,7 @@ def _in_use(trial: Trial, found: Review) -> Limit | None:
 def _notes(result: Result, found: Review, withheld: Sequence[str]) -> list[str]:
     notes = []
     if found.caches and not found.items:
-        notes.append("what it wrote to tool caches was not kept")
+        notes.append("it changed only tool caches, such as __pycache__, and that was not kept")
     if withheld and result.status != 0:
         names = ", ".join(withheld[:10])
         notes.append(f"it ran without the secret variables {names}; name one to ask for them")

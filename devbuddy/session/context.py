@@ -24,6 +24,7 @@ _MODES = {
     "intent": "commands that only read run unasked, as do others if the user said not to ask",
     "all": "everything runs unasked, so take care",
 }
+_UNDO = "With /undo, the user can take back a task's changes to files and to git, as a rule."
 _MASKING = (
     "Secrets in what you are shown are replaced by a placeholder such as [masked-secret]. The real "
     "value is still there: do not try to reveal it, and never put a placeholder in a command."
@@ -70,6 +71,7 @@ class SessionContext(Context):
             *self._described.values(),
             facts.system(where),
             f"Folder: {where.folder}",
+            f"Home, which `~` means in every tool: {Path.home()}",
             f"Project root: {where.root}" if where.root != where.folder else "",
             facts.environments(where),
             facts.git(where),
@@ -77,6 +79,7 @@ class SessionContext(Context):
             f"Limits: {self.settings.max_steps} replies for a task. A command is stopped after "
             f"{self.settings.timeout:g} s unless you give it a timeout, and its output is cut to "
             f"{size(output_budget(model))}, with the path of the whole log.",
+            _UNDO,
             _MASKING,
         ]
         return "\n".join(filter(None, lines))

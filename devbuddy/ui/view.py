@@ -36,6 +36,7 @@ class View:
         self._answers = answers
         self._answer: AnswerStream | None = None
         self._in_action = False
+        self._last_tool = ""
         self._printed = False
         self._output = OutputLines(screen)
         self._progress = ("", 0.0, -1)
@@ -70,7 +71,10 @@ class View:
                 self._paragraph()
                 self._screen.message(first_lines(event.text))
             case events.Acted():
-                self._paragraph()
+                # Reads take a line each, and stand together.
+                if not (event.tool == self._last_tool == "read_file"):
+                    self._paragraph()
+                self._last_tool = event.tool
                 self._in_action = True
             case events.Proposed():
                 self._proposed(event)
@@ -107,7 +111,7 @@ class View:
 
     def _paragraph(self) -> None:
         self._screen.block("\n" if self._printed else "")
-        self._printed = True
+        self._printed, self._last_tool = True, ""
 
     def _say(self, style: Style, text: str, mark: Part = "") -> None:
         self._screen.line(mark, (style, text), indent=2 if self._in_action else 0)

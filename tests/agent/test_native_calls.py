@@ -6,6 +6,7 @@ import pytest
 
 from devbuddy.agent import prompts
 from devbuddy.consent.request import Allow, Deny
+from devbuddy.consent.rules import prefix_rule
 from devbuddy.events import AnswerChunk, Notice, Observed, Planned, Said, TextChunk
 from devbuddy.fake_llm import ScriptedLLM
 from devbuddy.messages import Image
@@ -217,3 +218,11 @@ def test_debug_logs_requests_replies_and_tracebacks_privately(gemini, project, h
     assert log.name in done.stderr and log.stat().st_mode & 0o777 == 0o600
     assert all(part in text for part in ("[system]", "show it", "Call of bash", "Traceback"))
     assert "8f3a91c2d7e6" not in text and gemini.environment["GEMINI_API_KEY"] not in text
+
+
+def test_a_rule_stops_only_the_call_that_it_names(gemini, open_session, project):
+    gemini.say(Calls(bash("touch a"), bash("mkdir b")), "Partly.")
+    session = open_session(yes=True)
+    session.gate.rules.add(prefix_rule("deny", "touch"), "run")
+    session.run_task("make")
+    assert [path.name for path in project.iterdir()] == ["b"]
