@@ -9,6 +9,8 @@ import string
 import textwrap
 import uuid
 
+from benchmarks.masking.more_samples import MORE_TEMPLATES
+
 _WORDS = ("maple", "otter", "violet", "harbor", "pickle", "comet", "walrus", "ember", "quilt")
 
 TEMPLATES = {
@@ -79,6 +81,7 @@ TEMPLATES = {
     "appsettings.json": '{"Db": "Server=db;User Id=sa;Password=«token»;", "ApiKey": "«uuid»"}\n',
     "wg0.conf": "[Interface]\nPrivateKey = «base64»\nListenPort = 51820\n",
 }  # fmt: skip
+TEMPLATES |= MORE_TEMPLATES
 
 
 def fill(template: str, chance: random.Random) -> tuple[str, list[str]]:

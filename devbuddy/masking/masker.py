@@ -14,6 +14,7 @@ from devbuddy.base.text import counted
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.assignments import mask_assignments
 from devbuddy.masking.known_values import Value, is_distinct, mask_values
+from devbuddy.masking.near_names import mask_near_names
 from devbuddy.masking.patterns import URL_PASSWORD, mask_patterns, mask_private_keys
 from devbuddy.masking.placeholders import PLACEHOLDER, Placeholders, numbers_in, without_numbers
 from devbuddy.masking.secret_names import names_secret
@@ -162,7 +163,7 @@ class Masker:
         for _ in range(_ROUNDS):
             before = text
             text = mask_values(mask_private_keys(text, hide), values, hide)
-            text = mask_assignments(mask_patterns(text, hide), hide)
+            text = mask_near_names(mask_assignments(mask_patterns(text, hide), hide), hide)
             if text == before:
                 break
         return text

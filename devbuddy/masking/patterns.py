@@ -17,7 +17,8 @@ _TOKEN_SHAPES = (
     r"|(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}|A[KS]IA[A-Z0-9]{16}\b"  # Slack, AWS
     r"|(?:hf|npm|gsk|dop_v1|shpat)_[A-Za-z0-9]{30,}|xai-[A-Za-z0-9]{40,}|pypi-AgE[\w-]{30,}"
     r"|hv[sbr]\.[\w-]{24,}|dckr_pat_[\w-]{20,}"  # Vault, Docker Hub
-    r"|SG\.[\w-]{22}\.[\w-]{40,}|AGE-SECRET-KEY-1[A-Z0-9]{50,}|\d{8,10}:AA[\w-]{33}"
+    r"|SG\.[\w-]{22}\.[\w-]{40,}|AGE-SECRET-KEY-1[A-Z0-9]{50,}"
+    r"|(?:bot)?\d{8,10}:AA[\w-]{33,}"  # Telegram
     r"|(?<!-)eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"  # JSON web tokens
 )
 # The user may be a mail address. The password may be base64, but `8080/a@b` is a port and a path.
@@ -34,6 +35,12 @@ _IN_CONTEXT = (
         r"([\w.~+/=:-]{4,})"
         for header in ("uthorization", "UTHORIZATION")
     ),
+    r"""(uthorization ["'](?:Basic|Bearer) )([\w.~+/=-]{8,})""",  # nginx
+    r"""((?:store|key)Password ["'])([^\s"']+)""",  # Gradle
+    r"""(ConvertTo-SecureString (?:-String )?["'])([^\s"']+)""",
+    r"""(echo ["']?[\w-]{1,40}:)([^\s"']{1,200})(?=["']? ?\| ?(?:sudo )?chpasswd)""",
+    r"""((?:mnemonic|MNEMONIC)["']? ?[:=] ?["'])([a-z]{3,8}(?: [a-z]{3,8}){11,23})""",
+    r"""(accounts: ?\[\s{0,40}["'])(0x[\da-fA-F]{64})""",  # a wallet's private key
     r"(uthorization: )([\w~+/=-]{20,})",
     r"(Bearer )(?=[\w.~+/-]{0,40}\d)([\w.~+/=-]{16,})",
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)([\w/-]{20,})",
@@ -52,7 +59,10 @@ _IN_CONTEXT = (
     r"(<[\w.-]{0,40}?(?i:password|secret|api_?key)>)([^<\s]{1,200})(?=</)",
     r"(PASSWORD ')([^'\n]{1,200})(?='\s?;)",
     r"(IDENTIFIED BY ')([^'\n]{1,200})",
-    r"(mysql(?:dump|admin)? (?:\S{1,80} ){0,8}-p)([^\s\"']+)",
+    r"(mysql(?:dump|admin)? (?:\S{1,80} ){0,8}-p[\"']?)([^\s\"']+)",
+    r"(echo (?:-n )?[\"']?)([^\s\"']{1,400})(?=[\"']? ?\| ?(?:sudo -S|[^|\n]{0,200}-stdin|"
+    r"[^|\n]{0,80}--with-token))",
+    r"(BUNDLE_\w{1,80}__\w{1,40}(?:: |=)[\"']?[\w.-]{1,80}:)(?!//)([^\s\"']+)",
     r"( login (?:[^\s|;&]{1,80} ){0,8}?(?:-p ?|--password )[\"']?)(?!-)([^\s\"';]+)",
     r"(redis-cli (?:[^\s|;&]{1,80} ){0,8}?(?:-a|--pass) [\"']?)([^\s\"';]+)",
     r"(mongo(?:sh|dump|restore)? (?:[^\s|;&]{1,80} ){0,8}?-p [\"']?)(?!-)([^\s\"';]+)",
@@ -60,13 +70,17 @@ _IN_CONTEXT = (
     r"(-(?:(?:store|key)pass |pass(?:in|out|word)? pass:)[\"']?)([^\s\"';]+)",
     r"(sshpass -p ?[\"']?)([^\s\"']+)",
     rf"(ENV {_VARIABLE} )(\S+)",
-    rf"(name: {_VARIABLE}\s{{1,40}}value: [\"']?)([^\s\"']+)",
+    # A container's variable, also in grep's lines and on either side of a diff.
+    rf"(name: {_VARIABLE}\s{{1,40}}(?:\S{{1,200}} {{1,40}})?value: [\"']?)([^\s\"']+)",
+    rf"(name: {_VARIABLE}\r?\n-.{{1,400}}\n\+ {{1,40}}value: [\"']?)([^\s\"']+)",
     rf"((?:get|e(?<!sete)nv)\( ?[\"']{_VARIABLE}[\"'], ?[\"'])([^\s\"']+)",
     rf"(define ?\( ?[\"']{_CONSTANT}[\"'] ?,\s{{0,20}}')((?:[^'\\\n]|\\.){{1,200}})",
     rf"(define ?\( ?[\"']{_CONSTANT}[\"'] ?,\s{{0,20}}\")((?:[^\"\\\n]|\\.){{1,200}})",
     r"""(curl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}:)([^\s"']+)""",
     r"(--(?:password|token|api-key) )(?=[\w-]{0,40}\d)([\w.~+/=-]{6,})",
 )
+_SECRET_COMMAND = r"create secret (?:[^\n\\]|\\\r?\n?){1,2000}+"
+_LITERAL = r"""(--from-literal[= ]["']?[\w.-]{1,80}=["']?)([^\s"']+)"""
 _KEY_EDGE = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"
 _LONGEST_GAP = 250
 
@@ -79,7 +93,7 @@ def mask_patterns(text: str, hide: Hide) -> str:
     text = re.sub(_TOKEN_SHAPES, lambda m: m[0] if is_dummy(m[0]) else hide(m[0]), text)
     for pattern in _IN_CONTEXT:
         text = re.sub(pattern, second_group, text)
-    return text
+    return re.sub(_SECRET_COMMAND, lambda m: re.sub(_LITERAL, second_group, m[0]), text)
 
 
 def mask_private_keys(text: str, hide: Hide) -> str:

@@ -15,7 +15,9 @@ _KEY_KINDS = {
     "preshared", "private", "secret", "signing",
 }  # fmt: skip
 # A name with one of these says something about a secret, or is no secret at all.
-_FIRST_WORDS = {"max", "min", "num", "is", "has", "use", "no", "show", "first", "last", "next"}
+_FIRST_WORDS = {
+    "max", "min", "num", "is", "has", "use", "no", "show", "first", "last", "next", "existing",
+}  # fmt: skip
 _LAST_WORDS = {
     "file", "path", "dir", "url", "uri", "endpoint", "host", "port", "sock", "id", "name", "user",
     "username", "type", "method", "mode", "length", "len", "size", "count", "limit", "ttl",
@@ -25,7 +27,12 @@ _LAST_WORDS = {
     "expires", "expiration", "hours", "age", "rounds", "algorithm", "policy", "placeholder", "hint",
     "title", "text", "description", "help",
 }  # fmt: skip
-_PLAIN_KEYS = {"public", "pub", "primary", "foreign", "sort", "partition", "cache", "gpg"}
+_PLAIN_KEYS = {
+    "public", "pub", "primary", "foreign", "sort", "partition", "cache", "gpg", "idempotency",
+    "socket", "websocket",
+}  # fmt: skip
+# Kubernetes' settings give the name of a Secret under these.
+_NAMED_SECRETS = {("pull", "secret"), ("tls", "secret")}
 _CHOSEN_KEYS = {("api", "key"), ("api", "token"), ("secret", "key")}
 _PLAIN_TOKENS = {"page", "continuation", "cancellation", "public"}
 # With one of these, `password` names a label or an action of a form.
@@ -41,6 +48,8 @@ def names_secret(name: str) -> bool:
     parts = words_of(name)
     if not parts or parts == ("pwd",) or parts[-1] in _LAST_WORDS or parts[0] in _FIRST_WORDS:
         return False
+    if parts[-2:] in _NAMED_SECRETS:
+        return False
     if parts[-1] == "token" and not _PLAIN_TOKENS.isdisjoint(parts):
         return False
     # Variables are qualified at either end (DB_PASSWORD_PROD); names in code end with their noun.
@@ -53,6 +62,12 @@ def names_secret(name: str) -> bool:
         return name.isupper() or parts[-2] in _KEY_KINDS
     short = parts[-1] in _SHORT_PASSWORDS and (len(parts) > 1 or name == "pass")
     return short or parts[:2] == ("secret", "key")
+
+
+def names_any_key(name: str) -> bool:
+    """Whether it is some kind of key, such as `validationKey`. Only its value can tell more."""
+    parts = words_of(name.rpartition(".")[2])
+    return len(parts) > 1 and parts[-1] == "key" and _PLAIN_KEYS.isdisjoint(parts)
 
 
 def names_password(name: str) -> bool:

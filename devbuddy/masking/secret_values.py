@@ -12,9 +12,10 @@ _NO_VALUE = {
 }  # fmt: skip
 # A variable, a template's slot, a path, an address, a version or a class is no secret.
 _REFERENCE = (
-    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>|%\(?\w*\)?s|\*+|\.{3}"
+    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>[.,]?|%\(?\w*\)?s|\*+|\.{3}"
     r"|[|>][+-]?|[\^~]\d+\.[\d.]+|\d+(?:\.\d+){2,}|(?:[a-z_]+\.){2,}[A-Z][A-Za-z]+"
     r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|https?://[^@]*"
+    r"|:[a-z_]+|(?:workspace|catalog|npm|link|file):.*"
     r"|(?:~|\.{1,2}|/[a-z]+|/Users)/[\w./-]*|[\w./-]+\.(?:pem|key|json)"
 )
 # A value that is made of words, one of them from here, is a dummy, a rule or an identifier.
@@ -29,6 +30,11 @@ _PROGRAM_WORDS = {
 _PASSWORD_IN_OTHER_LANGUAGES = (
     r"(?i)passwort|kennwort|senha|wachtwoord|parola|salasana|passord|adgangskode|heslo|lozinka"
     r"|geslo|contrasenya|palavra-passe|mot de passe|kata sandi"
+)
+# What examples put in a password's place. It tells nothing, even where it is the real one.
+_STAND_IN = (
+    r"(?i)(.)\1{2,}|change[_-]?(?:me|it|this)|(?:(?:secret|sekrit|password|geheim|parole"
+    rf"|{_PASSWORD_IN_OTHER_LANGUAGES.removeprefix('(?i)')})(?:[$_-](?=.)|\Z))+"
 )
 _PIECES = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
 _TYPE = r"[A-Z]\w*(?:Key|Types?|Token|Credentials?)"
@@ -65,8 +71,12 @@ def is_secret_value(name: str, value: str, *, in_code: bool = False) -> bool:
         return False  # The name again, as a label or a variable.
     if looks_random(value):
         return True
+    if not value.isdigit() and re.fullmatch(_STAND_IN, value):
+        return False
     if " " in value and parts[-1] in value.lower():
         return False  # A message, such as "Wrong password".
+    if parts[-1] in ("passphrase", "psk") and re.fullmatch(r"\w+(?: \w+){2,}", value):
+        return value.islower() or not in_code
     if _is_translation(value) and (in_code or not name.isupper()):
         return False
     if re.match(r"(?i)your[_-]", value):
@@ -104,6 +114,8 @@ def _is_noise(run: str) -> bool:
         return True
     if numbers >= 2 and len(pieces) >= 4:
         return _odd_share(run) >= 0.5 or len(run) >= 20
+    if len(run) >= 24 and len(run) / len(pieces) < 3.2:
+        return _odd_share(run) >= 0.3
     return len(run) >= 12 and len(pieces) >= 5 and _odd_share(run) >= 0.5
 
 
@@ -147,6 +159,10 @@ def is_code(name: str, sign: str, value: str, after: str) -> bool:
         return True
     if re.fullmatch(r"[a-z_]*password[12]", value):
         return True  # The two fields of a form.
+    if " =" in sign and re.fullmatch(r"[a-z]+\d{0,2}(?:_[a-z]+\d{0,2}){2,}", value):
+        return True
+    if sign.startswith(":") and after.startswith("\n\t") and not name.isupper() and value.isalpha():
+        return True  # A rule of a Makefile.
     if "_" in value and after.startswith((",", ";")):
         return True
     if looks_random(value) or re.search(r"\d", value):

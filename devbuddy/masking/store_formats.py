@@ -17,18 +17,25 @@ _KEY = (
     r"""|:(?=[ \t]|$)|(?<=["']):)[ \t]*+"""
 )
 _IN_BRACKETS = (
-    rf"""(?P<text>{_QUOTED}|[^\s"'`,:=\[\]{{}}()]++(?::[^\s"',\]}}]++)*+)"""
+    rf"""(?P<text>{_QUOTED}|[^\s"'`,:=\[\]{{}}()]++(?::[^\s"',\]}}]++)*+"""
+    # The end of base64 is no sign of assignment.
+    r"(?:=++(?=[ \t]*+(?:[,\]}]|\Z)))?)"
     r"(?P<is_key>[ \t]*+[:=])?"
 )
 _NO_VALUE = r"[\s\[\]{}(),;-]*|\[\[?[\w .:/\"@*-]+\]\]?|-----.*-----|\.\.\."
 _PUBLIC_BLOCK = r"-----BEGIN (?:CERTIFICATE|PUBLIC KEY)[^-]*+-----[^-]*+-----END [A-Z ]+-----"
 # A file of one line with such a name is its secret, unless it starts like a format.
-_ONE_SECRET = r"[\w-]+(?:\.key|\.secret)?|\.[\w-]*token"
+_ONE_SECRET = r"[\w-]+(?:\.key|\.secret)?|\.[\w-]*token|\.?vault[\w.-]*pass[\w.]*"
 _FORMAT = r"\{|[A-Za-z_]+(?:=[^=]|: )|export "
 # By the file's name. In each pattern the last group is the value.
 _PASSWORD_FIELDS = {
     r"pgpass": r"(?m)^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}(.+)",
     r"htpasswd|shadow": r"(?m)^(?!#)[^:\n]++:(?:[^:\n]++:(?=[\da-f]{32}$))?([^:\n]{3,})",
+    r"msmtprc|fetchmailrc": r"""\bpass(?:word)?[ \t]+"?((?<=")[^"\n]+|\S+)""",
+    r"sasl_passwd|passwd-s3fs": r"(?m)^(?!#)(?:\S++[ \t]++)?(\S+)",
+    r"^userlist\.txt": r'(?m)^"[^"\n]*+"[ \t]+"(.+)"',
+    r"^cookies\.txt": r"(?m)^(?:[^\t\n]*+\t){6}(.+)",
+    r"\.ovpn": r"(?m)^([A-Za-z0-9+/=]{24,}|(?<=<auth-user-pass>\n)[^<]*[^<\s])$",
     r"netrc|authinfo": r"""\b(?:password|account)\s+"?((?<=")[^"\n]+|\S+)""",
 }
 _NAMED_VALUES = {

@@ -17,7 +17,7 @@ _NO_STORE = (
     r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|[ch]|cpp|swift|sh|tf|md|rst|html|css|vue|lock)$"
     r"|(?<!wp-config)\.php$|_history$|/\.ssh/(?:config|known_hosts|authorized_keys)|\.(?:pub|crt)$"
     r"|/(?:locales?|i18n|l10n|lang|translations)/|/devbuddy/(?:config|rules)\.toml$"
-    r"|/\.git(?:ignore|keep)$"
+    r"|/\.git(?:ignore|keep)$|/\.github/workflows/|/roles/[^/]+/(?:tasks|handlers|meta)/"
 )
 _SWITCH = r"(?i)true|false|yes|no|on|off|null|none|nil|~|[01]"
 _REFERENCE = r"\$\{\w+\}|\$[A-Z_]+|\$?\{\{.*\}\}|<%=.*%>|\$\(.*\)"

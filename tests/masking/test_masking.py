@@ -194,6 +194,11 @@ headers={"Authorization": "Bearer fake_access_token"}
 http://username:password@host.com
 api_key="test-key"
 docker login --password-stdin -u me
+form AUTH=<mechanism>.
+password: changeme
+password:xxx
+cacheKey = load("9fceb02d0ae598e95dc970b74767f193")
+token("src/generated/9fceb02d0ae598e95dc970b74767f193")
 docker run -p 8080:80 login
 """.strip().split("\n")
 
@@ -228,6 +233,7 @@ def test_hashes_and_code_stay_intact(line):
     "code",
     [
         "entered = input()\npassword = entered\n",
+        "class rc4_key_st(Structure):\n    pass\nRC4_KEY = rc4_key_st\n",
         "from vault import stored\npassword = stored\n",
         "[db]\nuser = me\ndef main(args):\n    password = args.password\n",
         '[db]\npassword = ""\nsecret = %(other)s\nprivate_key = ca.pem\napi_key =\nport = 1\n',

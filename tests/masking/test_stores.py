@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.masking.leaks import leaks
+from benchmarks.masking.more_samples import ORDINARY
 from benchmarks.masking.samples import TEMPLATES
 from devbuddy.base.text import clip
 from devbuddy.masking.masker import Masker
@@ -31,6 +32,11 @@ def output(command, project, masker=None):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_no_way_of_showing_a_file_shows_its_secrets(name, project):
     assert leaks(name, project, random.Random(name)) == []
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_an_ordinary_file_that_speaks_of_secrets_stays(name):
+    assert Masker({}).mask_file(Path("/shop", name), ORDINARY[name]) == ORDINARY[name]
 
 
 def test_only_plainly_harmless_values_of_a_store_stay():
