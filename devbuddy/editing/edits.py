@@ -16,11 +16,12 @@ _HINT_LINES = 12
 # Thai, Lao, Myanmar, Khmer, Chinese and Japanese put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W{_UNSPACED}]"
-# Matches, with no width, inside `read_timeout`, `max-age`, `3.5` and `1,000`.
+# Matches, with no width, inside `read_timeout`, `max-age`, `3.5`, `1,000`, `don't` and `<=`.
 # Kept as text: it is slow to compile, and every start would pay for that.
 _INSIDE = (
     rf"(?<={_LETTER})(?<!\\[nrt])(?=-?{_LETTER})|(?<={_LETTER}-)(?={_LETTER})"
     r"|(?<=\d)(?=\.\d|,\d{3}\b)|(?<=\d\.)(?=\d)|(?<=\d,)(?=\d{3}\b)"
+    r"|(?<=[a-z]n)(?='t\b)|(?<= [<>=!+*-])(?==)"
 )
 _GAP = re.compile(r"\n[ \t]*\n")
 _CLEAR_GAP = re.compile(r"\n[ \t]*\n(?=[ \t]*\n|[ \t]+(?:@|(?:async )?def |class ))")

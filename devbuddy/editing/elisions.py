@@ -22,7 +22,12 @@ _CODE = (
 _SAYS_SO = re.compile(
     rf"\b(?:rest|remainder) of (?:\w+ ){{0,3}}{_CODE}\b|\bfor brevity\b"
     r"|\b(?:remains?|stays?|are|is|kept|left) (?:the same|unchanged|as is|as before)\W*$"
-    r"|\b(?:same as|as) (?:before|above)\W*$|\bno changes\b|\b(?:unchanged|omitted)\W*$"
+    r"|^\W*(?:snip(?:ped)?|etc|and so on)\W*$"
+    # "Unchanged" and "omitted", as models write them for users of other languages.
+    r"|без изменений|остальной код|sin cambios|resto del? c[oó]digo|resto do c[oó]digo|inchangée?s?"
+    r"|reste du code|unverändert|sem alterações|invariat[oi]"
+    r"|保持不变|其[余他]代码|省略|変更なし|생략"
+    r"|\b(?:same as|as) (?:before|above|is)\W*$|\bno changes\b|\b(?:unchanged|omitted)\W*$"
     rf"|^\W*(?:keep |all |the |your )*(?:existing|previous|original|other|remaining|unchanged) "
     rf"(?:\w+ ){{0,2}}{_CODE}(?: (?:go(?:es)? )?(?:here|below|above))?\W*$",
     re.IGNORECASE,
@@ -62,4 +67,6 @@ def _stands_in(line: str, replaces: bool, shrunk: int) -> bool:
     if _DOTS.search(note) and _SPEAKS_OF_OLD.search(note):
         return shrunk > 0
     only_dots = _DOTS.search(note) and not re.search(r"\w", note)
-    return shrunk >= _MANY and bool(only_dots or _SAYS_SO.search(note))
+    # Dots that lead a comment or a bracket mean this in any language. Bare ones may be a doctest.
+    leads = re.match(r"\W*(?:\.\.\.|…)", note) and (found.re is _COMMENT or note[0] in "[(<")
+    return shrunk >= _MANY and bool(only_dots or leads or _SAYS_SO.search(note))

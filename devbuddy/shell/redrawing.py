@@ -4,9 +4,9 @@ import re
 
 from devbuddy.base.text import plain
 
-# Up, or back to a saved place.
-MOVES_UP = re.compile(rb"\x1b(?:\[\d{0,6}[AF]|[M8]|\[u)")
-_STEP = re.compile(r"([\r\n])|\x1b\[(\d{0,6})([A-GJKsu])|\x1b([M78])")
+# Up, back to a saved place, or to the top of the screen.
+MOVES_UP = re.compile(rb"\x1b(?:\[\d{0,6}[AF]|[M8c]|\[u|\[(?:[01];[01])?H)")
+_STEP = re.compile(r"([\r\n])|\x1b\[(\d{0,6})([A-GJKsu])|\x1b(?:\[(?:[01];[01])?(H)|([M78c]))")
 
 
 def last_frame(text: str) -> str:
@@ -15,7 +15,7 @@ def last_frame(text: str) -> str:
     for step in _STEP.finditer(text):
         if step.start() > position:
             page.write(plain(text[position : step.start()]))
-        page.obey(step[1] or step[3] or step[4], int(step[2] or 0))
+        page.obey(step[1] or step[3] or step[4] or step[5], int(step[2] or 0))
         position = step.end()
     page.write(plain(text[position:]))
     return page.text()
@@ -28,6 +28,8 @@ class _Page:
         self._lines = [""]
         self._row = self._column = 0
         self._saved = (0, 0)
+        # The screen starts where it was first cleared, so what came before that is kept.
+        self._top: int | None = None
 
     def write(self, text: str) -> None:
         if text:
@@ -50,12 +52,22 @@ class _Page:
             self._column = max(min(column, len(line) + 200), 0)
         elif code == "K":
             self._lines[self._row] = "" if number else line[: self._column]
+        elif code in "Hc" or (code, number) == ("J", 2):
+            self._to_top(clear=code != "H")
         elif code == "J" and not number:
             self._lines[self._row :] = [line[: self._column]]
         elif code in "s7":
             self._saved = self._row, self._column
         elif code in "u8":
             self._row, self._column = min(self._saved[0], len(self._lines) - 1), self._saved[1]
+
+    def _to_top(self, *, clear: bool) -> None:
+        if self._top is None:
+            self._lines += [""] * bool(self._lines[-1])
+            self._top = len(self._lines) - 1
+        self._row, self._column = min(self._top, len(self._lines) - 1), 0
+        if clear:
+            self._lines[self._row :] = [""]
 
     def text(self) -> str:
         text = "\n".join(self._lines)

@@ -41,6 +41,9 @@ def edit(request, desk):
         ("max-age: 1", "max"),
         ("getUserName()", "getUser"),
         ("привет", "вет"),
+        ("don't", "don"),
+        ("if a <= b:", "a <"),
+        ("if a == b:", "= b"),
         ("cafe\u0301", "cafe"),
     ],
 )
@@ -122,6 +125,14 @@ def test_all_replaces_every_whole_word_and_a_later_edit_can_cancel_it(desk):
         "class A: # ... same as before",
         "...",
         "[... 1,200 bytes cut ...]",
+        "[… 3,000 characters left out …]",
+        "# … muu koodi ennallaan",
+        "# Остальной код без изменений",
+        "# 其余代码保持不变",
+        "// Resto del código sin cambios",
+        "# all other functions as is",
+        "# <snip>",
+        "# etc.",
     ],
 )
 def test_a_note_never_takes_the_place_of_code(desk, edit, note):

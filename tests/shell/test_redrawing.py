@@ -22,8 +22,15 @@ def test_one_line_among_several_can_be_redrawn():
 
 
 CODES = ["a", "\n", "\r", "\x1b7", "\x1b8", *(f"\x1b[{n}{c}" for n in ("", 99) for c in "ABCDGJK")]
+CODES += ["\x1b[H", "\x1b[2J"]
 
 
 @given(st.lists(st.sampled_from(CODES), max_size=30).map("".join))
 def test_no_movement_fails_or_leaves_a_code(text):
     assert set(readable(text.encode())) <= set("a \n")
+
+
+@pytest.mark.parametrize("clear", ["\x1b[H\x1b[2J\x1b[3J", "\x1b[2J\x1b[1;1H", "\x1bc", "\x1b[H"])
+def test_a_cleared_screen_keeps_its_last_frame_and_what_came_before_the_first(clear):
+    frames = "".join(f"{clear}web {n}\ndb {n}\n" for n in range(300))
+    assert readable(f"warning: old\n{frames}".encode()) == "warning: old\nweb 299\ndb 299\n"
