@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -95,18 +96,13 @@ class BashTool(Tool):
         self._require_whole(argument, "; send all of it, in a fenced block if it has several lines")
 
     def run(self, arguments: Arguments) -> Observation:
-        from devbuddy.bash_analysis.command_names import command_names
-
-        command = self.shell.with_user_names(
-            arguments["command"], command_names, lambda text: self._emit(Notice(text, "warning"))
-        )
+        command = self._spelled_out(arguments["command"])
         self._require_whole(command)
         timeout = min(arguments.get("timeout", self._timeout), max(self._timeout, LONGEST_TIMEOUT))
         with ExitStack() as masking:
             try:
                 self.shell.require_folder()
-                where = self.shell.surroundings(self._root)
-                request = Request.for_command(command, where, arguments.get("unasked", False))
+                request = self._request(command, arguments.get("unasked", False))
                 outcome = self._actor.act(
                     self._trials.offer(request) if self._trials else request,
                     partial(self._run, timeout=timeout, masking=masking),
@@ -116,6 +112,17 @@ class BashTool(Tool):
                 self._emit(Notice(str(error), "warning"))
                 return Observation(str(error), failed=True)
             return outcome if isinstance(outcome, Observation) else self._report(outcome, command)
+
+    def _spelled_out(self, command: str) -> str:
+        from devbuddy.bash_analysis.command_names import command_names
+
+        return self.shell.with_user_names(
+            command, command_names, lambda text: self._emit(Notice(text, "warning"))
+        )
+
+    def _request(self, command: str, unasked: bool = False) -> Request:
+        request = Request.for_command(command, self.shell.surroundings(self._root), unasked)
+        return replace(request, remake=lambda edited: self._request(self._spelled_out(edited)))
 
     def _require_whole(self, command: str, advice: str = "") -> None:
         if not command.strip():

@@ -66,7 +66,7 @@ class Actor:
         if isinstance(verdict, Deny):
             return self._refusal(verdict, request)
         if verdict.edited:
-            edited = verdict.request or Request.for_command(verdict.edited, request.where)
+            edited = verdict.request or request.edited_to(verdict.edited)
             request = self._covered(edited)
         with ExitStack() as stack:
             step = Step()

@@ -104,14 +104,14 @@ class Gate:
             return self._unasked() if found.only_reads else Deny(_PLANNING, "policy")
         if request.review:
             applies = found.applies_unasked(mode)
-            return self._unasked() if applies else self._answer(request, (), "")
+            return self._unasked() if applies else self._answer(request, (), found.doubt)
         if mode in TRYING_MODES and found.needs_trial:
             return self._unasked(Try())
         if found.runs_unasked(mode):
             return self._unasked()
         answer = self._answer(request, found.offer(mode), found.why_asked(mode))
         if isinstance(answer, Allow) and answer.edited is not None:
-            edited = Request.for_command(answer.edited, request.where)
+            edited = request.edited_to(answer.edited)
             return self.forbids(edited) or Allow(answer.edited, edited)
         return answer
 
@@ -133,12 +133,10 @@ class Gate:
         try:
             answer = self._ask(request, offer, why)
         except NoUserError as error:
-            if request.kind == "script":
-                raise
             from devbuddy.consent.advice import advice
 
             found = self._judge(request) if request.reading else None
-            raise NoUserError(advice(request, found, self.mode)) from error
+            raise NoUserError(advice(request, found, self.mode, offer)) from error
         if not isinstance(answer, Always):
             return answer
         self._trusts_edits |= request.routine
@@ -152,7 +150,9 @@ class Gate:
 
         if request.kind == "script":
             request = replace(request, text=request.preview)
-        return judge(request, self._rules(of_tools=False))
+        found = judge(request, self._rules(of_tools=False))
+        doubt = found.doubt or tool_rules.doubt(request, self._rules(of_tools=True))
+        return replace(found, doubt=doubt)
 
     def _rules(self, *, of_tools: bool) -> list[Rule]:
         return [rule for _, rule in self.rules.listed() if bool(rule.tool) == of_tools]

@@ -59,6 +59,8 @@ class Request:
     # The tool that asks, if rules can name it, and whether its file may hold secrets.
     tool: str = ""
     secret: bool = False
+    # Makes the request for another command in the same shell, which may know aliases.
+    remake: Callable[[str], Request] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def for_command(cls, command: str, where: Surroundings, unasked: bool = False) -> Request:
@@ -69,6 +71,9 @@ class Request:
     @classmethod
     def for_scripts(cls, name: str, code: str, where: Surroundings, label: str) -> Request:
         return cls("script", name, where, label, preview=code, reading=_read(code, where))
+
+    def edited_to(self, command: str) -> Request:
+        return self.remake(command) if self.remake else Request.for_command(command, self.where)
 
     @property
     def effects(self) -> Effects:

@@ -8,10 +8,21 @@ from devbuddy.base.paths import resolved
 from devbuddy.consent.request import Deny, Request
 from devbuddy.consent.rules import Rule
 
+_WRITERS = ("write_file", "edit_file")
+
 
 def denial(request: Request, rules: Iterable[Rule]) -> Deny | None:
     rule = next((r for r in rules if r.verdict == "deny" and _names(r, request)), None)
     return Deny(f"The user's rule `deny {rule.text}` forbids this.", "policy") if rule else None
+
+
+def doubt(request: Request, rules: Iterable[Rule]) -> str:
+    """Why a command is asked about: it is known to write where a rule denies edits."""
+    for rule in rules:
+        fences = rule.verdict == "deny" and rule.tool in _WRITERS and rule.words[1:]
+        if fences and any(_reaches(rule, request, resolved(p)) for p in request.effects.written):
+            return f"This changes files that your rule `deny {rule.text}` protects."
+    return ""
 
 
 def is_allowed(request: Request, rules: Iterable[Rule]) -> bool:
@@ -26,11 +37,17 @@ def is_allowed(request: Request, rules: Iterable[Rule]) -> bool:
 def _names(rule: Rule, request: Request) -> bool:
     # `mcp__SERVER` stands for all of that server's tools.
     is_server = rule.tool.count("__") == 1 and request.tool.startswith(f"{rule.tool}__")
-    if not (rule.tool and (rule.tool == request.tool or is_server)):
+    # Who denies one way to change a file means the other too.
+    is_twin = rule.verdict == "deny" and rule.tool in _WRITERS and request.tool in _WRITERS
+    if not (rule.tool and (rule.tool == request.tool or is_server or is_twin)):
         return False
     if request.kind not in ("read", "write"):
         return rule.verdict == "deny" or not rule.words[1:]
+    return _reaches(rule, request, request.text)
+
+
+def _reaches(rule: Rule, request: Request, path: str) -> bool:
     tops = [resolved(request.where.root / os.path.expanduser(word)) for word in rule.words[1:]]
     # macOS opens `DATA` as `data`.
     fold = str.lower if rule.verdict == "deny" else str
-    return not tops or any(Path(fold(request.text)).is_relative_to(fold(top)) for top in tops)
+    return not tops or any(Path(fold(path)).is_relative_to(fold(top)) for top in tops)

@@ -134,7 +134,7 @@ class Screen:
     def ask(self, question: str, *, default: str = "", hidden: bool = False) -> str:
         """Read a line that was typed after the question appeared. Ctrl+D raises EOFError."""
         if not self.can_ask:
-            raise NoUserError("There is no terminal to ask on. Run it in one, or pass --yes.")
+            raise NoUserError("There is no terminal to ask on. Run it in one.")
         if terminal.is_dumb():
             from devbuddy.ui.plain_input import read_line
 

@@ -49,12 +49,8 @@ def _approve(
         try:
             _obey(gate(request), workflow)
         except NoUserError as error:
-            advice = "Answer in a terminal, or pass --yes."
-            if gate.mode == "all":
-                advice = "A deny rule may apply to them, so answer in a terminal."
-            raise NoUserError(
-                f"The scripts of {workflow.name} are not approved. {advice}"
-            ) from error
+            problem = f"The scripts of {workflow.name} are not approved."
+            raise NoUserError(f"{problem} {error}") from error
         # If this cannot be kept, the question just comes again.
         with suppress(OSError):
             if gate.mode != "all":

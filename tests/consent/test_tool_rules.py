@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from devbuddy.base.errors import NoUserError
@@ -52,6 +54,22 @@ def test_denying_a_tool_wins_over_every_mode_and_rule(gate, desk, where):
     assert gate(Request.for_command("$tool x", where())) == Allow()
 
 
+@pytest.mark.parametrize("tool", ["edit_file", "write_file"])
+def test_a_denied_path_is_safe_from_both_tools_and_a_command_asks(gate, desk, where, tool):
+    add(gate, f"deny {tool} migrations")
+    gate.mode = "all"
+    file = desk.file("migrations/1.sql", "old\n")
+    assert desk.read("migrations/1.sql") == "old\n"
+    assert "forbids" in desk.write("migrations/1.sql", "new\n")
+    assert "forbids" in desk.edit("migrations/1.sql", ("old\n", "new\n"))
+    assert file.read_text() == "old\n"
+    assert not desk.write("other.sql", "new\n").failed
+    writing = ["sed -i s/o/n/ migrations/1.sql", "cd migrations && echo > 1.sql"]
+    for command in [*writing, "cat migrations/1.sql > copy"]:
+        gate(Request.for_command(command, where()))
+    assert [request.text for request in desk.asked] == writing
+
+
 def test_what_may_not_be_read_is_not_shown_by_another_tool(gate, desk):
     add(gate, "deny read_file data")
     gate.mode = "all"
@@ -98,6 +116,46 @@ def test_an_edit_is_advised_auto_only_where_that_would_do(desk, name, advice):
     desk.tools = file_tools(desk.where, gate, desk.events.append, desk.undo, desk.seen)
     with pytest.raises(NoUserError, match=advice):
         desk.write(name, "new\n")
+
+
+@pytest.mark.parametrize(
+    ("action", "rules"),
+    [
+        ("npm test && cargo build", ["npm test", "cargo build"]),
+        ("../notes/a b", ["read_file '~/notes/a b'"]),
+        ("./new", ["write_file"]),
+        ("rm -rf ~/x", []),
+        ("../notes/.env", []),
+    ],
+)
+def test_the_rules_that_are_advised_are_enough(desk, where, action, rules):
+    gate = Gate("safe", desk.root, nobody)
+    desk.tools = file_tools(desk.where, gate, desk.events.append, desk.undo, desk.seen)
+
+    def act():
+        if action.startswith("../"):
+            return desk.call("read_file", path=str(desk.file(action, "text\n")))
+        if action.startswith("./"):
+            return desk.write(action, "text\n")
+        return gate(Request.for_command(action, where()))
+
+    with pytest.raises(NoUserError) as refusal:
+        act()
+    assert re.findall("`/rules allow (.*?)`", str(refusal.value)) == rules
+    assert "--yes" not in str(refusal.value) or "in place of --approve safe" in str(refusal.value)
+    for rule in rules:
+        add(gate, f"allow {rule}")
+    if rules:
+        assert not isinstance(act(), Deny)
+
+
+@pytest.mark.parametrize(("code", "yes_helps"), [("make", True), ("$tool x", False)])
+def test_scripts_are_advised_yes_only_where_that_would_help(project, where, code, yes_helps):
+    gate = Gate("ask", project, nobody)
+    add(gate, "deny rm")
+    with pytest.raises(NoUserError) as refusal:
+        gate(Request.for_scripts("flow", code, where(), ""))
+    assert ("--yes" in str(refusal.value)) == yes_helps
 
 
 def nobody(*_):

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from devbuddy.bash_analysis.command_names import command_names
+from devbuddy.consent.request import Allow
 from devbuddy.consent.rules import prefix_rule
 from devbuddy.events import Notice, Proposed
 from devbuddy.shell import startup_files
@@ -108,3 +109,14 @@ def test_the_users_own_command_knows_them_too(shell, gemini):
     with Window() as window:
         window.send("!nvm use 18; say")
         window.wait_for("now 18 a b")
+
+
+@pytest.mark.parametrize("denied", [False, True])
+def test_an_alias_in_an_edited_command_is_spelled_out_too(shell, project, open_session, denied):
+    (project / "a").touch()
+    session = open_session("ACT: bash touch b", "DONE: ok", "DONE: ok")
+    session.frontend.answer = lambda request: Allow("gone a")
+    if denied:
+        session.gate.rules.add(prefix_rule("deny", "rm"), "project")
+    session.run_task("Go.")
+    assert [path.name for path in project.iterdir()] == ["a"] * denied
