@@ -33,7 +33,7 @@ def inspect(root: Path, names: Sequence[str] = ()) -> list[WorkflowFound]:
         title = summary = ""
         try:
             doubts: list[str] = []
-            workflow = read(catalog.load(root, entry, doubts.append))
+            workflow = read(catalog.load(root, entry, doubts.append), doubts.append)
             problems = [*(Problem(1, doubt, "warning") for doubt in doubts), *validate(workflow)]
             if workflow.states:
                 title = workflow.head.title

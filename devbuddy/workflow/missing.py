@@ -35,3 +35,9 @@ def missing_tool(status: int, output: str) -> str:
     name = next(filter(None, found[-1].groups()))
     # A file of the project may be just what the repair has to write.
     return "" if name.startswith("./") and "bin/" not in name else f"`{name}`"
+
+
+def skipped_tool(name: str, code: str, stderr: str) -> str:
+    """What the script `name` could not start and went on without, unless it has a fallback."""
+    found = re.search(rf"(?m)^{re.escape(name)}: line \d+: (\S+): command not found$", stderr)
+    return f"`{found[1]}`" if found and not re.search(r"\|\||\bif |\$\?", code) else ""

@@ -1,6 +1,6 @@
 """From a file's text to a workflow. The file is parsed once, before any value exists."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from devbuddy.base.errors import UserError
@@ -20,9 +20,14 @@ _NOT_SHELL = ("python", "py", "js", "javascript", "ruby", "perl", "fish")
 _COPIED = ("timeout", "save_stdout_to", "save_stderr_to", "check", "max_visits", "outcome")
 
 
-def read(source: Source) -> Workflow:
-    """Never raises for a bad file: see the workflow's `problems`."""
+def read(source: Source, warn: Callable[[str], None] = lambda warning: None) -> Workflow:
+    """Never raises for a bad file: see the workflow's `problems`.
+
+    `warn` is told of each included file whose encoding had to be guessed.
+    """
     rendering = render(source)
+    for doubt in rendering.doubts:
+        warn(doubt)
     if rendering.text is None:
         return Workflow(source, problems=rendering.problems)
     source = replace(source, included=rendering.included)

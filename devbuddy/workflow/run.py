@@ -26,7 +26,13 @@ _NOISE = re.compile(
     r"|\b\d+(\.\d+|:\d\d:\d\d| ?m?s\b)"
 )
 # Donna has no failure finish, so its authors name one.
-_BAD_END = re.compile(r"(?<![a-z])(fail|blocked|error|abort|broken)", re.IGNORECASE)
+_BAD_END = re.compile(r"(?<![a-z])(fail|blocked|error|abort|broken|not_)", re.IGNORECASE)
+# A script that is a question, such as "is there work?", has two good ends.
+_GOOD_END = re.compile(
+    r"(?<![a-z])(done|finish|end|ok|success|complete|nothing|no_|none|empty|skip|clean|already"
+    r"|unchanged|up_to_date)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -117,10 +123,13 @@ class Run:
         return found + [state for state in self._skipped() if state.check]
 
     def failed_into(self, finish: State) -> list[State]:
-        """A script with no repair, if its failure has just led to a finish named for that."""
-        if not (self.failure and _BAD_END.search(finish.id)):
+        """A script with no repair, if its failure has just led to a finish for bad news."""
+        if not self.failure:
             return []
-        return [self.workflow.states[self.failure.state]]
+        script = self.workflow.states[self.failure.state]
+        is_ignored = script.after(0) == script.after(self.failure.status or 0)
+        is_fine = (is_ignored or _GOOD_END.search(finish.id)) and not _BAD_END.search(finish.id)
+        return [] if is_fine else [script]
 
     def attempts(self) -> list[Attempt]:
         """The earlier repairs of the script that has failed."""

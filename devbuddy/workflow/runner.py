@@ -16,8 +16,8 @@ from devbuddy.workflow import wording
 from devbuddy.workflow.approval import approve_rendered
 from devbuddy.workflow.events import StateEnded, StateStarted, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
-from devbuddy.workflow.missing import NOT_FOUND, missing_tool
-from devbuddy.workflow.model import TIMED_OUT, State
+from devbuddy.workflow.missing import NOT_FOUND, missing_tool, skipped_tool
+from devbuddy.workflow.model import TIMED_OUT, State, outline
 from devbuddy.workflow.run import Run
 from devbuddy.workflow.scripts import Scripts
 from devbuddy.workflow.validator import route_faults
@@ -124,7 +124,8 @@ class Runner:
             changed=before not in ("", after),
             recheck=recheck,
         )
-        if missing := "" if passed else self._missing_tool(state, status, finished):
+        if missing := self._missing_tool(script, status, finished):
+            passed = False
             # The step is not kept, so `resume` runs the script again.
             step = replace(step, next=run.state.id)
         else:
@@ -144,6 +145,8 @@ class Runner:
         routed = any(route.when in (str(status), str(NOT_FOUND)) for route in script.routes)
         if routed or not self._run.looks_like_check(script):
             return ""
+        if status == 0:
+            return skipped_tool(script.id, outline(script.script), finished.stderr)
         return missing_tool(status, wording.joined(finished.stdout, finished.stderr))
 
     def _execute(self, script: State) -> tuple[Finished, str]:

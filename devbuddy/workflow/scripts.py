@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
     from devbuddy.session.session import Session
 
 KEPT_BYTES = 32_000
+
+# A last line such as `pytest | tail -5`, which could never fail. For grep, 1 is no failure.
+_ENDS_IN_A_FILTER = re.compile(
+    r"^(?![^|\n]*(?:[!#]|grep\b|\b(?:rg|diff) ))"
+    r".*(?<!\|)\|&? *(?:tail|head|tee|cat)\b[\w +./-]*\Z",
+    re.MULTILINE,
+)
+_FIRST_STATUS = '\nset -- "$?" "${PIPESTATUS[0]}"; case $2 in 0|141) exit "$1";; esac; exit "$2"'
 
 
 class Scripts:
@@ -40,6 +49,9 @@ class Scripts:
             text, values = bind(script.script, lambda slot: _value(run, slot))
         except UserError as error:
             raise UserError(f"The script of {script.id} was not run. {error}") from error
+        in_bash = interpreter(text)[-1].endswith("bash")
+        if in_bash and run.looks_like_check(script) and _ENDS_IN_A_FILTER.search(text.rstrip()):
+            text += _FIRST_STATUS
         tag = tags.new_tag()
         path = self._scratch / f"{tag}.script"
         try:

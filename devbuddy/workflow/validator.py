@@ -41,8 +41,10 @@ def errors(problems: list[Problem]) -> list[Problem]:
 
 
 def load_valid(root: Path, name: str, emit: Emit = ignore) -> Workflow:
-    entry = catalog.find(root, name)
-    workflow = read(catalog.load(root, entry, lambda warning: emit(Notice(warning, "warning"))))
+    def warn(warning: str) -> None:
+        emit(Notice(warning, "warning"))
+
+    workflow = read(catalog.load(root, catalog.find(root, name), warn), warn)
     if found := errors(validate(workflow)):
         lines = "\n".join(describe(workflow.source.path, problem) for problem in found)
         raise UserError(f"The workflow {workflow.name} has errors. Mend them first:\n{lines}")

@@ -107,3 +107,15 @@ def test_a_fault_in_an_included_state_is_on_the_line_that_includes_it(project):
     lines = write(project, '{% include "@/part.md" %}\n', finish()).read_text().split("\n")
     (problem,) = inspection.inspect(project)[0].problems
     assert lines[problem.line - 1] == '{% include "@/part.md" %}'
+
+
+@pytest.mark.parametrize("taken", [RULES, '{% include "@/parts/rules.md" %}'])
+def test_an_included_file_whose_encoding_is_a_guess_is_named(project, taken):
+    write(project, finish(text=taken))
+    put(project, "parts/rules.md", "")
+    (project / "parts/rules.md").write_bytes("Не меняйте тесты без причины.".encode("cp1251"))
+    notices = []
+    load_valid(project, "flow", notices.append)
+    (problem,) = inspection.inspect(project)[0].problems
+    assert [notice.text for notice in notices] == [problem.message]
+    assert "rules.md is not in UTF-8" in problem.message

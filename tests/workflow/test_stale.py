@@ -65,7 +65,35 @@ def test_a_failing_check_exits_5_with_no_offer_whatever_finish_is_taken(project,
     assert (end.failing, exit_code(end)) == (("a",), 5)
 
 
-@pytest.mark.parametrize(("name", "code"), [("tests_failed", 5), ("nothing_to_do", 0)])
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("(exit 3) 2>&1 | tail -5", 3),
+        ("cd .\n(exit 3) | grep -v x | tee /dev/null | tail -n 5\n", 3),
+        ("yes | head -1", 0),
+        ("grep -c x /dev/null | tail -1", 0),
+        ("true || false | tail", 0),
+    ],
+)
+def test_a_filter_at_the_end_of_a_check_does_not_hide_its_failure(project, bench, code, status):
+    write(project, script("a", code, bad="fix"), request("fix", "done"), finish())
+    b = bench("DONE: left as it is")
+    assert exit_code(b.run()) == (5 if status else 0)
+    assert b.order.startswith(f"a={status}")
+
+
+@pytest.mark.parametrize(("code", "end"), [("nosuch .\necho ok", 2), ("nosuch . || echo ok", 0)])
+def test_a_check_that_went_on_without_its_tool_is_no_pass(project, bench, code, end):
+    write(project, script("a", code, bad="fix"), request("fix", "a"), finish())
+    b = bench()
+    assert exit_code(b.run()) == end
+    assert ("`nosuch` was not found" in b.shown) == bool(end)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [("tests_failed", 5), ("gave_up", 5), ("red", 5), ("not_done", 5), ("nothing_to_do", 0)],
+)
 def test_a_failure_that_leads_straight_to_a_finish_named_for_it_exits_5(project, bench, name, code):
     write(project, script("a", "false", bad=name), finish(), finish(name))
     assert exit_code(bench().run()) == code

@@ -21,6 +21,8 @@ def project_path(source: Source, path: str) -> str:
 class Includes:
     def __init__(self, source: Source) -> None:
         self.texts = dict(source.included or {})
+        # Of each file whose encoding had to be guessed.
+        self.doubts: list[str] = []
         self._source = source
 
     def text(self, path: str) -> str:
@@ -51,4 +53,4 @@ class Includes:
             raise UserError(f"The link {path} leaves the project. Put the file inside it.")
         if named_secret(file.name) or named_secret(f"/{real.relative_to(root)}"):
             raise UserError(f"{path} may hold secrets, so it is not included. Name another file.")
-        return read_text(file)
+        return read_text(file, warn=self.doubts.append)

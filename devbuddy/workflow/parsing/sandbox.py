@@ -108,6 +108,7 @@ def _answer(source: dict[str, Any], run: dict[str, Any] | None) -> dict[str, Any
         "problems": rendering.problems(),
         "reads_values": rendering.reads_values,
         "included": document.includes.texts,
+        "doubts": document.includes.doubts,
     }
 
 

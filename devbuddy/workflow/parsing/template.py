@@ -30,6 +30,7 @@ class Rendering:
     problems: tuple[Problem, ...] = ()
     reads_values: bool = False
     included: dict[str, str] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
     def parts(self, marked: str) -> Text:
         """A piece of `text`, with slots in place of their marks."""
@@ -57,6 +58,7 @@ def render(source: Source, run: Mapping[str, object] | None = None) -> Rendering
         tuple(Problem(*problem) for problem in answer["problems"]),
         answer.get("reads_values", False),
         answer.get("included", {}),
+        tuple(answer.get("doubts", ())),
     )
 
 
