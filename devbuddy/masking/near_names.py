@@ -56,4 +56,5 @@ def _is_solid(value: str) -> bool:
     """Random throughout, and so no path or long name that has a random part."""
     is_named = re.search(r"(?:^|[/_-])[A-Za-z][a-z]{2,}[/_-][A-Za-z][a-z]{2,}[/_-]", value)
     in_words = re.fullmatch(r"(?:[A-Z]?[a-z]{2,12}+|[A-Z]{2,9}+|\d{1,4}+|[_/-]){1,4}", value)
+    in_words = in_words or re.search(r"Key|Token|Secret|Password|Credential", value)
     return not (is_named or in_words) and could_be_secret(value) and looks_random(value)

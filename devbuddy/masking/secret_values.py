@@ -9,10 +9,12 @@ _NO_VALUE = {
     "true", "false", "yes", "no", "on", "off", "none", "null", "nil", "undefined", "0", "1",
     "str", "string", "bytes", "int", "bool", "boolean", "number", "any", "text", "required",
     "optional", "read", "write", "inherit", "return", "pass", "raise", "break", "continue",
+    "value",
 }  # fmt: skip
 # A variable, a template's slot, a path, an address, a version or a class is no secret.
 _REFERENCE = (
-    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>[.,]?|%\(?\w*\)?s|\*+|\.{3}"
+    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z]\w*+(?<!\d)|\$\d|\{.*\}|\{\{.*|<.*>[.,]?|%\(?\w*\)?s|\*+"
+    r"|[\w-]{0,40}\.{3}"
     r"|[|>][+-]?|[\^~]\d+\.[\d.]+|\d+(?:\.\d+){2,}|(?:[a-z_]+\.){2,}[A-Z][A-Za-z]+"
     r"|[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|https?://[^@]*"
     r"|:[a-z_]+|(?:workspace|catalog|npm|link|file):.*"
@@ -25,7 +27,7 @@ _PROGRAM_WORDS = {
     "password", "passwd", "pass", "secret", "key", "token", "api", "user", "value", "invalid",
     "wrong", "required", "nullable", "sometimes", "confirmed", "hashed", "encrypted", "min", "max",
     "include", "omit", "default", "unknown", "empty", "error", "auto", "input", "header", "lock",
-    "apikey",
+    "apikey", "pwd", "mypassword",
 }  # fmt: skip
 _PASSWORD_IN_OTHER_LANGUAGES = (
     r"(?i)passwort|kennwort|senha|wachtwoord|parola|salasana|passord|adgangskode|heslo|lozinka"

@@ -197,6 +197,9 @@ docker login --password-stdin -u me
 form AUTH=<mechanism>.
 password: changeme
 password:xxx
+__all__ = ["MLKEM768X25519PrivateKey", "MLKEM768X25519PublicKey"]
+OPENAI_API_KEY=sk-... SECRET=value
+hdfs://username:pwd@node/a
 cacheKey = load("9fceb02d0ae598e95dc970b74767f193")
 token("src/generated/9fceb02d0ae598e95dc970b74767f193")
 docker run -p 8080:80 login
