@@ -4,6 +4,7 @@ import argparse
 import compileall
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +16,7 @@ import devbuddy
 from benchmarks.speed import parts, report
 from benchmarks.speed.server import Server
 
+_TMPFS = "SPEED_TMPFS"
 _PARTS = {
     "codex": parts.beside_codex,
     "gemini": parts.on_gemini,
@@ -22,6 +24,14 @@ _PARTS = {
     "long": parts.in_a_long_task,
     "window": parts.in_the_window,
 }
+
+
+def _run_confined() -> int:
+    """A peer may try to call home, so all get a network with nothing but loopback."""
+    with tempfile.TemporaryDirectory() as tmpfs:
+        sandbox = ["bwrap", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
+        sandbox += ["--tmpfs", tmpfs, "--setenv", _TMPFS, tmpfs]
+        return subprocess.call([*sandbox, sys.executable, "-m", "benchmarks.speed", *sys.argv[1:]])
 
 
 def main() -> int:
@@ -32,19 +42,18 @@ def main() -> int:
     arguments = parser.parse_args()
     if "codex" in arguments.only and not (arguments.peers and (arguments.peers / "codex").is_dir()):
         parser.error("run benchmarks/speed/install-peers FOLDER, and pass --peers FOLDER")
-    if "LOOPBACK_ONLY" not in os.environ:
-        # A peer may try to call home, so all get a network with nothing but loopback.
-        sandbox = ["bwrap", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
-        os.environ["LOOPBACK_ONLY"] = "1"
-        os.execvp("bwrap", [*sandbox, sys.executable, "-m", "benchmarks.speed", *sys.argv[1:]])
+    if _TMPFS not in os.environ:
+        return _run_confined()
     # An installed package comes compiled.
     compileall.compile_dir(Path(devbuddy.__file__).parent, quiet=1)
     server, samples = Server(), defaultdict(list)
     peers, failed = (arguments.peers or Path()).resolve(), False
     for part in arguments.only:
         started = time.perf_counter()
+        # A disk can take minutes to make and to remove the large project.
+        parent = os.environ[_TMPFS] if part == "large" else None
         try:
-            with tempfile.TemporaryDirectory() as scratch:
+            with tempfile.TemporaryDirectory(dir=parent) as scratch:
                 bench = parts.Bench(server, Path(scratch).resolve(), peers, arguments.rounds)
                 found = list(_PARTS[part](bench))
         except Exception:

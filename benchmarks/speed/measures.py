@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from os.path import getmtime
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import NamedTuple
 import pexpect
 
 from benchmarks.speed.agents import TASK, Agent
-from benchmarks.speed.server import Server, proof
+from benchmarks.speed.server import ANSWER, Server, proof
 
 WRITE = "echo {step} >note{step}.txt"
 _KEY = "§"
@@ -157,10 +158,10 @@ def streaming(agent: Agent, server: Server, size: int) -> float:
 
 
 def resuming(agent: Agent, server: Server, events: int) -> float:
-    """Launch to the prompt with -c, on a real conversation repeated to this many events."""
+    """Launch with -c until the last answer shows, on a real task repeated to this many events."""
     task(agent, server, 5)
     file = _last_conversation(agent)
     header, *lines = file.read_text().splitlines(keepends=True)
-    file.write_text(header + "".join((lines * events)[:events]))
-    with window(agent, "-c") as (_, seconds):
+    file.write_text(header + "".join(lines * (events // len(lines))))
+    with window(replace(agent, prompt=ANSWER), "-c") as (_, seconds):
         return seconds
