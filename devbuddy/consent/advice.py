@@ -30,7 +30,7 @@ def advice(request: Request, found: Judgement | None, mode: Mode, offer: Sequenc
         ways.append("type " + " and ".join(f"`/rules allow {exact(text)}`" for text in rules))
         ways[-1] += " in the chat once"
     if mode != "auto" and _auto_would_do(request, found):
-        return f"{', or '.join(ways)}, or pass {_AUTO}."
+        return f"{', or '.join(ways)}, or pass {_AUTO}. --yes{instead} approves everything."
     # Only a trial can tell what an unknown program does.
     may_do = found and request.can_try and not (request.review or found.reading.beyond_files)
     if mode != "auto" and may_do:
