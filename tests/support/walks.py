@@ -27,7 +27,7 @@ def renew(path):
     remove(path)
     os.mkdir(path)
 def show(path):
-    print(sorted(os.listdir(path)) if os.path.isdir(path) else open(path).read())
+    print(sorted(os.listdir(path)) if os.path.isdir(path) else repr(open(path).read()))
 for step in STEPS:
     try:
         eval(step)
