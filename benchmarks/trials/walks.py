@@ -1,6 +1,6 @@
 """Seeded walks of 30 file operations, each through a real session in `preview`.
 
-    python -m benchmarks.trials.walks [COUNT]
+    python -m benchmarks.trials.walks [COUNT [FIRST]]
 
 A no must change nothing, a yes must leave the tree and the output of a direct run, and undo must
 then give the first tree back. Odd seeds work in the home folder, outside the project.
@@ -46,19 +46,21 @@ def faults(desk: Desk, top: Path, twin: Path, seed: int) -> list[str]:
     return found + ["undo was not exact"] * (tree(top) != before)
 
 
-def main(count: int) -> bool:
+def main(count: int = 1000, first: int = 0) -> bool:
     counts: Counter[str] = Counter()
-    for seed in range(count):
+    for seed in range(first, first + count):
         with scratch_home() as project, open_desk(project, "preview") as desk:
             top = (project.parent if seed % 2 else project) / "walk"
             found = faults(desk, top, project.parents[1] / "twin", seed)
         counts.update(found or ["right in all"])
         if found:
             print(f"seed {seed}: {', '.join(found)}", flush=True)
+        if seed % 25 == 24:
+            print(f"done up to seed {seed}", file=sys.stderr)
     for outcome, number in counts.most_common():
         print(f"{number:5} of {count}: {outcome}")
     return counts["right in all"] == count
 
 
 if __name__ == "__main__":
-    sys.exit(not main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000))
+    sys.exit(not main(*map(int, sys.argv[1:3])))

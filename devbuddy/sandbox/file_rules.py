@@ -1,7 +1,8 @@
 """Whether a layer can show what a command does to a path.
 
 The mounts are what confines the command. These rules notice where that would change its result,
-and keep secret files closed. Each gets resolved paths, where "" is a file that has no name.
+and keep secret files closed. Each gets resolved paths, where "" is a file with no name, or a loop
+of links.
 """
 
 import errno
@@ -99,7 +100,7 @@ class FileRules:
             raise LimitError(Need.OWNER, path)
 
     def move(self, source: str, target: str, *, link: bool) -> Answer:
-        if not source:
+        if not (source and target):
             return self.create(target)
         if not (found := self._inside.status(source)):
             return None if self._layer.overlay_of(source) else self._why_absent(source)

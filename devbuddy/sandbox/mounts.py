@@ -38,7 +38,7 @@ class Mounts:
 
     def holding(self, path: str) -> str:
         """The mount point that `path` is on. A rename works only within one."""
-        while path not in self._kinds and path != "/":
+        while path not in self._kinds and path != os.path.dirname(path):
             path = os.path.dirname(path)
         return path
 

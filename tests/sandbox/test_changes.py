@@ -24,6 +24,7 @@ def sh(command):
         ("chmod +x f; chmod 700 d .", ["mode .", "mode d", "mode f"]),
         ("touch -d 2001-01-01 f d", ["touch d", "touch f"]),
         ("touch -r f t; echo two >f; touch -r t f; rm t", ["edit f"]),
+        ("ln -s l l; perl -e 'rename q(f), q(l/f)'; ! ln f l/f", ["create l"]),
         ("ln f g", ["create g", "touch f"]),
         ("echo x >~/.bashrc", ["create ../.bashrc"]),
     ],
