@@ -8,14 +8,14 @@ from pathlib import Path
 from devbuddy.base.errors import NoUserError, UserError
 from devbuddy.base.paths import resolved
 from devbuddy.base.text import counted
-from devbuddy.project.entries import ABSENT, ancestors, split
+from devbuddy.commands.undo_rows import Row, file_rows, git_rows, left_rows
+from devbuddy.project.entries import ancestors
 from devbuddy.project.scan import Scanner
-from devbuddy.ui.screen import Screen, Style
+from devbuddy.ui.screen import Screen
 from devbuddy.undo.failures import SnapshotError
-from devbuddy.undo.git.wording import action
 from devbuddy.undo.plan import Plan
 from devbuddy.undo.rewind import Move, Rewind, Wish
-from devbuddy.undo.summary import renames, shown, summarise, worth_naming
+from devbuddy.undo.summary import shown, summarise
 from devbuddy.undo.undo import Undo
 
 _MOST_ROWS = 20
@@ -126,9 +126,9 @@ class UndoDialogue:
     def _confirmed(self, move: Move, verb: str) -> bool:
         title = f"{verb.capitalize()} {_subject(move)}"
         self.screen.line(("bold", title), ("dim", f" ({_age(move.task.time)})"))
-        self._rows(_actions(move.plan, ("restore", "remove", "move")))
-        self._rows(_git_actions(move.plan))
-        self._rows(_left(move.plan))
+        self._rows(file_rows(move.plan, ("restore", "remove", "move")))
+        self._rows(git_rows(move.plan))
+        self._rows(left_rows(move.plan))
         if not self.screen.can_ask:
             flags = "--yes, and --git for git's part" if move.plan.git.changes else "--yes"
             raise NoUserError(f"Nothing was changed: there is no terminal to ask on. Pass {flags}.")
@@ -159,9 +159,9 @@ class UndoDialogue:
         else:
             self.screen.line(("warning", f"Changed nothing of {subject}"))
         if not listed:
-            self._rows(_actions(plan, ("restored", "removed", "moved")))
-            self._rows(_git_actions(plan))
-            self._rows(_left(plan))
+            self._rows(file_rows(plan, ("restored", "removed", "moved")))
+            self._rows(git_rows(plan))
+            self._rows(left_rows(plan))
         hints = []
         path = f" {shown(move.wish.path)}" if move.wish.path else ""
         if plan.overridable:
@@ -173,7 +173,7 @@ class UndoDialogue:
         if hints:
             self.screen.line(("dim", " ".join(hints)))
 
-    def _rows(self, rows: list[tuple[Style, str, str]]) -> None:
+    def _rows(self, rows: list[Row]) -> None:
         # What is left alone needs the user's eye more than what went well.
         most = _MOST_ROWS * (10 if rows and rows[0][0] == "warning" else 1)
         for style, word, text in rows[:most]:
@@ -193,45 +193,6 @@ def _subject(move: Move) -> str:
     return f"{shown(move.wish.path)} in " * bool(move.wish.path) + f'"{move.task.title}"'
 
 
-def _git_actions(plan: Plan) -> list[tuple[Style, str, str]]:
-    rows: list[tuple[Style, str, str]] = [
-        ("dim", "git", shown(action(change))) for change in plan.git.changes.values()
-    ]
-    for path in plan.git.pushed:
-        rows.append(("warning", "pushed", f"{shown(path)}: the remote keeps these commits"))
-    return rows
-
-
-def _actions(plan: Plan, words: tuple[str, str, str]) -> list[tuple[Style, str, str]]:
-    restore, remove, move = words
-    rows: list[tuple[Style, str, str]] = []
-    moves = renames(plan.changes.values()) | plan.moves
-    sources = set(moves.values())
-    for change in worth_naming(plan.changes.values()):
-        path, after = change.path, change.after
-        if plan.aside == split(path)[0] and path in moves:
-            kept = f" (set aside as {shown(path)})"
-            rows.append(("dim", remove, shown(moves[path]) + kept))
-        elif path in moves:
-            rows.append(("dim", move, f"{shown(moves[path])} to {shown(path)}"))
-        elif after != ABSENT:
-            kept = " (to your edit in mid-task)" * (change.edited and not change.undone)
-            rows.append(("dim", restore, shown(path, after.is_folder) + kept))
-        elif path not in sources:
-            rows.append(("dim", remove, shown(path, change.before.is_folder)))
-    return rows
-
-
-def _left(plan: Plan) -> list[tuple[Style, str, str]]:
-    groups = (("conflict", plan.overridable | plan.git.conflicts), ("skipped", plan.obstacles))
-    return [
-        ("warning", word, f"{shown(path)}: {reason}")
-        for word, group in groups
-        for path, reason in group.items()
-        if reason
-    ]
-
-
 def _note(move: Move, plan: Plan) -> str:
     if not plan.does_something:
         return ""
@@ -239,7 +200,7 @@ def _note(move: Move, plan: Plan) -> str:
     which = f"changes to {shown(move.wish.path)}" if move.wish.path else "file changes"
     note = f'The user {done} the {which} of the task "{move.task.title}". '
     note += f"That {summarise([*plan.changes.values(), *plan.git.changes.values()])}."
-    if left := [text for _, _, text in _left(plan)]:
+    if left := [text for _, _, text in left_rows(plan)]:
         note += f" Left as they were: {'; '.join(left[:5])}{' and more' * (len(left) > 5)}."
     return note
 

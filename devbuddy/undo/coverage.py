@@ -8,7 +8,7 @@ from pathlib import Path
 from devbuddy.project import scan
 from devbuddy.project.effects import Effects
 from devbuddy.project.entries import UNCOVERED, Kind, ancestors, split
-from devbuddy.undo.reach import Reach
+from devbuddy.undo.snapshot_scope import SnapshotScope
 from devbuddy.undo.summary import shown, some_of
 from devbuddy.undo.survey import Found, Survey
 from devbuddy.undo.tree import Tree
@@ -21,27 +21,31 @@ class CoverageCheck:
     """Goes by the survey that the snapshot will make, so that the two cannot disagree."""
 
     def __init__(
-        self, scanner: scan.Scanner, effects: Effects, reach: Reach, tick: Callable[[], None]
+        self,
+        scanner: scan.Scanner,
+        effects: Effects,
+        scope: SnapshotScope,
+        tick: Callable[[], None],
     ) -> None:
         self._scanner = scanner
         self._effects = effects
-        self._reach = reach
+        self._scope = scope
         self._tick = tick
         self._renamed = {scanner.name(str(path)) for path in effects.renamed}
 
     def warning(self, tree: Tree, room: int) -> Coverage | None:
         """What undo could not take back, or None if it covers all that is known to be written."""
-        reach = self._reach
-        for path, (reason, kind) in reach.lost.items():
+        scope = self._scope
+        for path, (reason, kind) in scope.lost.items():
             if not (path == reason and path in self._renamed):
                 return _lost(reason, kind)
-        survey = Survey(self._scanner, self._tick, whole=reach.whole)
-        survey.add(reach.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
+        survey = Survey(self._scanner, self._tick, whole=scope.whole)
+        survey.add(scope.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
         found = survey.found | self._copies()
-        if reach.whole:
+        if scope.whole:
             found = self._in_tree(tree, room) | found
         left_out = {p: f.left_out for p, f in found.items() if f.left_out and self._matters(p)}
-        for top in reach.tops:
+        for top in scope.tops:
             if top in left_out:
                 return _lost(top, left_out[top])
         gaps = [
@@ -56,8 +60,8 @@ class CoverageCheck:
     def _in_tree(self, tree: Tree, room: int) -> dict[str, Found]:
         """The named folders of the project, as its own snapshot treats them."""
         scanner, found = self._scanner, {}
-        above = any(scanner.root.is_relative_to(scanner.full(top)) for top in self._reach.tops)
-        for top in ["."] if above else [top for top in self._reach.tops if top[0] != "/"]:
+        above = any(scanner.root.is_relative_to(scanner.full(top)) for top in self._scope.tops)
+        for top in ["."] if above else [top for top in self._scope.tops if top[0] != "/"]:
             for path, kind in ((top, scanner.skipped(top, False)), *scanner.walk(top)):
                 self._tick()
                 if not (status := scanner.status(path)):
@@ -82,7 +86,7 @@ class CoverageCheck:
         copies = {}
         for path, found in survey.found.items():
             is_folder = stat.S_ISDIR(found.status.st_mode)
-            if is_folder and self._reach.whole and not found.left_out:
+            if is_folder and self._scope.whole and not found.left_out:
                 found = found._replace(left_out=self._scanner.skipped(path, True))
             # A file that is only too large is set aside by an undo.
             if found.left_out and (is_folder or found.left_out not in ("large", "surplus")):
@@ -97,22 +101,22 @@ class CoverageCheck:
             return False
         folder, name = split(path)
         full = Path(self._scanner.full(folder))
-        by_git = name == ".git" and self._reach.repositories and full in self._effects.written
+        by_git = name == ".git" and self._scope.repositories and full in self._effects.written
         return not by_git or any(full.is_relative_to(top) for top in self._effects.by_hand)
 
     def _other_gaps(self, found: dict[str, Found], room: int) -> Iterator[str]:
         for path, (status, kind, _) in found.items():
             if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and not kind:
                 yield f"the hard links of {shown(path)}"
-        for top in self._reach.tops:
+        for top in self._scope.tops:
             folder = os.path.dirname(self._scanner.full(top))
             # A file is restored by putting a new one in its place.
             if top in found and not os.access(folder, os.W_OK) and not _is_ours(folder):
                 yield shown(top)
-        if self._reach.whole:
+        if self._scope.whole:
             marks = (path for path in self._effects.written if path.name in scan.MARKS)
             yield from (shown(self._scanner.name(str(path.parent)), True) for path in marks)
-        for folder in self._reach.repositories:
+        for folder in self._scope.repositories:
             if os.path.isfile(index := f"{folder}/index") and os.path.getsize(index) > room:
                 yield "git's index"
 

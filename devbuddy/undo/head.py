@@ -1,4 +1,4 @@
-"""Which commit the project is on. Undo cannot move it, and so must say when a task did."""
+"""Which commit the project is on, so that an undo of files alone can say that a task moved it."""
 
 import os
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 The store holds one tree: the project as any process last saw it. Whoever finds a difference books
 it to the steps that are running, so a step whose process was killed is finished by the next look.
-A step that is known to write only some paths needs no tree, and has a watch on those instead.
+A step that is known to write only some paths needs no tree, and has a snapshot of those instead.
 """
 
 import os
@@ -20,10 +20,10 @@ from devbuddy.undo.git.repository import is_key
 from devbuddy.undo.head import HEAD, read_head
 from devbuddy.undo.heartbeat import Heartbeat, Span, span_of
 from devbuddy.undo.history import History
-from devbuddy.undo.reach import Reach
+from devbuddy.undo.snapshot_scope import SnapshotScope
+from devbuddy.undo.step_snapshots import StepScope, StepSnapshots
 from devbuddy.undo.summary import shown
 from devbuddy.undo.tree import Seen, Tree
-from devbuddy.undo.watch import Watch, Watches
 
 _BATCH_BYTES = 4_000_000
 # Ends the id of a step that spans the time after a command, while a job of its task runs on.
@@ -46,7 +46,7 @@ class Recorder:
         self._history = History(database)
         self._tick = tick
         self._revision: tuple[int, int] | None = None
-        self._watches = Watches(scanner, database, tick)
+        self._snapshots = StepSnapshots(scanner, database, tick)
         # For each of this process's steps: when it began, and the paths that it has no copy of.
         self._begun: dict[str, tuple[int, list[str]]] = {}
         # The latest task, and the commit that the project was on when it began.
@@ -61,23 +61,23 @@ class Recorder:
             return 0
         return sum(1 for _ in islice(self._scanner.walk(), scan.MAX_PATHS + 1))
 
-    def begin(self, step: Running, reach: Reach, *, promised: bool = False) -> Heartbeat:
+    def begin(self, step: Running, scope: SnapshotScope, *, promised: bool = False) -> Heartbeat:
         """If it was `promised` that all can be undone, a copy that has no room is a failure."""
         self._database.need_room()
-        self.snapshot(whole=reach.whole)
+        self.snapshot(whole=scope.whole)
         if self._head[0] != step.task:
             self._head = step.task, read_head(self._scanner.root)
-        return self.open(step, reach, promised=promised)
+        return self.open(step, scope, promised=promised)
 
-    def open(self, step: Running, reach: Reach, *, promised: bool = False) -> Heartbeat:
+    def open(self, step: Running, scope: SnapshotScope, *, promised: bool = False) -> Heartbeat:
         """Book to a step all that changes after the last snapshot."""
-        uncovered = self._watches.begin(step.id, reach)
+        uncovered = self._snapshots.begin(step.id, scope)
         if promised and any(entry.kind == "surplus" for entry in uncovered.values()):
             raise DiskFullError
         self._database.sql.execute("INSERT INTO steps VALUES (?, ?, ?)", step[:3])
         self._database.sql.commit()
-        heartbeat = Heartbeat(self._pulse_file(step.id))
-        unseen = [p for p in (*uncovered, *reach.lost) if not is_key(p) and self._scanner.status(p)]
+        heartbeat = Heartbeat(self._heartbeat_file(step.id))
+        unseen = [p for p in (*uncovered, *scope.lost) if not is_key(p) and self._scanner.status(p)]
         self._begun[step.id] = heartbeat.began, unseen
         return heartbeat
 
@@ -116,21 +116,21 @@ class Recorder:
     def snapshot(self, *, whole: bool) -> list[Running]:
         """Look at all that the running steps watch, and return them. `whole` adds the project."""
         steps = self._running()
-        watches = {step: self._watches.of(step.id) for step in steps}
+        scopes = {step: self._snapshots.scope(step.id) for step in steps}
         in_tree = {}
-        if whole or any(watch.whole for watch in watches.values()):
+        if whole or any(scope.whole for scope in scopes.values()):
             in_tree = self._refresh_tree(alone=not steps)
         # Who saw each path change. The steps that named it come last.
         witnesses: dict[str, dict[Running, Seen]] = {}
-        for step in (step for step in steps if watches[step].whole):
+        for step in (step for step in steps if scopes[step].whole):
             for path, seen in in_tree.items():
                 witnesses.setdefault(path, {})[step] = seen
         for step in steps:
-            for seen in filter(_is_change, self._watches.refresh(step.id, watches[step])):
+            for seen in filter(_is_change, self._snapshots.refresh(step.id, scopes[step])):
                 witnesses.setdefault(seen.path, {}).pop(step, None)
                 witnesses[seen.path][step] = seen
         for some in witnesses.values():
-            self._book(some, watches)
+            self._book(some, scopes)
         for step in steps:
             if step.span:
                 self._close(step)
@@ -170,11 +170,11 @@ class Recorder:
             query = "INSERT OR REPLACE INTO tree VALUES (?, ?, ?, ?, ?, ?)"
             self._database.sql.execute(query, [path, *seen.after, seen.stamp])
 
-    def _book(self, witnesses: dict[Running, Seen], watches: dict[Running, Watch]) -> None:
+    def _book(self, witnesses: dict[Running, Seen], scopes: dict[Running, StepScope]) -> None:
         commands = [step for step in witnesses if not step.id.endswith(INTERVAL)]
         suspects = [s for s in commands if not (s.span and self._came_later(witnesses[s], s.span))]
         # The latest first, so that an earlier step whose change comes to nothing sees it.
-        for step in sorted(witnesses, key=lambda step: -watches[step].since):
+        for step in sorted(witnesses, key=lambda step: -scopes[step].since):
             if step not in commands:
                 doubt = "changed between commands, by a background job or by you"
             elif step not in suspects:
@@ -184,7 +184,7 @@ class Recorder:
             else:
                 doubt = ""
             path, before, after, *_ = witnesses[step]
-            change = Change(path, before or ABSENT, after, doubt, since=watches[step].since)
+            change = Change(path, before or ABSENT, after, doubt, since=scopes[step].since)
             self._history.record(step.id, change)
 
     def _book_head(self, task: str) -> None:
@@ -246,17 +246,19 @@ class Recorder:
 
     def _running(self) -> list[Running]:
         rows = self._database.sql.execute("SELECT id, task, title FROM steps ORDER BY rowid")
-        return [Running(id, task, title, span_of(self._pulse_file(id))) for id, task, title in rows]
+        return [
+            Running(id, task, title, span_of(self._heartbeat_file(id))) for id, task, title in rows
+        ]
 
     def _close(self, step: Running) -> list[Change]:
         changes = self._history.fold(step.id, step.task, step.title)
         self._database.sql.execute("DELETE FROM steps WHERE id = ?", [step.id])
-        self._watches.end(step.id)
+        self._snapshots.end(step.id)
         self._database.sql.commit()
-        self._pulse_file(step.id).unlink(missing_ok=True)
+        self._heartbeat_file(step.id).unlink(missing_ok=True)
         return changes
 
-    def _pulse_file(self, step: str) -> Path:
+    def _heartbeat_file(self, step: str) -> Path:
         return self._database.folder / f"{step}.step"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from devbuddy.project import scan
 from devbuddy.project.entries import ABSENT, Entry, Kind, split
 from devbuddy.undo.disk import Disk
-from devbuddy.undo.reach import Reach
+from devbuddy.undo.snapshot_scope import SnapshotScope
 
 # The limits for a folder in which a command only may be at work.
 GUESS_PATHS = 5000
@@ -35,10 +35,10 @@ class Survey:
         self._tick = tick
         self._whole = whole
 
-    def first(self, reach: Reach, room: int) -> None:
+    def first(self, scope: SnapshotScope, room: int) -> None:
         """Before an action. A folder with too many paths is left out as a whole."""
-        room -= self.add(reach.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
-        self.add(reach.guesses, GUESS_PATHS, min(room, GUESS_SIZE))
+        room -= self.add(scope.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
+        self.add(scope.guesses, GUESS_PATHS, min(room, GUESS_SIZE))
 
     def add(self, tops: Iterable[str], most: int, room: int) -> int:
         """Returns the bytes that the copies take."""

@@ -18,8 +18,8 @@ from devbuddy.undo.database import Database
 from devbuddy.undo.failures import DamagedError, DiskFullError, NewerFormatError, SnapshotError
 from devbuddy.undo.heartbeat import Heartbeat
 from devbuddy.undo.prune import drop_unused, prune
-from devbuddy.undo.reach import Reach, reach_of
 from devbuddy.undo.recorder import INTERVAL, Recorder, Running
+from devbuddy.undo.snapshot_scope import SnapshotScope, scope_of
 from devbuddy.undo.summary import summarise
 from devbuddy.undo.undoable import COVERED, Coverage, Undoable, lost
 
@@ -69,21 +69,21 @@ class Tracker:
 
     def coverage(self, effects: Effects) -> Coverage:
         """What undo can promise. Raises SnapshotError if the store cannot be used."""
-        reach, room = self._reach(effects, whole=False), 0
+        scope, room = self._scope(effects, whole=False), 0
 
         def measure() -> None:
             nonlocal room
             self.database.need_room()
-            room = self.database.room(named=not reach.whole)
+            room = self.database.room(named=not scope.whole)
 
-        if not self.off and (reach.whole or reach.tops or reach.repositories):
+        if not self.off and (scope.whole or scope.tops or scope.repositories):
             self._despite_damage(measure)
         self._warn(effects)
         if self.off:
             return lost("undo is off here")
         with self.progress():
-            check = CoverageCheck(self.scanner, effects, reach, self._tick)
-            coverage = self._promise(effects, reach, check.warning(self.recorder.tree, room))
+            check = CoverageCheck(self.scanner, effects, scope, self._tick)
+            coverage = self._promise(effects, scope, check.warning(self.recorder.tree, room))
         self._promised = effects if coverage is COVERED and not effects.renamed else None
         return coverage
 
@@ -92,15 +92,15 @@ class Tracker:
         self, step: Running, effects: Effects, tell: Tell, has_jobs: Callable[[], bool]
     ) -> Iterator[None]:
         """If `has_jobs` holds at its end, recording goes on until the next step or `end_task`."""
-        reach = self._reach(effects, whole=has_jobs())
+        scope = self._scope(effects, whole=has_jobs())
         promised, self._promised = self._promised == effects, None
         with ExitStack() as stack:
 
             def begin() -> None:
-                stack.callback(self.recorder.begin(step, reach, promised=promised).stop)
-                stack.callback(self._end, step, reach, effects.complete, tell, has_jobs)
+                stack.callback(self.recorder.begin(step, scope, promised=promised).stop)
+                stack.callback(self._end, step, scope, effects.complete, tell, has_jobs)
 
-            if not self.off and (reach.whole or reach.tops or reach.guesses or reach.repositories):
+            if not self.off and (scope.whole or scope.tops or scope.guesses or scope.repositories):
                 self._end_interval()
                 with self.progress():
                     self._despite_damage(begin)
@@ -135,28 +135,30 @@ class Tracker:
             del self._slow_after[thread]
             self._emit(Progress("Saving a snapshot for undo"))
 
-    def _reach(self, effects: Effects, *, whole: bool) -> Reach:
-        reach = reach_of(self.scanner, effects, whole=whole)
-        if reach.whole:
+    def _scope(self, effects: Effects, *, whole: bool) -> SnapshotScope:
+        scope = scope_of(self.scanner, effects, whole=whole)
+        if scope.whole:
             with self.progress():
                 self.warm_up()
-        return replace(reach, whole=reach.whole and self._ready)
+        return replace(scope, whole=scope.whole and self._ready)
 
-    def _promise(self, effects: Effects, reach: Reach, warning: Coverage | None) -> Coverage:
+    def _promise(
+        self, effects: Effects, scope: SnapshotScope, warning: Coverage | None
+    ) -> Coverage:
         if warning and warning.level is Undoable.NO:
             return warning
-        named = reach.tops or reach.guesses or reach.repositories
-        if not (effects.complete or reach.whole or named):
+        named = scope.tops or scope.guesses or scope.repositories
+        if not (effects.complete or scope.whole or named):
             return lost("it is not known what it writes")
         if effects.beyond_files:
             return Coverage(Undoable.PARTLY, "cannot be fully undone")
         if warning or effects.complete:
             return warning or COVERED
-        if not reach.whole:
+        if not scope.whole:
             return Coverage(Undoable.PARTLY, "undo may not cover all that it writes")
         if self._is_partial():
             return Coverage(Undoable.PARTLY, "undo covers only some project files")
-        if any(top.startswith("/") for top in (*reach.tops, *reach.guesses)):
+        if any(top.startswith("/") for top in (*scope.tops, *scope.guesses)):
             return Coverage(Undoable.IN_PROJECT, "undo covers project files and the paths it names")
         return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
@@ -190,14 +192,19 @@ class Tracker:
                 work()
 
     def _end_interval(self) -> bool:
-        """Whether there was one. With its pulse stopped, the next snapshot closes it."""
+        """Whether there was one. With its heartbeat stopped, the next snapshot closes it."""
         heartbeat, self._interval = self._interval, None
         if heartbeat:
             heartbeat.stop()
         return heartbeat is not None
 
     def _end(
-        self, step: Running, reach: Reach, complete: bool, tell: Tell, has_jobs: Callable[[], bool]
+        self,
+        step: Running,
+        scope: SnapshotScope,
+        complete: bool,
+        tell: Tell,
+        has_jobs: Callable[[], bool],
     ) -> None:
         """If this fails, the step stays in the store, and the next snapshot ends it."""
         tell("changes not listed yet; /diff shows them", [])
@@ -208,7 +215,7 @@ class Tracker:
                 changes = self.recorder.end(step, complete=complete)
                 if goes_on:
                     # What git records between two commands is the user's own work.
-                    watched = replace(reach, repositories=[])
+                    watched = replace(scope, repositories=[])
                     self._interval = self.recorder.open(
                         step._replace(id=step.id + INTERVAL), watched
                     )

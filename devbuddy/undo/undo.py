@@ -37,9 +37,9 @@ class Step:
         """Its edits to a few text files, masked and within `room` bytes. Never of a secret file."""
         if not (self._undo and self._changes):
             return ""
-        from devbuddy.undo.glance import glance
+        from devbuddy.undo.edit_diff import edit_diff
 
-        return glance(self._undo.root, self._changes, self._undo.tracker.content, masker, room)
+        return edit_diff(self._undo.root, self._changes, self._undo.tracker.content, masker, room)
 
     def ended(self, summary: str, changes: list[Change]) -> None:
         self.summary, self._changes = summary, changes

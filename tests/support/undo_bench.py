@@ -60,7 +60,7 @@ class Bench:
         with self.undo.task(script):
             return self.command(script)
 
-    def reach(self, written, complete, beyond_files):
+    def label(self, written, complete, beyond_files):
         """What the question says about undo."""
         return self.undo.coverage(Effects(tuple(written), complete, beyond_files)).text
 

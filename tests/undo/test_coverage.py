@@ -51,28 +51,28 @@ def test_the_question_says_can_be_undone_only_for_what_is_covered(bench, small_l
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("sock")
     expected = f"cannot be undone: {gap}" if gap else "can be undone"
-    assert bench.reach([bench.root / path], True, False) == expected
+    assert bench.label([bench.root / path], True, False) == expected
 
 
 def test_the_question_names_what_is_not_covered_inside_a_folder(bench, small_limit):
     bench.user("mkdir -p app/.git; head -c 2000 /dev/zero > app/big; touch a; ln a twin")
-    warning = bench.reach([bench.root / "app", bench.root / "a"], True, False)
+    warning = bench.label([bench.root / "app", bench.root / "a"], True, False)
     assert warning == "undo does not cover app/.git/, app/big, the hard links of a"
 
 
 def test_a_git_command_that_changes_files_is_mostly_covered(bench):
     bench.user("git init -q; mkdir node_modules")
     written = [bench.root / ".git", bench.root]
-    assert bench.reach(written, True, False) == "undo does not cover node_modules/"
-    assert bench.reach(written, True, True) == "cannot be fully undone"
+    assert bench.label(written, True, False) == "undo does not cover node_modules/"
+    assert bench.label(written, True, True) == "cannot be fully undone"
 
 
 def test_the_question_promises_no_more_than_is_known(bench):
     some = [bench.root / "a"]
-    assert bench.reach([], True, False) == ""
-    assert bench.reach([], True, True) == "cannot be undone"
-    assert bench.reach(some, False, False) == "undo covers project files only"
-    assert bench.reach(some, True, True) == "cannot be fully undone"
+    assert bench.label([], True, False) == ""
+    assert bench.label([], True, True) == "cannot be undone"
+    assert bench.label(some, False, False) == "undo covers project files only"
+    assert bench.label(some, True, True) == "cannot be fully undone"
 
 
 @pytest.mark.parametrize("levels_up", [0, 1])
@@ -80,11 +80,11 @@ def test_in_the_home_folder_or_above_only_named_paths_are_covered(home, levels_u
     bench = Bench([home, home.parent][levels_up])
     bench.undo.warm_up()
     for _ in range(2):
-        assert bench.reach([], False, False) == "cannot be undone: it is not known what it writes"
+        assert bench.label([], False, False) == "cannot be undone: it is not known what it writes"
         assert bench.task("touch a") == ""
     assert len(notices(bench)) == 1
     assert not store_folder(bench.root).exists()
-    assert bench.reach([home / "a"], True, False) == "can be undone"
+    assert bench.label([home / "a"], True, False) == "can be undone"
     bench.undo.close()
 
 
@@ -100,9 +100,9 @@ def test_with_too_many_files_only_named_paths_are_covered_and_undo_says_so_once(
 def test_over_the_size_budget_the_small_files_are_covered(bench, monkeypatch):
     monkeypatch.setattr(scan, "MAX_TOTAL_SIZE", 1000)
     bench.user("head -c 999 /dev/zero > a-large; echo small > b")
-    assert bench.reach([bench.root / "b"], True, False) == "can be undone"
+    assert bench.label([bench.root / "b"], True, False) == "can be undone"
     both = [bench.root / "a-large", bench.root / "b"]
-    assert "a-large is over undo's budget" in bench.reach(both, True, False)
+    assert "a-large is over undo's budget" in bench.label(both, True, False)
     bench.task("rm b")
     bench.back()
     assert bench.read("b") == "small\n"
@@ -122,7 +122,7 @@ def test_a_data_folder_inside_the_project_is_left_out(project, monkeypatch):
     bench = Bench(project)
     assert bench.task("touch a") == "created a"
     assert bench.task("true") == ""
-    assert "own data" in bench.reach([project / "data/devbuddy/x"], True, False)
+    assert "own data" in bench.label([project / "data/devbuddy/x"], True, False)
     assert bench.back().complete
     assert os.listdir() == ["data"]
     bench.undo.close()

@@ -192,14 +192,14 @@ def test_a_full_disk_is_heard_of_before_the_command_runs(bench):
 def test_the_first_question_tells_of_a_full_disk(bench, monkeypatch):
     bench.task("touch a")
     monkeypatch.setattr(database, "_LEAST_FREE_SPACE", 10**18)
-    assert bench.reach([bench.root / "a"], True, False).startswith("No undo: the disk is full")
+    assert bench.label([bench.root / "a"], True, False).startswith("No undo: the disk is full")
 
 
 def test_a_store_that_cannot_be_opened_on_a_full_disk_blames_the_disk(bench, monkeypatch):
     (store_folder(bench.root) / database.FILE_NAME).mkdir(parents=True)
-    assert "the undo store failed" in bench.reach([bench.root / "a"], True, False)
+    assert "the undo store failed" in bench.label([bench.root / "a"], True, False)
     monkeypatch.setattr(database, "_LEAST_FREE_SPACE", 10**18)
-    assert "the disk is full" in bench.reach([bench.root / "a"], True, False)
+    assert "the disk is full" in bench.label([bench.root / "a"], True, False)
 
 
 def test_a_command_that_fills_the_disk_can_be_undone_once_there_is_room(bench):
@@ -250,7 +250,7 @@ def test_a_newer_store_is_refused_and_left_alone(bench, project):
     with closing(sqlite3.connect(file)) as sql:
         sql.execute("PRAGMA user_version = 99")
     stored = file.read_bytes()
-    assert bench.reach([project / "a"], True, False).startswith("cannot be undone")
+    assert bench.label([project / "a"], True, False).startswith("cannot be undone")
     assert bench.task("touch b") == ""
     with pytest.raises(SnapshotError, match="Upgrade devbuddy"):
         bench.back()

@@ -17,8 +17,8 @@ _PLAIN_IN_GIT = ("hooks/", "info/exclude")
 
 
 @dataclass
-class Reach:
-    """Paths here are the scanner's names: relative in the project, and absolute outside it."""
+class SnapshotScope:
+    """What is saved around an action. Paths are relative in the project, and absolute outside."""
 
     # Saved with all that is under them.
     tops: list[str] = field(default_factory=list)
@@ -32,9 +32,9 @@ class Reach:
     whole: bool = False
 
 
-def reach_of(scanner: Scanner, effects: Effects, *, whole: bool) -> Reach:
+def scope_of(scanner: Scanner, effects: Effects, *, whole: bool) -> SnapshotScope:
     """With `whole`, all of the project is looked at whatever the effects are."""
-    reach = Reach(whole=whole or not effects.complete or effects.beyond_files)
+    scope = SnapshotScope(whole=whole or not effects.complete or effects.beyond_files)
     placer = _Placer(scanner)
     repositories: set[Path] = set()
     tops: set[str] = set()
@@ -45,7 +45,7 @@ def reach_of(scanner: Scanner, effects: Effects, *, whole: bool) -> Reach:
             continue
         top, kind = placer.top(path)
         if kind:
-            reach.lost[placer.name(path)] = top, kind
+            scope.lost[placer.name(path)] = top, kind
         if kind == "repository" and (folder := git_folder_of(Path(scanner.full(top)).parent)):
             repositories.add(folder)
         # Of a folder that is left out, it is still noted whether it was only renamed.
@@ -54,12 +54,12 @@ def reach_of(scanner: Scanner, effects: Effects, *, whole: bool) -> Reach:
         # The other names of a hard link can be anywhere.
         status = scanner.status(top)
         linked = bool(status and status.st_nlink > 1 and not os.path.isdir(scanner.full(top)))
-        reach.whole |= linked or scanner.root.is_relative_to(scanner.full(top))
+        scope.whole |= linked or scanner.root.is_relative_to(scanner.full(top))
     guesses = {top for top, kind in map(placer.top, effects.around) if not kind}
-    reach.tops, reach.guesses = sorted(tops, key=top_down), sorted(guesses - tops, key=top_down)
+    scope.tops, scope.guesses = sorted(tops, key=top_down), sorted(guesses - tops, key=top_down)
     nearby = [*map(_git_folder_above, effects.around), git_folder_of(scanner.root)]
-    reach.repositories = _worktrees(repositories, filter(None, nearby), effects.complete)
-    return reach
+    scope.repositories = _worktrees(repositories, filter(None, nearby), effects.complete)
+    return scope
 
 
 def _worktrees(named: set[Path], nearby: Iterable[Path], complete: bool) -> list[str]:

@@ -18,7 +18,7 @@ from devbuddy.project.scan import UNSETTLED
 from devbuddy.undo.database import Database
 from devbuddy.undo.git.plan import entry_of
 from devbuddy.undo.git.repository import Repository, is_key, key, parts
-from devbuddy.undo.reach import Reach
+from devbuddy.undo.snapshot_scope import SnapshotScope
 from devbuddy.undo.survey import Found, Survey
 from devbuddy.undo.tree import Seen
 
@@ -26,8 +26,8 @@ Stamped = tuple[Entry, int]
 _NOTHING = ABSENT, UNSETTLED
 
 
-class Watch(NamedTuple):
-    """The default is that of a step which release 0.1.0 left open."""
+class StepScope(NamedTuple):
+    """What a running step looks at. The default is that of a step which release 0.1.0 left open."""
 
     whole: bool = True
     # When the step began, in nanoseconds.
@@ -36,7 +36,9 @@ class Watch(NamedTuple):
     repositories: tuple[str, ...] = ()
 
 
-class Watches:
+class StepSnapshots:
+    """For each running step, its named paths and repositories as they were last seen."""
+
     def __init__(self, scanner: scan.Scanner, database: Database, tick: Callable[[], None]) -> None:
         self._scanner = scanner
         self._database = database
@@ -45,31 +47,31 @@ class Watches:
         # A large index takes long to read, and most commands leave it alone.
         self._indexes: dict[str, Stamped] = {}
 
-    def of(self, step: str) -> Watch:
+    def scope(self, step: str) -> StepScope:
         query = "SELECT watch FROM watches WHERE step = ?"
         row = self._database.sql.execute(query, [step]).fetchone()
-        return Watch(*json.loads(row[0])) if row else Watch()
+        return StepScope(*json.loads(row[0])) if row else StepScope()
 
-    def begin(self, step: str, reach: Reach) -> dict[str, Entry]:
-        """Save all that is in reach, and return what there is no copy of."""
-        survey = Survey(self._scanner, self._tick, whole=reach.whole)
-        survey.first(reach, self._database.room(named=True))
+    def begin(self, step: str, scope: SnapshotScope) -> dict[str, Entry]:
+        """Save all that is in scope, and return what there is no copy of."""
+        survey = Survey(self._scanner, self._tick, whole=scope.whole)
+        survey.first(scope, self._database.room(named=True))
         rows = {path: self._read(path, found, _NOTHING) for path, found in survey.found.items()}
         repositories = []
-        for folder in reach.repositories:
+        for folder in scope.repositories:
             with suppress(OSError):
                 rows |= self._git_state(Repository(folder))
                 repositories.append(folder)
-        watch = Watch(reach.whole, time.time_ns(), tuple(survey.tops), tuple(repositories))
-        self._database.sql.execute("INSERT INTO watches VALUES (?, ?)", [step, json.dumps(watch)])
+        stored = StepScope(scope.whole, time.time_ns(), tuple(survey.tops), tuple(repositories))
+        self._database.sql.execute("INSERT INTO watches VALUES (?, ?)", [step, json.dumps(stored)])
         self._save(step, rows)
         return {path: entry for path, (entry, _) in rows.items() if not entry.covered}
 
-    def refresh(self, step: str, watch: Watch) -> list[Seen]:
+    def refresh(self, step: str, scope: StepScope) -> list[Seen]:
         """What is different since the last look."""
         rows = self._database.sql.execute("SELECT * FROM watched WHERE step = ?", [step])
         known = {os.fsdecode(row[1]): (Entry(*row[2:6]), row[6]) for row in rows}
-        seen = [*self._files(watch, known), *self._git(watch, known)]
+        seen = [*self._files(scope, known), *self._git(scope, known)]
         self._save(step, {one.path: (one.after, one.stamp) for one in seen})
         return seen
 
@@ -77,10 +79,10 @@ class Watches:
         self._database.sql.execute("DELETE FROM watches WHERE step = ?", [step])
         self._database.sql.execute("DELETE FROM watched WHERE step = ?", [step])
 
-    def _files(self, watch: Watch, known: dict[str, Stamped]) -> Iterator[Seen]:
+    def _files(self, scope: StepScope, known: dict[str, Stamped]) -> Iterator[Seen]:
         entries = {path: entry for path, (entry, _) in known.items() if not is_key(path)}
-        survey = Survey(self._scanner, self._tick, whole=watch.whole)
-        with survey.again(watch.tops, entries):
+        survey = Survey(self._scanner, self._tick, whole=scope.whole)
+        with survey.again(scope.tops, entries):
             for path, found in survey.found.items():
                 old = known.get(path, _NOTHING)
                 if (new := self._read(path, found, old)) != old:
@@ -88,8 +90,8 @@ class Watches:
         for path in entries.keys() - survey.found.keys():
             yield Seen(path, entries[path], ABSENT, UNSETTLED, 0)
 
-    def _git(self, watch: Watch, known: dict[str, Stamped]) -> Iterator[Seen]:
-        for folder in watch.repositories:
+    def _git(self, scope: StepScope, known: dict[str, Stamped]) -> Iterator[Seen]:
+        for folder in scope.repositories:
             repository = Repository(folder)
             try:
                 now, held = self._git_state(repository), repository.held_elsewhere()

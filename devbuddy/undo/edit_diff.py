@@ -21,7 +21,7 @@ _WIDEST_LINE = 200
 _CUT = "[the rest of this diff is left out]\n"
 
 
-def glance(
+def edit_diff(
     root: Path, changes: list[Change], content: Callable[[Entry], bytes], masker: Masker, room: int
 ) -> str:
     """At most `room` bytes. New and deleted files are left out: the summary names them."""
