@@ -26,7 +26,8 @@ def first_cells(text):
 
 
 def flags_of(command):
-    return {flag for option in command.params for flag in option.opts if flag.startswith("--")}
+    flags = (flag for option in command.params for flag in (*option.opts, *option.secondary_opts))
+    return {flag for flag in flags if flag.startswith("--")}
 
 
 def commands_under(command, path="devbuddy"):
