@@ -65,7 +65,8 @@ class FileRules:
             return self.create(path) if flags & os.O_CREAT else None
         if stat.S_ISDIR(found.st_mode) or not (real := self._meet(path)):
             return None
-        if not stat.S_ISREG(real.st_mode) and not stat.S_ISLNK(real.st_mode):
+        kind = stat.S_IFMT(found.st_mode)
+        if kind == stat.S_IFMT(real.st_mode) and kind not in (stat.S_IFREG, stat.S_IFLNK):
             raise LimitError(Need.DEVICE, path)
         if flags & os.O_ACCMODE != os.O_WRONLY:
             self._keep_closed(path, named)

@@ -25,6 +25,7 @@ def sh(command):
         ("touch -d 2001-01-01 f d", ["touch d", "touch f"]),
         ("touch -r f t; echo two >f; touch -r t f; rm t", ["edit f"]),
         ("ln -s l l; perl -e 'rename q(f), q(l/f)'; ! ln f l/f", ["create l"]),
+        ("rm -r d; echo 1 >d; cat d", ["replace d"]),
         ("ln f g", ["create g", "touch f"]),
         ("echo x >~/.bashrc", ["create ../.bashrc"]),
     ],
