@@ -31,6 +31,7 @@ class Settings:
     debug: bool = False
     thinking: Effort = "auto"
     openai_api: OpenAIApi = "auto"
+    local_bits: Literal["auto", "4", "8"] = "auto"
     gemini_base_url: str = ""
     anthropic_base_url: str = ""
     openai_base_url: str = ""
@@ -99,6 +100,7 @@ KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "debug": ("DEVBUDDY_DEBUG", _switch),
     "thinking": ("DEVBUDDY_THINKING", _choice(*get_args(Effort))),
     "openai_api": ("DEVBUDDY_OPENAI_API", _choice(*get_args(OpenAIApi))),
+    "local_bits": ("DEVBUDDY_LOCAL_BITS", _choice("auto", "4", "8")),
     **{
         p.address_setting: (p.address_variable, str if p is OLLAMA else _address)
         for p in PROVIDERS.values()

@@ -11,19 +11,21 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Used, ignore
-from devbuddy.llm import Chunk, Message, completions, prompts, wire
+from devbuddy.llm import Chunk, CutOffError, Message, completions, prompts, wire
 from devbuddy.llm.adapter import Adapter
 from devbuddy.llm.local import tagged_calls
 from devbuddy.llm.local.early_stop import stopped_early
 from devbuddy.llm.local.sources import DEFAULT_REPO, NEEDS_EXTRA, Source
+from devbuddy.llm.local.template import NO_DATE
 from devbuddy.messages import Declaration
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
     from devbuddy.llm.local.runtime import Runtime
 
-_LONGEST_REPLY = 1024
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+# In tokens. A model that has run on once is likely to do it again.
+_LONGEST_REPLY, _LONGEST_RETRY = 1024, 256
+_TEMPLATE = {"chat_template_kwargs": {"enable_thinking": False, "date_string": NO_DATE}}
 
 
 class LocalLLM(Adapter):
@@ -39,19 +41,21 @@ class LocalLLM(Adapter):
         *,
         emit: Emit = ignore,
         tools: Tools | None = None,
+        bits: int | None = None,
     ) -> None:
         super().__init__(tools)
         source = (source or "").strip()
         self.name = f"local:{source}" if source else "local"
-        self._source = Source(source or DEFAULT_REPO, emit)
+        self._source = Source(source or DEFAULT_REPO, emit, bits)
         self._emit = emit
         self._starting = threading.Lock()
         self._runtime: Runtime | None = None
         self._recalled: list[wire.Json] = []
+        self._ran_on = False
 
-    def download_size(self) -> int:
-        """The bytes that `prepare` would download."""
-        return self._source.download_size()
+    def download_size(self, exact: bool = False) -> int:
+        """The bytes that `prepare` would download. For the default, only `exact` asks the hub."""
+        return self._source.download_size(exact)
 
     def prepare(self) -> None:
         """Download and convert whatever is missing. It can be interrupted, and called again."""
@@ -85,16 +89,21 @@ class LocalLLM(Adapter):
         # The examples never change and hold nothing private, so they are read once and kept.
         fixed = completions.turns(system, prompts.leading_examples(messages)[:-1])
         if len(fixed) > 1 and fixed != self._recalled:
-            runtime.recall({"messages": fixed, **_NO_THINKING})
+            runtime.recall({"messages": fixed, **_TEMPLATE})
         self._recalled = fixed
         tagged = bool(tools) and runtime.leaves_calls_tagged
         turns = wire.without_images(tagged_calls.write(messages) if tagged else messages)
         asked = wire.Request(self.name, system, turns, tools)
-        body = completions.request(asked) | _NO_THINKING
-        body |= {"max_tokens": _LONGEST_REPLY, "timings_per_token": True, **_sampling(messages)}
+        body = completions.request(asked) | _TEMPLATE
+        longest, self._ran_on = _LONGEST_RETRY if self._ran_on else _LONGEST_REPLY, False
+        body |= {"max_tokens": longest, "timings_per_token": True, **_sampling(messages)}
         with closing(runtime.events("/v1/chat/completions", body)) as events:
-            reply = _reply(events, native=bool(tools))
-            yield from tagged_calls.read(reply) if tagged else reply
+            reply = _reply(events, native=bool(tools), brief=len(fixed) > 1)
+            try:
+                yield from tagged_calls.read(reply) if tagged else reply
+            except CutOffError:
+                self._ran_on = True
+                raise
 
     def _start(self) -> "Runtime":
         from devbuddy.llm.local.runtime import Runtime
@@ -119,7 +128,7 @@ def _sampling(messages: Sequence[Message]) -> dict[str, float]:
     return {"temperature": 0}
 
 
-def _reply(events: Iterable[dict[str, Any]], native: bool) -> Iterator[Chunk]:
+def _reply(events: Iterable[dict[str, Any]], native: bool, brief: bool) -> Iterator[Chunk]:
     """A reply that is stopped early has no closing usage, so the running count stands in."""
     count: dict[str, int] = {}
 
@@ -129,7 +138,7 @@ def _reply(events: Iterable[dict[str, Any]], native: bool) -> Iterator[Chunk]:
             yield event
 
     counted = False
-    for chunk in stopped_early(completions.reply(counting()), native):
+    for chunk in stopped_early(completions.reply(counting()), native, brief):
         counted |= isinstance(chunk, Used)
         yield chunk
     if count and not counted:

@@ -37,7 +37,7 @@ def choose_model(screen: Screen, settings: config.Settings, emit: Emit) -> Model
             name := _model_name(chosen, settings, screen)
         ):
             model = models.open_model(name, settings, emit)
-            prepare(model, screen)
+            prepare(model, screen, offered=True)
             # Without a stored name, the default follows devbuddy's when a model is retired.
             if name != GEMINI.name:
                 config.store("model", name)
@@ -46,8 +46,11 @@ def choose_model(screen: Screen, settings: config.Settings, emit: Emit) -> Model
             return model
 
 
-def prepare(model: Model, screen: Screen, *, ask: bool = False) -> None:
-    """Download a local model that is not here yet, or have Ollama load one and tell its context."""
+def prepare(model: Model, screen: Screen, *, ask: bool = False, offered: bool = False) -> None:
+    """Download a local model that is not here yet, or have Ollama load one and tell its context.
+
+    If a size was `offered` and the download proves much larger, the user is asked again.
+    """
     provider = providers.split(model.name)[0]
     if provider == OLLAMA.name and isinstance(model, Adapter):
         screen.busy(lambda: "Ollama is loading the model")
@@ -59,9 +62,10 @@ def prepare(model: Model, screen: Screen, *, ask: bool = False) -> None:
 
     if isinstance(model, LocalLLM):
         require_runtime()
-        if need := model.download_size():
+        if need := model.download_size(exact=True):
             screen.line(f"This model is a {size(need)} download. Afterwards it works offline.")
             screen.line(("dim", "A small model suits simple tasks. Read what it wants to run."))
+            ask |= offered and need > 1.2 * model.download_size()
             if ask and not screen.confirm("Download it?"):
                 raise UserError("Nothing was downloaded, and the model stays as it was.")
         model.prepare()

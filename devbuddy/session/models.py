@@ -78,7 +78,8 @@ def _adapter(name: str, settings: config.Settings, emit: Emit) -> Adapter:
     if provider is LOCAL:
         from devbuddy.llm_local import LocalLLM
 
-        return LocalLLM(model or None, emit=emit)
+        bits = None if settings.local_bits == "auto" else int(settings.local_bits)
+        return LocalLLM(model or None, emit=emit, bits=bits)
     address = getattr(settings, provider.address_setting) or provider.address
     if provider is GEMINI:
         return _gemini(model or GEMINI.default_model, address, settings)

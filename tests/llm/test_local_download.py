@@ -1,6 +1,7 @@
 """Getting a model from a loopback hub. None of this needs the `local` extra."""
 
 import hashlib
+import io
 import json
 import shutil
 from types import SimpleNamespace
@@ -11,9 +12,12 @@ from huggingface_hub import constants
 from devbuddy import llm, llm_local
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
+from devbuddy.commands import setup
 from devbuddy.events import Progress, ignore
-from devbuddy.llm.local.sources import DEFAULT_REPO, Source
+from devbuddy.llm.local import sources
+from devbuddy.llm.local.sources import DEFAULT_REPO, READY_REPO, Source
 from devbuddy.llm_local import LocalLLM
+from devbuddy.ui.screen import Screen
 from tests.support.openai_server import Response, as_json, serving
 
 WEIGHTS = b"GGUF" + bytes(range(256)) * 2000
@@ -23,9 +27,10 @@ class Hub:
     def __init__(self):
         self.files = {"m-f16.gguf": b"GGUF large", "m-Q4_K_M.gguf": WEIGHTS, "README.md": b"hi"}
         self.alter = lambda response: response
+        self.repo = "maker/model"
 
     def __call__(self, seen):
-        if "/maker/model/" not in seen.path:
+        if f"/{self.repo}/" not in seen.path:
             return as_json({"error": "Repository not found"}, 404)
         if "/tree/main" in seen.path:
             return as_json(self.tree(seen.path.partition("/tree/main")[2].strip("/")))
@@ -239,3 +244,37 @@ def test_a_model_that_the_first_release_got_is_not_fetched_again(hub):
     old.write_bytes(WEIGHTS)
     source().prepare()
     assert (source().file, source().download_size(), hub.seen) == (old, 0, [])
+
+
+@pytest.mark.parametrize("bits", [None, 8])
+def test_the_default_that_the_first_release_converted_is_kept(hub, bits):
+    old = paths.cache_dir() / "models" / "HuggingFaceTB--SmolLM3-3B" / "model-v1.gguf"
+    old.parent.mkdir(parents=True)
+    old.write_bytes(WEIGHTS)
+    (default := Source(DEFAULT_REPO, ignore, bits)).prepare()
+    assert (default.file, default.download_size(exact=True), hub.seen) == (old, 0, [])
+    assert Source(DEFAULT_REPO, ignore, 4).download_size() > 0
+
+
+@pytest.mark.parametrize(("bits", "weights"), [(None, WEIGHTS), (8, b"GGUF 8")], ids=["4", "8"])
+def test_the_default_comes_ready_made(hub, bits, weights):
+    hub.repo, hub.files["m-Q8_0.gguf"] = READY_REPO, b"GGUF 8"
+    Source(DEFAULT_REPO, ignore, bits).prepare()
+    assert Source(DEFAULT_REPO, ignore).file.read_bytes() == weights
+
+
+def test_a_hub_without_the_ready_default_gives_the_makers_weights(hub):
+    hub.repo, hub.files = DEFAULT_REPO, {"config.json": b"{}", "model.safetensors": b"12345"}
+    assert Source(DEFAULT_REPO, ignore).download_size(exact=True) == 7
+
+
+def test_a_download_far_larger_than_was_offered_needs_a_yes(hub, monkeypatch):
+    hub.repo, hub.files = DEFAULT_REPO, {"model.safetensors": WEIGHTS}
+    monkeypatch.setitem(sources._READY_BYTES, 4, len(WEIGHTS) // 3)
+    monkeypatch.setattr(llm_local, "find_spec", lambda name: True)
+    screen = Screen(io.StringIO())
+    screen.confirm = lambda question: False
+    with pytest.raises(UserError, match="Nothing was downloaded"):
+        setup.prepare(LocalLLM(), screen, offered=True)
+    assert "512 kB" in screen.stream.getvalue()
+    assert all("/tree/" in seen.path for seen in hub.seen)

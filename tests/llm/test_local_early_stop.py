@@ -47,3 +47,20 @@ def test_stopping_early_never_changes_an_action(lines):
 def test_a_reply_that_goes_in_circles_is_cut_off():
     with pytest.raises(CutOffError):
         heard("ACT: bash ls" + " && rm -f old.log" * 100)
+
+
+COUNTING = " ".join(map(str, range(300)))
+
+
+@pytest.mark.parametrize("start", ["Let me think. ", "ACT: bash touch ", "Why.\nACT: bash echo "])
+def test_a_reply_that_is_slow_to_come_to_the_point_is_cut_off(start):
+    reply = iter(start + COUNTING)
+    with pytest.raises(CutOffError):
+        list(stopped_early(reply, brief=True))
+    assert len(list(reply)) > len(COUNTING) / 2
+    assert heard(start + COUNTING) == start + COUNTING
+
+
+@pytest.mark.parametrize("form", ["DONE: {}", "ACT: write_file a\n```\n{}\n```"])
+def test_a_long_answer_or_file_is_no_rambling(form):
+    assert "".join(stopped_early(reply := form.format(COUNTING), brief=True)) == reply

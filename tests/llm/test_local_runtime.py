@@ -1,5 +1,6 @@
 """The real converter and llama.cpp, on a tiny made-up model. These need the `local` extra."""
 
+import io
 import json
 import os
 import signal
@@ -10,11 +11,15 @@ from itertools import pairwise
 import psutil
 import pytest
 
+from devbuddy import config
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
-from devbuddy.events import Progress, Used
+from devbuddy.events import Progress, Used, ignore
 from devbuddy.llm import CutOffError, Message, ModelError, TooLongError, prompts
 from devbuddy.llm_local import LocalLLM
+from devbuddy.session import models
+from devbuddy.ui.screen import Screen
+from devbuddy.ui.view import View
 
 pytest.importorskip("xllamacpp")
 gguf = pytest.importorskip("gguf")
@@ -28,7 +33,7 @@ TEMPLATE = (
 )
 
 
-def write_model(folder, chain):
+def write_model(folder, chain, template=TEMPLATE):
     """A Llama whose layer adds nothing, and whose last matrix makes each token follow the last."""
     folder.mkdir()
     words = [*gguf.vocab.bytes_to_unicode().values(), "zz", END]
@@ -54,7 +59,7 @@ def write_model(folder, chain):
             "max_position_embeddings": 8192,
             "rms_norm_eps": 1e-6,
         },
-        "tokenizer_config.json": {"eos_token": END, "chat_template": TEMPLATE},
+        "tokenizer_config.json": {"eos_token": END, "chat_template": template},
         "tokenizer.json": {
             "pre_tokenizer": {"type": "Digits"},
             "model": {"vocab": {word: n for n, word in enumerate(words)}, "merges": [["z", "z"]]},
@@ -110,9 +115,10 @@ def test_the_halves_of_each_head_are_interleaved(model):
     assert list(rows[32:38]) == [0, 16, 1, 17, 2, 18]
 
 
-@pytest.mark.parametrize(("most", "kind"), [(10**9, "Q8_0"), (1000, "Q4_0")])
-def test_only_a_large_model_is_cut_to_4_bits(model, monkeypatch, most, kind):
-    monkeypatch.setattr("devbuddy.llm.local.convert._MOST_WEIGHTS_AT_8_BITS", most)
+@pytest.mark.parametrize(("bits", "kind"), [("8", "Q8_0"), ("4", "Q4_0"), ("auto", "Q4_0")])
+def test_the_setting_chooses_the_bits(folder, bits, kind):
+    config.store("local_bits", bits)
+    model = models.open_model(f"local:{folder}", config.load({}), ignore)
     assert model.ask("hi") == "DONE:ok"
     [up] = [t for t in gguf.GGUFReader(converted()[0]).tensors if "ffn_up" in t.name]
     assert up.tensor_type.name == kind
@@ -189,6 +195,31 @@ def test_too_long_a_prompt_raises(model):
 def test_a_reply_with_no_end_is_cut_off(home):
     with pytest.raises(CutOffError):
         LocalLLM(write_model(home / "endless", ">abca")).ask("hi")
+
+
+def test_after_a_reply_that_ran_on_the_next_gets_less_room(home, monkeypatch):
+    monkeypatch.setattr("devbuddy.llm.local.early_stop._ECHOES", 10**6)
+    model, lengths = LocalLLM(write_model(home / "endless", ">abca")), []
+    for _ in range(2):
+        heard = []
+        with pytest.raises(CutOffError):
+            heard.extend(model.stream("rules", [Message("user", "hi")]))
+        lengths.append(sum(len(chunk) for chunk in heard if isinstance(chunk, str)))
+    assert lengths == [1024, 256]
+
+
+def test_the_cached_examples_outlive_the_day(home, monkeypatch):
+    dated = 'Today: {{ strftime_now("%d %B %Y") }} {{ date_string }}' + TEMPLATE
+    folder = write_model(home / "dated", [*">DONE:ok", END], dated)
+    system, examples = prompts.chat_setup({}, "", 8192)
+    # These zones are a whole day apart.
+    for zone, reads in (("WEST+12", True), ("EAST-12", False)):
+        monkeypatch.setenv("TZ", zone)
+        screen = Screen(io.StringIO())
+        list(LocalLLM(folder, emit=View(screen)).stream(system, [*examples, Message("user", "hi")]))
+        shown = screen.stream.getvalue()
+        assert (shown.count("% The model is reading its instructions") > 5) is reads
+    assert len(list(paths.cache_dir().glob("prefixes/*"))) == 1
 
 
 def test_a_reply_that_is_stopped_early_is_still_counted(home):

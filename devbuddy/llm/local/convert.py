@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,6 @@ from devbuddy.llm.local.checkpoint import Checkpoint
 Kind = gguf.GGMLQuantizationType
 
 _ROWS_AT_ONCE = 1024
-# At 4 bits a small model misreads tasks, so only one that would not fit a laptop gets them.
-_MOST_WEIGHTS_AT_8_BITS = 4_000_000_000
 # These lose most by rounding, and are a small share of the work for each token.
 _DELICATE = {"token_embd", "output", "attn_k", "attn_v"}
 
@@ -29,7 +27,7 @@ class _Tensor:
     offset: int
     dtype: str
     shape: tuple[int, ...]
-    coarse: bool = False
+    coarse: bool
 
     @property
     def kind(self) -> Kind:
@@ -52,9 +50,9 @@ class _Tensor:
         return values.astype(np.float32, copy=False).reshape(rows, *self.shape[1:])
 
 
-def convert(model: Checkpoint, target: Path, report: Callable[[int, int], None]) -> None:
+def convert(model: Checkpoint, target: Path, bits: int, report: Callable[[int, int], None]) -> None:
     """Write `target`, reporting the bytes done and in all."""
-    tensors = _list_tensors(model)
+    tensors = _list_tensors(model, coarse=bits == 4)
     total = sum(tensor.stored_bytes for tensor in tensors)
     writer = gguf.GGUFWriter(target, model.config["model_type"])
     try:
@@ -76,7 +74,7 @@ def convert(model: Checkpoint, target: Path, report: Callable[[int, int], None])
         writer.close()
 
 
-def _list_tensors(model: Checkpoint) -> list[_Tensor]:
+def _list_tensors(model: Checkpoint, coarse: bool) -> list[_Tensor]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, model.config["num_hidden_layers"])
     tensors = []
     for file in model.weights:
@@ -89,9 +87,9 @@ def _list_tensors(model: Checkpoint) -> list[_Tensor]:
             if (name := names.get_name(key, (".weight", ".bias"))) is None:
                 raise ValueError(f"unknown tensor {key}")
             offset = 8 + length + entry["data_offsets"][0]
-            tensors.append(_Tensor(name, file, offset, entry["dtype"], tuple(entry["shape"])))
-    coarse = sum(math.prod(tensor.shape) for tensor in tensors) > _MOST_WEIGHTS_AT_8_BITS
-    return [replace(tensor, coarse=coarse) for tensor in tensors]
+            shape = tuple(entry["shape"])
+            tensors.append(_Tensor(name, file, offset, entry["dtype"], shape, coarse))
+    return tensors
 
 
 def _quantise(tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:

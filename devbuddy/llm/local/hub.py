@@ -22,6 +22,10 @@ from devbuddy.base.errors import UserError
 from devbuddy.llm import TransientError, network
 
 
+class NotOfferedError(UserError):
+    """The hub works, but does not give out this repository."""
+
+
 @dataclass(frozen=True)
 class RemoteFile:
     """A file of a repository. `cached` is its copy in the hub's cache, if there is one."""
@@ -162,7 +166,7 @@ def _get(repo: str, route: str, start: int = 0) -> Iterator[httpx2.Response]:
         if response.status_code == 429 or response.is_server_error:
             raise TransientError(f"The model hub answered {response.status_code}")
         if response.is_error:
-            raise UserError(
+            raise NotOfferedError(
                 f"The model hub has no open model {repo} (HTTP {response.status_code}), and "
                 "there is no such path. Check the name; a gated model needs HF_TOKEN, "
                 "or `hf auth login`."

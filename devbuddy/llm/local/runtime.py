@@ -22,7 +22,7 @@ from devbuddy.base.text import headline, plain
 from devbuddy.events import Emit, Progress
 from devbuddy.llm import ModelError, event_stream
 from devbuddy.llm.background import stop_if_abandoned
-from devbuddy.llm.local import tagged_calls
+from devbuddy.llm.local import tagged_calls, template
 from devbuddy.llm.network import Connections
 
 # A socket's path may have 104 bytes on macOS.
@@ -42,6 +42,7 @@ class Runtime:
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
         folder = tempfile.mkdtemp(prefix="devbuddy-", dir=None if short else "/tmp")
         socket = f"{folder}/model.sock"
+        Path(folder, "template").write_text(template.dateless(model), "utf-8")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # -P: a module in the user's folder must not stand in for one of ours.
         argv = [sys.executable, "-P", str(Path(__file__).with_name("server.py"))]
@@ -95,7 +96,9 @@ class Runtime:
         finally:
             self._emit(Progress(""))
 
-    def events(self, route: str, body: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
+    def events(
+        self, route: str, body: dict[str, Any], label: str = "The model is reading"
+    ) -> Generator[dict[str, Any], None, None]:
         """Stream a request. Closing the generator stops the server's work on it."""
         body = {**body, "stream": True, "return_progress": True}
         shown = False
@@ -103,12 +106,12 @@ class Runtime:
             with self._http.stream("POST", route, json=body) as response:
                 _raise_if_refused(response)
                 for event in event_stream.events(response.iter_bytes()):
-                    shown = self._show_reading(event.get("prompt_progress"), shown)
+                    shown = self._show_reading(label, event.get("prompt_progress"), shown)
                     yield event
         except httpx2.TransportError as error:
             raise self._failure() from error
         finally:
-            self._show_reading(None, shown)
+            self._show_reading(label, None, shown)
 
     def recall(self, chat: dict[str, Any]) -> None:
         """Have the start of a chat in the model's memory: from disk, if it was ever read before."""
@@ -117,8 +120,11 @@ class Runtime:
         saved = self._prefixes / hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
         # A file that is missing, torn or from another llama.cpp is refused, and made anew.
         if self._post("/slots/0?action=restore", {"filename": saved.name}).is_success:
+            with suppress(OSError):
+                os.utime(saved)
             return
-        for _ in self.events("/completion", {"prompt": prompt, "n_predict": 0}):
+        label = "The model is reading its instructions, this once"
+        for _ in self.events("/completion", {"prompt": prompt, "n_predict": 0}, label):
             pass
         self._post("/slots/0?action=save", {"filename": saved.name})
         with suppress(OSError):
@@ -136,12 +142,10 @@ class Runtime:
             self._ready = self._http.get("/health").is_success
         return self._ready
 
-    def _show_reading(self, progress: dict[str, int] | None, shown: bool) -> bool:
+    def _show_reading(self, label: str, progress: dict[str, int] | None, shown: bool) -> bool:
         if progress and progress["total"] - progress["cache"] > _WORTH_SHOWING:
-            share = (progress["processed"] - progress["cache"]) / (
-                progress["total"] - progress["cache"]
-            )
-            self._emit(Progress(f"The model is reading ({share:.0%})"))
+            done, total = (progress[key] - progress["cache"] for key in ("processed", "total"))
+            self._emit(Progress(label, done, total))
             return True
         if shown:
             self._emit(Progress(""))

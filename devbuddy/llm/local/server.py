@@ -1,6 +1,7 @@
 """The program that serves one GGUF file on a Unix socket, until its stdin closes.
 
 A process of its own keeps llama.cpp's logs, signal handlers and crashes away from the window.
+Beside the socket lies a file, `template`. Unless it is empty, it replaces the model's own.
 """
 
 import os
@@ -16,6 +17,7 @@ def serve(socket: str, model: str, prefixes: str, context_tokens: str) -> object
 
     params = xllamacpp.CommonParams()
     params.model.path = model
+    params.chat_template = Path(socket).with_name("template").read_text("utf-8")
     params.hostnames = [socket]
     params.slot_save_path = prefixes + os.sep
     params.ui = params.warmup = False
@@ -23,6 +25,9 @@ def serve(socket: str, model: str, prefixes: str, context_tokens: str) -> object
     params.n_parallel = 1
     # A request can be dropped only between batches.
     params.n_batch = params.n_ubatch = 64 if sys.platform == "linux" else 256
+    if sys.platform == "linux":
+        # On a CPU, flash attention is slow for the short batches that a chat is made of.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     # The weights are repacked on loading, so a mapped file would hold them twice.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.cache_ram_mib = 0

@@ -28,18 +28,24 @@ NEEDS_EXTRA = (
     "A local model needs devbuddy's `local` extra. In devbuddy's folder, run "
     "`pip install '.[local]'`, or start it with scripts/run."
 )
-_DEFAULT_BYTES = 6_167_501_701
+# llama.cpp's makers publish the default ready to run. Not every mirror of the hub has it.
+READY_REPO = "ggml-org/SmolLM3-3B-GGUF"
+_READY_BYTES = {4: 1_915_000_000, 8: 3_276_000_000}
 # The converter's format: a change to it goes with a new name.
 _CONVERTED = "model-v1.gguf"
-_CONVERTED_SHARE = 0.55
+_CONVERTED_SHARE = {4: 0.35, 8: 0.55}
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 class Source:
-    """A .gguf file, a folder of safetensors, or a repository that holds either."""
+    """A .gguf file, a folder of safetensors, or a repository that holds either.
 
-    def __init__(self, text: str, emit: Emit) -> None:
+    `bits` is 4 or 8 for each weight. With None, a copy that is here already will do, or else 4.
+    """
+
+    def __init__(self, text: str, emit: Emit, bits: int | None = None) -> None:
         self._text, self._emit = text, emit
+        self._bits, self._any_bits = bits or 4, bits is None
         self._path = Path(os.path.expanduser(text)).absolute()
         self._is_repo = text == DEFAULT_REPO or bool(
             _REPO.fullmatch(text) and not text.endswith(".gguf") and not os.path.exists(self._path)
@@ -50,29 +56,25 @@ class Source:
     def file(self) -> Path:
         """Where the model is once it is ready."""
         if self._is_repo:
-            folder = _models_dir() / self._text.replace("/", "--")
-            # llama.cpp finds the other parts by the first one's name, so they keep their names.
-            return next(folder.glob(FIRST_PART), folder / _CONVERTED)
+            return self._stored(self._text.replace("/", "--"))
         if not os.path.isdir(self._path):
             return self._verified(self._path)
         if weights := Checkpoint(self._path).weights:
             stamps = [(file.resolve(), file.stat().st_mtime_ns) for file in weights]
-            digest = hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]
-            return _models_dir() / digest / _CONVERTED
-        if names := best_gguf([file.name for file in self._path.glob("*.gguf")]):
+            return self._stored(hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16])
+        if names := best_gguf([file.name for file in self._path.glob("*.gguf")], self._bits):
             return self._verified(self._path / names[0])
         raise UserError(f"{self._text} holds no .gguf or .safetensors model. Check the path.")
 
-    def download_size(self) -> int:
+    def download_size(self, exact: bool = False) -> int:
+        """Unless it must be `exact`, the default's size is stated without asking the hub."""
         if self.file.exists() or not self._is_repo:
             return 0
-        if self._text == DEFAULT_REPO:
+        if self._text == DEFAULT_REPO and not exact:
             with suppress(ImportError):
-                from devbuddy.llm.local import hub
-
-                if _chosen(hub.cached_files(self._text)):
+                if self._cached():
                     return 0
-            return max(_DEFAULT_BYTES - sum(f.stat().st_size for f in self._downloads.glob("*")), 1)
+            return _READY_BYTES[self._bits]
         return self._missing_bytes()
 
     def prepare(self) -> None:
@@ -95,6 +97,19 @@ class Source:
         finally:
             self._emit(Progress(""))
 
+    def _stored(self, name: str) -> Path:
+        """The copy that is ready, or else the place for one."""
+        suffixes = [f"@{self._bits}-bit"]
+        # Release 0.1.0 put no bits in the name, and kept the default at 8.
+        if self._any_bits:
+            suffixes += ["", "@8-bit"]
+        elif self._bits == 8 and self._text == DEFAULT_REPO:
+            suffixes += [""]
+        folders = [_models_dir() / (name + suffix) for suffix in suffixes]
+        # llama.cpp finds the other parts by the first one's name, so they keep their names.
+        files = [next(folder.glob(FIRST_PART), folder / _CONVERTED) for folder in folders]
+        return next(filter(Path.exists, files), files[0])
+
     @property
     def _downloads(self) -> Path:
         return self.file.with_name("download")
@@ -106,7 +121,7 @@ class Source:
         except ImportError as error:
             raise UserError(NEEDS_EXTRA) from error
 
-        cached = _chosen(hub.cached_files(self._text))
+        cached = self._cached()
         # The default's size is stated from the cache alone, so that copy must be the one used.
         if cached and (hub.is_offline() or self._text == DEFAULT_REPO):
             return cached
@@ -116,14 +131,35 @@ class Source:
                 "download. Unset it, or name a local file."
             )
         try:
-            listed = with_retries(partial(hub.list_files, self._text), self._emit)
+            listed = self._listed()
         except ModelError:
             if not cached:
                 raise
             return cached
-        if wanted := _chosen(listed):
-            return wanted
+        if listed:
+            return listed
         raise UserError(f"{self._text} holds no .gguf or .safetensors model. Choose another.")
+
+    def _cached(self) -> "list[RemoteFile]":
+        from devbuddy.llm.local import hub
+
+        repos = [READY_REPO, DEFAULT_REPO] if self._text == DEFAULT_REPO else [self._text]
+        return next(filter(None, (self._chosen(hub.cached_files(repo)) for repo in repos)), [])
+
+    def _listed(self) -> "list[RemoteFile]":
+        from devbuddy.llm.local import hub
+
+        def listed(repo: str) -> "list[RemoteFile]":
+            return self._chosen(with_retries(partial(hub.list_files, repo), self._emit))
+
+        with suppress(hub.NotOfferedError):
+            if self._text == DEFAULT_REPO and (ready := listed(READY_REPO)):
+                return ready
+        return listed(self._text)
+
+    def _chosen(self, files: "list[RemoteFile]") -> "list[RemoteFile]":
+        by_path = {file.path: file for file in files}
+        return [by_path[path] for path in model_files(list(by_path), self._bits)]
 
     def _missing_bytes(self) -> int:
         return sum(file.missing_bytes(self._downloads) for file in self._wanted)
@@ -134,7 +170,7 @@ class Source:
         folder = paths.make_private(self._downloads)
         total = sum(file.size for file in wanted)
         converted = not wanted[0].name.endswith(".gguf")
-        self._need_room(self._missing_bytes() + converted * total * _CONVERTED_SHARE)
+        self._need_room(self._missing_bytes() + converted * total * _CONVERTED_SHARE[self._bits])
 
         def report() -> None:
             if self._report_is_due():
@@ -163,11 +199,12 @@ class Source:
                 self._emit(Progress("Converting the model", done, total))
 
         model, draft = Checkpoint(folder), self.file.with_suffix(".part")
-        self._need_room(sum(file.stat().st_size for file in model.weights) * _CONVERTED_SHARE)
+        whole = sum(file.stat().st_size for file in model.weights)
+        self._need_room(whole * _CONVERTED_SHARE[self._bits])
         try:
             with self._refusing_odd_models():
                 model.verify()
-                convert(model, draft, report)
+                convert(model, draft, self._bits, report)
             with draft.open("rb") as written:
                 os.fsync(written)
             draft.replace(self.file)
@@ -225,8 +262,3 @@ class Source:
 
 def _models_dir() -> Path:
     return paths.cache_dir() / "models"
-
-
-def _chosen(files: "list[RemoteFile]") -> "list[RemoteFile]":
-    by_path = {file.path: file for file in files}
-    return [by_path[path] for path in model_files(list(by_path))]
