@@ -39,7 +39,7 @@ from devbuddy.events import (
     TaskStarted,
     ignore,
 )
-from devbuddy.llm import DailyQuotaError, Model, protocol
+from devbuddy.llm import DailyQuotaError, Model, examples, hints, protocol
 from devbuddy.messages import Image, Message
 from devbuddy.tool import JoinedTools, Observation, Tools, as_tools
 
@@ -100,9 +100,10 @@ class Agent:
             self.requester.prepare()
         if self.requester.transcript.unanswered:
             self.note(prompts.UNFINISHED)
-        self._progress = ProgressChecks()
+        self._progress = ProgressChecks(task)
         if is_small(self.model):
-            attached = "\n\n".join(filter(None, [context.beside_task(task), attached]))
+            beside = [context.beside_task(task), hints.hint(task), attached]
+            attached = "\n\n".join(filter(None, beside))
         attached, room = self._safe(attached), input_budget(self.model)
         folder = str(context.folder())
         self._record(TaskStarted(self._safe(task), clip(attached, room), folder, tuple(images)))
@@ -187,12 +188,15 @@ class Agent:
                     reason = _STOP_REASONS.get(result.stop, str(result))
                     return TaskEnded(result.stop, reason=reason)
                 results.append(seen)
+                self._progress.note_change(result.changed)
                 if result.refused:
                     skipped = prompts.AFTER_REFUSAL
                     break
         finally:
             for action in pending:
                 self._observe(action, Observation(skipped))
+        if is_small(self.model) and result.changed and not result.failed:
+            self.note(examples.CHECK)
         if step.note:
             self.note(step.note)
         return self._check_progress(results)
@@ -229,10 +233,9 @@ class Agent:
     def _finish(self, step: Step, steps_left: int) -> TaskEnded | None:
         if steps_left and self.inbox.has_mail():
             return None
-        # Small models say what they will do next, and do it, inside what they call an answer.
-        if steps_left and is_small(self.model) and self._progress.acts_in_answer(step.text):
-            self._record(Notice("That answer ends in an action, so the model is asked again."))
-            self.note(prompts.DONE_THEN_ACT)
+        if steps_left and is_small(self.model) and (slip := self._progress.slip(step.text)):
+            self._record(Notice(f"{slip.notice}, so the model is asked again."))
+            self.note(slip.note)
             return None
         doubt = self._progress.doubt
         if steps_left and self._progress.should_challenge(step.text):

@@ -26,6 +26,8 @@ class Observation(str):
     images: Sequence[Image]
     # Consent was not given. The calls that were planned along with this one are not run.
     refused: bool
+    # Whether files changed. None if they did not and were not meant to, or it is unknown.
+    changed: bool | None
 
     def __new__(
         cls,
@@ -35,9 +37,11 @@ class Observation(str):
         stop: Status | None = None,
         images: Sequence[Image] = (),
         refused: bool = False,
+        changed: bool | None = None,
     ) -> Self:
         self = super().__new__(cls, text)
         self.failed, self.stop, self.images, self.refused = failed, stop, images, refused
+        self.changed = changed
         return self
 
 

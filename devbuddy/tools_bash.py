@@ -45,7 +45,8 @@ class BashTool(Tool):
     """Runs commands in one shell. With no arguments it shows each on stderr, and asks.
 
     `limit` gives the bytes of output that the model may get, and `heeds_unasked` says whether the
-    model's wish to skip the question counts for anything just now.
+    model's wish to skip the question counts for anything just now. With `explains_changes`, a
+    result also tells what a small model would miss in a diff.
     """
 
     description = (
@@ -69,6 +70,7 @@ class BashTool(Tool):
         limit: Callable[[], int] = lambda: 16_000,
         heeds_unasked: Callable[[], bool] = lambda: False,
         trials: Trials | None = None,
+        explains_changes: Callable[[], bool] = lambda: False,
     ) -> None:
         self._masker = masker or Masker(os.environ)
         self.shell = shell or Shell(on_password=self._masker.learn)
@@ -81,6 +83,7 @@ class BashTool(Tool):
         self._limit = limit
         self._heeds_unasked = heeds_unasked
         self._trials = trials
+        self._explains_changes = explains_changes
         self._checked = ""
 
     @property
@@ -167,7 +170,8 @@ class BashTool(Tool):
         request, result, changes = outcome.request, outcome.value, outcome.step.summary
         self._masker.learn_environment(self.shell.environment)
         notes = result.notes(request.where.folder, self.shell.folder)
-        if result.status == 0 and not (changes or result.job) and _rewrites_files(request):
+        idle = result.status == 0 and not (changes or result.job) and _rewrites_files(request)
+        if idle:
             notes.append("no content changed")
         folder, note = str(self.shell.folder), " · ".join(notes)
         broken = bool(result.failed_parts)
@@ -175,6 +179,8 @@ class BashTool(Tool):
         # A copy of a secret file has another name, and is no less secret.
         secret = request.reading and request.reading.may_show_secret
         diff = "" if secret else outcome.step.diff(self._masker, self._limit() // 4)
+        if not secret and self._explains_changes():
+            diff = f"{diff}\n{outcome.step.remarks(self._masker)}".strip("\n")
         output = result.text(
             self._limit() - 500 - len(diff.encode()), self._masker.mask, self.shell.logs
         )
@@ -193,6 +199,7 @@ class BashTool(Tool):
             self._masker.mask("\n".join(lines)),
             failed=result.failed,
             stop="interrupted" if result.ending == "interrupt" else None,
+            changed=bool(changes) if changes or idle else None,
         )
 
 

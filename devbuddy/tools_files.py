@@ -161,7 +161,7 @@ class _Writer(_FileTool):
         self.seen.wrote(target.path, old, replace(form, data=data, raw=text), whole)
         done = f"{'created' if old is None else 'changed'} {target.name}"
         self.emit(Notice(outcome.step.summary or done, "success"))
-        return Observation(f"Done: {done}.")
+        return Observation(f"Done: {done}.", changed=True)
 
     def _unseen(self, target: Target, old: Document, text: str) -> Observation | None:
         """Refuse, once, to replace lines that the model does not know, and show them."""

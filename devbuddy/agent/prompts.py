@@ -37,6 +37,9 @@ REPEATED = (
     "A plain command, such as cat or ls, can show what is really there."
 )
 DONE_THEN_ACT = "DONE ends the task, so that ACT was not run. If it is needed, send it alone."
+NOTHING_CHANGED = (
+    "Your last command changed nothing. Look at the file and try again, or say that in your answer."
+)
 DOUBT = (
     "Your last action failed, so the task may not be done. Fix the cause with another ACT, "
     "or reply DONE: and say truthfully what happened."
@@ -45,6 +48,10 @@ DOUBT = (
 
 def task(text: str, attached: str) -> str:
     return f"{text}\n\n{attached}" if attached else text
+
+
+def unseen_number(number: str) -> str:
+    return f"No result above shows {number}. Run a command that computes the answer."
 
 
 def summary(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from devbuddy.agent.protocols import is_small
 from devbuddy.agent.transcript import output_budget
 from devbuddy.consent.acting import Actor
 from devbuddy.consent.request import Approver
@@ -77,6 +78,7 @@ def _bash(session: Session, approve: Approver, trials: bool) -> BashTool:
         root=session.root,
         limit=partial(_output_limit, session),
         heeds_unasked=lambda: gate.mode == "intent",
+        explains_changes=lambda: is_small(session.agent.model),
         trials=Trials(session.undo, session.masker, session.emit, lambda: gate.mode, trials),
     )
 

@@ -1,4 +1,4 @@
-"""A short diff of what a command did to existing files, for the model to check its own work."""
+"""A short diff of what a command did to files, for the model to check its own work."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,7 @@ from devbuddy.editing.document import NotTextError, parse
 from devbuddy.masking.masker import Masker
 from devbuddy.masking.secret_files import looks_secret
 from devbuddy.masking.stores import is_store
-from devbuddy.project.entries import Change, Entry
+from devbuddy.project.entries import ABSENT, Change, Entry
 from devbuddy.undo.failures import SnapshotError
 from devbuddy.undo.git.repository import is_key
 from devbuddy.undo.summary import shown
@@ -18,6 +18,7 @@ _LEAST_BYTES = 150
 _MOST_FILES = 5
 _LARGEST_FILE = 300_000
 _WIDEST_LINE = 200
+_REMARKS, _NEW_BYTES = 3, 150
 _CUT = "[the rest of this diff is left out]\n"
 
 
@@ -39,15 +40,50 @@ def edit_diff(
     return "".join(parts[diff] for diff in diffs).rstrip("\n")
 
 
-def _diff(root: Path, change: Change, content: Callable[[Entry], bytes], masker: Masker) -> str:
+def remarks(
+    root: Path, changes: list[Change], content: Callable[[Entry], bytes], masker: Masker
+) -> str:
+    """What a small model misses in a diff: how new files begin, and where text was added."""
+    moved = {c.before.data for c in changes if c.after == ABSENT and c.before.kind == "file"}
+    files = [c for c in changes if c.after.kind == "file" and not is_key(c.path)]
+    files = [c for c in files if c.before == ABSENT or c.before.kind == "file"]
+    files = [c for c in files if c.after.data not in (c.before.data, *moved)]
+
+    def remark(change: Change) -> str:
+        name = shown(change.path)
+        if not change.after.size:
+            return f"{name} is empty.\n"
+        if change.before == ABSENT:
+            return _within(_diff(root, change, content, masker), _NEW_BYTES)
+        old, new = _texts(root, change, content, masker)
+        if old and new.startswith(old) != new.endswith(old):
+            place = "end" if new.startswith(old) else "beginning"
+            return f"The new text is at the {place} of {name}.\n"
+        return ""
+
+    return "".join(map(remark, files)).rstrip("\n") if len(files) <= _REMARKS else ""
+
+
+def _texts(
+    root: Path, change: Change, content: Callable[[Entry], bytes], masker: Masker
+) -> tuple[str, str]:
+    """Before and after. Both are empty for a file that may not or cannot be shown."""
     path, ends = root / change.path, (change.before, change.after)
     if looks_secret(path) or is_store(str(path)) or max(e.size for e in ends) > _LARGEST_FILE:
-        return ""
+        return "", ""
     try:
         # Masked whole, as a few lines from the middle of a key do not look like one.
-        old, new = (masker.mask_file(path, parse(content(end)).text) for end in ends)
+        old, new = (
+            "" if end == ABSENT else masker.mask_file(path, parse(content(end)).text)
+            for end in ends
+        )
     except (NotTextError, OSError, SnapshotError):
-        return ""
+        return "", ""
+    return old, new
+
+
+def _diff(root: Path, change: Change, content: Callable[[Entry], bytes], masker: Masker) -> str:
+    old, new = _texts(root, change, content, masker)
     rows = [
         r if len(r) <= _WIDEST_LINE else r[:_WIDEST_LINE] + "…\n" for r in lines(hunks(old, new))
     ]

@@ -41,6 +41,14 @@ class Step:
 
         return edit_diff(self._undo.root, self._changes, self._undo.tracker.content, masker, room)
 
+    def remarks(self, masker: Masker) -> str:
+        """What a small model would miss in that diff, with the same care."""
+        if not (self._undo and self._changes):
+            return ""
+        from devbuddy.undo.glance import remarks
+
+        return remarks(self._undo.root, self._changes, self._undo.tracker.content, masker)
+
     def ended(self, summary: str, changes: list[Change]) -> None:
         self.summary, self._changes = summary, changes
 
