@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from benchmarks.tasks.attempt import attempt
-from benchmarks.tasks.catalog import SMOKE, TASKS, half
+from benchmarks.tasks.catalog import GROUPS, SMOKE, TASKS
 from benchmarks.tasks.results import run_all, table
 from benchmarks.tasks.task import NEEDS
 from devbuddy import config
@@ -26,19 +26,19 @@ NO_MODEL = 69
 
 @click.command()
 @click.option("--model", "name", default="local", show_default=True, help="As for devbuddy.")
-@click.option("--half", "side", type=click.Choice(["tuning", "reported"]), help="Only this half.")
+@click.option("--group", type=click.Choice(list(GROUPS)), help="Only these tasks.")
 @click.option("--task", "names", multiple=True, type=click.Choice(list(TASKS)), metavar="NAME",
               help="Only this task. Can be repeated.")  # fmt: skip
 @click.option("--smoke", is_flag=True, help="A few easy tasks; exit 1 unless all are solved.")
 @click.option("--log", type=click.Path(dir_okay=False, path_type=Path),
               help="Keep results and transcripts here, and skip the tasks it holds.")  # fmt: skip
-def main(name: str, side: str, names: tuple[str, ...], smoke: bool, log: Path | None) -> None:
+def main(name: str, group: str, names: tuple[str, ...], smoke: bool, log: Path | None) -> None:
     """Measure how often a model finishes ordinary shell tasks."""
     chosen = [TASKS[task] for task in (SMOKE if smoke else names)]
     try:
         if not shutil.which("bwrap"):
             raise UserError(NEEDS)
-        tasks = chosen or (half(side) if side else list(TASKS.values()))
+        tasks = chosen or (GROUPS[group] if group else list(TASKS.values()))
         results = run_all(tasks, partial(attempt, _ready_model(name)), log)
     except UserError as error:
         click.echo(visible(str(error)), err=True)

@@ -1,4 +1,4 @@
-"""mini-swe-agent's text mode on the reported half, with the default local model.
+"""mini-swe-agent's text mode on the unseen tasks, with the default local model.
 
 Run it in an environment that has mini-swe-agent and devbuddy[local]:
 `python -m benchmarks.tasks.mini [LOG]`.
@@ -24,7 +24,7 @@ from minisweagent.config import get_config_from_spec
 from minisweagent.environments.local import LocalEnvironment
 from minisweagent.models.litellm_textbased_model import LitellmTextbasedModel
 
-from benchmarks.tasks.catalog import half
+from benchmarks.tasks.catalog import GROUPS
 from benchmarks.tasks.results import Result, run_all, table
 from benchmarks.tasks.task import Sandbox, Task, prepared
 from devbuddy.events import ignore
@@ -109,7 +109,7 @@ def main() -> None:
     runtime = Runtime(source.file, LocalLLM.context_tokens, ignore)
     runtime.wait_until_ready()
     log = Path(sys.argv[1]) if sys.argv[1:] else None
-    print(table(run_all(half("reported"), partial(attempt, runtime), log)))
+    print(table(run_all(GROUPS["unseen"], partial(attempt, runtime), log)))
 
 
 if __name__ == "__main__":

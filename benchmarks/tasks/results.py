@@ -59,9 +59,9 @@ def run_all(
 
 def table(results: Sequence[Result]) -> str:
     rows = [["Tasks", "Count", *_COLUMNS], ["---"] * (len(_COLUMNS) + 2)]
-    for (half, level), tasks in sorted(GROUPS.items()):
+    for title, tasks in GROUPS.items():
         names = {task.name for task in tasks}
         if group := [result for result in results if result.task in names]:
             sums = (f"{sum(map(column, group)):,}" for column in _COLUMNS.values())
-            rows.append([f"{half}, {level}", str(len(group)), *sums])
+            rows.append([title, str(len(group)), *sums])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -26,11 +26,10 @@ def test_a_check_fails_when_nothing_is_done_and_passes_with_the_solution(task):
         assert sandbox.passes(task, sandbox.bash(HELPERS + task.solution).stdout)
 
 
-def test_the_halves_are_disjoint_and_even():
+def test_each_task_has_a_name_of_its_own():
     names = [task.name for tasks in GROUPS.values() for task in tasks]
     assert sorted(names) == sorted(TASKS)
-    assert {len(tasks) for tasks in GROUPS.values()} == {11}
-    assert set(SMOKE) <= {task.name for task in GROUPS["tuning", "easy"]}
+    assert set(SMOKE) <= {task.name for task in GROUPS["easy"]}
 
 
 @needs_sandbox
@@ -80,7 +79,7 @@ def test_the_command_runs_any_model_and_takes_up_a_stopped_run(monkeypatch, tmp_
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         for _ in range(2):
             run = CliRunner().invoke(main, options)
-            assert "| tuning, easy | 1 | 1 | 0 | 0 | 0 | 2 | 20 | 2 | 0 |" in run.output
+            assert "| easy | 1 | 1 | 0 | 0 | 0 | 2 | 20 | 2 | 0 |" in run.output
 
 
 @needs_sandbox
