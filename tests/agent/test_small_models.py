@@ -60,6 +60,7 @@ def test_a_number_that_no_result_shows_is_challenged_once(seen, answer, challeng
         ("Добавь заголовок в начало a.md", "Linux", "1i TEXT"),
         ("Prepend // to every line of a.c", "Linux", "s/^/TEXT/"),
         ("Insert b after the line a in x", "Linux", "/OLD/a NEW"),
+        ("Set the level in log.toml to 3", "macOS", "`cat`"),
         ("Add b to the end of x", "Linux", ""),
         ("What is at the top of x?", "Linux", ""),
         ("Prepend old_ to the file names", "Linux", ""),
