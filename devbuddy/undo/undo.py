@@ -45,7 +45,7 @@ class Step:
         """What a small model would miss in that diff, with the same care."""
         if not (self._undo and self._changes):
             return ""
-        from devbuddy.undo.glance import remarks
+        from devbuddy.undo.edit_diff import remarks
 
         return remarks(self._undo.root, self._changes, self._undo.tracker.content, masker)
 
