@@ -92,4 +92,21 @@ def _root() -> Path:
     root = project_root(here)
     above = () if (root / ".git").exists() else (p for p in root.parents if not too_wide(p))
     candidates = (root, here.resolve(), *above)
-    return next((folder for folder in candidates if store_folder(folder).is_dir()), root)
+    known = next((folder for folder in candidates if store_folder(folder).is_dir()), None)
+    return _renamed_project() or known or root
+
+
+def _renamed_project() -> Path | None:
+    """If a task renamed the project, the user's shell went along: only $PWD has the old name."""
+    from devbuddy.events import ignore
+    from devbuddy.undo.rewind import Rewind
+    from devbuddy.undo.undo import Undo
+
+    old = Path(os.environ.get("PWD", ""))
+    for folder in (folder for folder in (old, *old.parents) if not os.path.lexists(folder)):
+        with closing(Undo(folder.resolve(), ignore)) as undo:
+            rewind = Rewind(undo.tracker)
+            for task in rewind.tasks()[:1]:
+                if any(c.path == "." and not c.undone for c in rewind.changes(task)):
+                    return undo.root
+    return None

@@ -147,7 +147,9 @@ class Rewind:
         plan = Planner(disk, files, aside, force=wish.force, resumed=task.unfinished).plan()
         plan.passed = passed
         in_git = [change for change in due if is_key(change.path)]
-        plan.git = plan_git(in_git, self._database.content, force=wish.force)
+        stay = bool(plan.conflicts or plan.obstacles)
+        content = self._database.content
+        plan.git = plan_git(in_git, content, back=back, force=wish.force, files_stay=stay)
         return plan
 
     def _emptied(self, task: Task, files: list[Change], disk: Disk) -> list[Change]:

@@ -40,6 +40,9 @@ def git(script, folder=None):
         ("git branch -q -u main other", "git branch -D other; git tag -d v1; git branch other/x"),
         ("git update-index --index-version 4", "git checkout -b third; git mv a c"),
         ("true", "git checkout --detach other"),
+        ("true", "git checkout --orphan new"),
+        ("git checkout -q --orphan new", "git commit -m first"),
+        ("git checkout -q --orphan new", "git checkout other"),
         (STASHES, "git stash drop 'stash@{1}'"),
         (STASHES, "git stash clear"),
         ("echo new > a", "git stash"),
@@ -115,6 +118,52 @@ def test_a_conflict_in_git_is_left_alone(bench, command, since, conflict):
     assert not bench.back(git=True, force=True).complete
     assert conflict in bench.said
     assert git(STATE) == state
+
+
+OLD_COMMIT = "GIT_COMMITTER_DATE='2020-01-01 00:00' git commit -qm old --allow-empty"
+MINE = "echo m > m; git add m; git commit -qm mine"
+
+
+@pytest.mark.parametrize(
+    ("setup", "command", "since", "conflict"),
+    [
+        ("echo work > a", "git stash", "echo later > a", "the stashes: may hold work"),
+        (OLD_COMMIT, "git branch keep", "git reset -q HEAD~1", "branch keep: nothing else holds"),
+        (OLD_COMMIT, "git tag -am k keep", "git reset -q HEAD~1", "tag keep: nothing else holds"),
+        ("echo work > a", "git commit -am 4", "git checkout -q other", "main: may hold work"),
+        (
+            "echo work > a",
+            "git checkout -b wip; git commit -am 4; git checkout main",
+            "echo later > a",
+            "branch wip: may hold work",
+        ),
+    ],
+)
+def test_the_last_copy_of_the_users_work_goes_only_by_force(bench, setup, command, since, conflict):
+    bench.user(setup)
+    bench.asked(command)
+    bench.user(since)
+    commits = git("git rev-list --all")
+    assert not bench.back(git=True).complete
+    assert conflict in bench.said
+    assert git("git rev-list --all") == commits
+    bench.back(git=True, force=True)
+    assert git("git rev-list --all") != commits
+
+
+def test_a_new_branch_at_old_commits_that_others_hold_just_goes(bench):
+    bench.user(OLD_COMMIT)
+    bench.asked("git branch keep; git branch -m main trunk")
+    assert bench.back(git=True).complete, bench.said
+
+
+@pytest.mark.parametrize("command", ["git checkout -b new", "git checkout other"])
+def test_head_stays_on_a_branch_where_the_user_has_committed(bench, command):
+    bench.asked(command)
+    bench.user(MINE)
+    assert not bench.back(git=True, force=True).complete
+    assert "conflict HEAD: goes with" in bench.said
+    assert git("git log -1 --format=%s; git diff --cached --name-only") == "mine\n"
 
 
 def test_newer_stashes_stay(bench):

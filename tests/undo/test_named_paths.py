@@ -14,6 +14,7 @@ from devbuddy.undo import survey
 from devbuddy.undo.tracker import store_folder
 from tests.support.undo_bench import Bench, not_root, picture
 from tests.support.undo_cases import run_case
+from tests.support.window import run
 
 gnu = pytest.mark.skipif(sys.platform != "linux", reason="the commands use GNU's options")
 BIG = "head -c 2000 /dev/zero"
@@ -142,3 +143,11 @@ def test_the_label_is_true_of_generated_commands(tmp_path):
     cases = [run_case(seed, tmp_path) for seed in range(80)]
     assert [(case.command, case.fault) for case in cases if case.fault] == []
     assert sum(case.changed for case in cases) > 20
+
+
+def test_a_renamed_project_comes_back_from_the_shell_that_went_along(bench, home, monkeypatch):
+    bench.user("echo a > a")
+    monkeypatch.setenv("PWD", str(bench.root))
+    assert bench.asked("mv ~/shop ~/store") == "can be undone"
+    assert run("undo", "--yes").returncode == 0
+    assert (bench.read("a"), (home / "store").exists()) == ("a\n", False)

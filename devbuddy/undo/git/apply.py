@@ -68,7 +68,7 @@ def _expect(now: Entry, change: Change) -> None:
 
 
 def _set_head(repository: Repository, change: Change) -> None:
-    _expect(value(repository.head()), change)
+    _expect(value(repository.head())._replace(mode=change.before.mode), change)
     old, new = text_of(change.before), text_of(change.after)
     if new.startswith("refs/"):
         repository.run("symbolic-ref", *_WHY, "HEAD", new)

@@ -15,15 +15,20 @@ from devbuddy.undo.git.index import parse_index
 from devbuddy.undo.git.repository import (
     BRANCHES,
     STASH,
+    TAGS,
     GitError,
     Repository,
+    is_orphan,
     key,
     parts,
     text_of,
     value,
 )
+from devbuddy.undo.git.wording import item_name
 
 Content = Callable[[bytes], bytes]
+
+_ONLY_COPY = "may hold work that is not in the files"
 
 
 @dataclass
@@ -40,12 +45,15 @@ def entry_of(data: bytes) -> Entry:
     return Entry("file", stat.S_IFREG, len(data), digest(data))
 
 
-def plan_git(changes: list[Change], content: Content, *, force: bool) -> GitPlan:
+def plan_git(
+    changes: list[Change], content: Content, *, back: bool, force: bool, files_stay: bool
+) -> GitPlan:
+    """`files_stay` says that some of the task's files are left as they are."""
     plan = GitPlan()
     for folder, group in groupby(sorted(changes), lambda change: parts(change.path)[0]):
         some = {parts(change.path)[1]: change for change in group}
         try:
-            _Planner(Repository(folder), content, plan, force).consider(some)
+            _Planner(Repository(folder), content, plan, force).consider(some, back, files_stay)
         except OSError as error:
             for change in some.values():
                 plan.changes.pop(change.path, None)
@@ -64,7 +72,7 @@ class _Planner:
         self._now = repository.state(entry_of)
         self._held = repository.held_elsewhere()
 
-    def consider(self, changes: dict[str, Change]) -> None:
+    def consider(self, changes: dict[str, Change], back: bool, files_stay: bool) -> None:
         plan = self._plan
         for item, change in changes.items():
             now = self._now.get(item, ABSENT)
@@ -79,6 +87,12 @@ class _Planner:
             else:
                 plan.changes[change.path] = change._replace(doubt="")
         self._keep_head_whole()
+        if not self._force:
+            if files_stay:
+                self._keep_stashes()
+            if back:
+                self._keep_commits(min(change.since for change in changes.values()), files_stay)
+            self._keep_head_whole()
         for item, change in changes.items():
             if item.startswith(BRANCHES) and change.path in plan.changes and self._pushed(change):
                 plan.pushed.append(change.path)
@@ -110,16 +124,21 @@ class _Planner:
     def _keep_head_whole(self) -> None:
         """HEAD, its branch and the index tell one story, so none goes back without the others."""
         plan, head = self._plan, self._key("HEAD")
+        for left in (plan.conflicts, plan.doubts):
+            for item in (text_of(self._now.get("HEAD", ABSENT)), "index"):
+                if self._key(item) in left and head in plan.changes:
+                    del plan.changes[head]
+                    left[head] = f"goes with {item_name(self._key(item))}"
         if head in plan.changes:
             target = text_of(plan.changes[head].after)
             missing = self._will_be(target) == ABSENT and target.startswith(BRANCHES)
             if target in self._held:
                 self._leave(head, "its branch is checked out in another worktree")
-            elif missing and self._other_branches_stay():
+            elif missing and self._needs_a_branch():
                 self._leave(head, "its branch is gone")
         branch = self._key(text_of(self._will_be("HEAD")))
         deleted = branch in plan.changes and plan.changes[branch].after == ABSENT
-        if deleted and self._other_branches_stay():
+        if deleted and self._needs_a_branch():
             self._leave(branch, "it is checked out")
         for left in (plan.conflicts, plan.doubts):
             if head in left or branch in left:
@@ -127,8 +146,45 @@ class _Planner:
                     if plan.changes.pop(path, None):
                         left[path] = "goes with HEAD"
 
-    def _other_branches_stay(self) -> bool:
-        """Otherwise HEAD may well name no commit, as before the first one."""
+    def _keep_stashes(self) -> None:
+        """What a stash holds goes back into the files, so it must not go without them."""
+        change = self._plan.changes.get(self._key(STASH))
+        if change and set(stashes_in(change.before)) - set(stashes_in(change.after)):
+            self._doubt(change.path, _ONLY_COPY)
+
+    def _keep_commits(self, began: int, files_stay: bool) -> None:
+        """Only the task's own commits may be lost, and only if their work is in the files."""
+        refs = [item for item in self._now if item.startswith((BRANCHES, TAGS))]
+        moved = [item for item in refs if self._key(item) in self._plan.changes]
+        older = f"--min-age={began // 10**9 - 1}"
+        for item in moved if began and self._loses(moved, older) else ():
+            if self._loses([item], older):
+                self._doubt(self._key(item), "nothing else holds its commits from before the task")
+        if files_stay or self._key("index") in self._plan.conflicts:
+            for item in moved:
+                away = item.startswith(BRANCHES) and item != text_of(self._will_be("HEAD"))
+                if away and self._loses([item]):
+                    self._doubt(self._key(item), _ONLY_COPY)
+
+    def _loses(self, refs: list[str], *limits: str) -> bool:
+        """Whether these refs hold a commit that no ref will hold afterwards."""
+        own = (path for path in self._plan.changes if path.startswith(self._key("")))
+        items = {*self._now, *(parts(path)[1] for path in own)}
+        holders = (item for item in items if item == "HEAD" or item.startswith((BRANCHES, TAGS)))
+        kept = {text_of(self._will_be(item)) for item in holders}
+        lines = [text_of(self._now[item]) for item in refs]
+        lines += (f"^{name}" for name in kept if name and not name.startswith("refs/"))
+        search = ("rev-list", "-1", *limits, "--stdin", "--not", "--remotes")
+        return bool(refs and self._repository.run(*search, given="\n".join(lines) + "\n"))
+
+    def _doubt(self, path: str, reason: str) -> None:
+        if self._plan.changes.pop(path, None):
+            self._plan.doubts[path] = reason
+
+    def _needs_a_branch(self) -> bool:
+        """HEAD may well name no commit before the first one, or on an orphan branch."""
+        if is_orphan(self._will_be("HEAD")):
+            return False
         return any(self._will_be(i) != ABSENT for i in self._now if i.startswith(BRANCHES))
 
     def _will_be(self, item: str) -> Entry:

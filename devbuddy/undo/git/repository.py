@@ -20,6 +20,7 @@ OPERATION_FILES = (
 # A repository's own settings must not get to run a program, nor fetch anything.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.allow=never")
 _SECONDS = 30
+_ORPHAN = 1
 
 # Stores some bytes, and returns their entry.
 Save = Callable[[bytes], Entry]
@@ -52,6 +53,11 @@ def text_of(entry: Entry) -> str:
     return os.fsdecode(entry.data)
 
 
+def is_orphan(head: Entry) -> bool:
+    """Whether HEAD named a branch with no commit yet, beside others that had some."""
+    return head.mode == _ORPHAN
+
+
 def is_git_folder(path: Path) -> bool:
     has = [os.path.exists(path / name) for name in ("HEAD", "objects", "commondir")]
     return has[0] and (has[1] or has[2])
@@ -80,7 +86,10 @@ class Repository:
         items = {name: value(commit) for name, commit, alias in refs if not alias}
         if STASH in items:
             items[STASH] = value("\n".join(self.stashes()))
-        items["HEAD"] = value(self.head())
+        head = self.head()
+        branches = {row.partition(" ")[0] for row in rows if row.startswith(BRANCHES)}
+        orphan = branches and head.startswith(BRANCHES) and head not in branches
+        items["HEAD"] = value(head)._replace(mode=_ORPHAN if orphan else 0)
         items["index"] = index or self.index(save)
         items["config"] = self.config(save)
         items["operation"] = self.operation(save)

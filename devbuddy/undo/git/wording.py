@@ -1,7 +1,7 @@
 """Changes to a repository, in words."""
 
 from devbuddy.project.entries import ABSENT, Change, Entry
-from devbuddy.undo.git.repository import BRANCHES, STASH, TAGS, parts, text_of
+from devbuddy.undo.git.repository import BRANCHES, STASH, TAGS, is_orphan, parts, text_of
 
 _NAMES = {
     STASH: "the stashes",
@@ -51,5 +51,5 @@ def _stashes(rows: set[str]) -> str:
 
 
 def _short(entry: Entry) -> str:
-    text = text_of(entry)
+    text = text_of(entry) + " (no commit yet)" * is_orphan(entry)
     return text.removeprefix(BRANCHES) if text.startswith("refs/") else text[:7]
