@@ -18,6 +18,8 @@ VERSION = 1
 
 @dataclass
 class Settings:
+    """The settings of one run. `sources` says where each value came from."""
+
     model: str = ""
     approve: Mode = "ask"
     trials: bool = True

@@ -20,6 +20,8 @@ _OPAQUE = ("signature", "id", "call_id")
 
 @dataclass(frozen=True)
 class Event:
+    """Something that happened in a session."""
+
     # Set on a side task, such as a workflow's repair: shown and saved, but not remembered.
     aside: bool = field(default=False, kw_only=True)
 
@@ -215,7 +217,7 @@ class Proposed(Event):
 
 @dataclass(frozen=True)
 class Output(Event):
-    """With `trial`, it is void unless that trial is applied."""
+    """A piece of a command's live output. With `trial`, it is void unless that trial is applied."""
 
     text: str
     trial: bool = False
@@ -305,7 +307,7 @@ _EXIT_CODES: dict[Status, ExitCode] = {
 
 @dataclass(frozen=True)
 class TaskEnded(Event):
-    """`reason` says why a task is not done, or what casts doubt on its answer."""
+    """A task's end. `reason` says why it is not done, or what casts doubt on its answer."""
 
     status: Status
     answer: str = ""

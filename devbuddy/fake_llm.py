@@ -28,7 +28,7 @@ class _Fake:
 
 
 class ScriptedLLM(_Fake):
-    """Gives its replies in order."""
+    """A model that gives its replies in order."""
 
     def __init__(self, replies: Iterable[str]) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class ScriptedLLM(_Fake):
 
 
 class FakeLLM(_Fake):
-    """Always gives the same reply."""
+    """A model that always gives the same reply."""
 
     def __init__(self, reply: str) -> None:
         super().__init__()

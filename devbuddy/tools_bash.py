@@ -42,7 +42,7 @@ _UNASKED = {
 
 
 class BashTool(Tool):
-    """Runs commands in one shell. With no arguments it shows each on stderr, and asks.
+    """A tool that runs commands in one shell. By default it shows each on stderr, and asks.
 
     `limit` gives the bytes of output that the model may get, and `heeds_unasked` says whether the
     model's wish to skip the question counts for anything just now. With `explains_changes`, a

@@ -49,7 +49,7 @@ class Calling:
 
 
 class McpTool(Tool):
-    """`declared` is off until the model has asked for its definition."""
+    """One tool of a server. `declared` is off until the model has asked for its definition."""
 
     foreign = True
 

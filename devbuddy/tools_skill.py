@@ -20,7 +20,10 @@ class Loadable(Protocol):
 
 
 class SkillTool(Tool):
-    """It only hands over text. Whatever a skill then has the model do is asked about as usual."""
+    """A tool that only hands over a skill's text.
+
+    What the model then does is asked about as usual.
+    """
 
     parameters = schema({"name": text_field("One from the list.")})
 

@@ -40,7 +40,7 @@ def read_prompt(blocks: Sequence[Block], session: Session) -> tuple[str, Attache
 
 
 class _Reader:
-    """Gathers what a prompt carries beside its words."""
+    """A collector of what a prompt carries beside its words."""
 
     def __init__(self, session: Session) -> None:
         self.texts: list[str] = []

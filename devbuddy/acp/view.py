@@ -21,7 +21,7 @@ _PLAN_STATUS: dict[str, Literal["pending", "in_progress", "completed"]] = {
 
 
 class EditorView:
-    """Shows a running task, or replays a saved conversation. `call` is the action under way."""
+    """An editor's view of a running task or a saved conversation. `call` is the open action."""
 
     def __init__(self, channel: Channel, folder: Path) -> None:
         self.call: ToolCall | None = None

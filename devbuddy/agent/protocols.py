@@ -147,7 +147,7 @@ class TextProtocol(Protocol):
 
 
 class NativeProtocol(Protocol):
-    """Declared tools. Each call is an ACT, and a reply with none is the answer.
+    """The protocol of declared tools. Each call is an ACT, and a reply with none is the answer.
 
     `DONE:` is still understood, and with `text_actions` so is `ACT:`.
     """

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class Cancelled(KeyboardInterrupt):
-    """Raised on the working thread. It unwinds through the same clean-ups as Ctrl+C."""
+    """A cancel, raised on the working thread. It unwinds through the same clean-ups as Ctrl+C."""
 
 
 class Cancellation:

@@ -14,7 +14,7 @@ class ExitCode(IntEnum):
 
 
 class UserError(Exception):
-    """Its text names the cause and the next step, and is shown with no traceback."""
+    """A failure that is shown with no traceback. Its text names the cause and the next step."""
 
     exit_code = ExitCode.USAGE
 

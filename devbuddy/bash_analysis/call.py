@@ -19,6 +19,8 @@ SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
 class Effect(Flag):
+    """What a call does, and what is in doubt about it."""
+
     NONE = 0
     CHANGES = auto()
     DELETES = auto()
@@ -46,7 +48,7 @@ class Effect(Flag):
 
 @dataclass
 class Call:
-    """`words` is empty for a redirect or an assignment that stands alone."""
+    """One simple command. `words` is empty for a redirect or an assignment that stands alone."""
 
     words: list[str]
     scope: Scope

@@ -8,6 +8,8 @@ from devbuddy.bash_analysis.scope import UNKNOWN
 
 @dataclass
 class Arguments:
+    """A program's arguments, sorted into options and operands."""
+
     options: list[tuple[str, str]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
     # False if an option is not on the list, or if unknown text stands where one could.

@@ -40,6 +40,8 @@ def _is_shared(path: Path) -> bool:
 
 
 class _TrustingWalk(Walk):
+    """A walk that takes variables and the folder at face value."""
+
     def __init__(self, variables: dict[str, str], folder: str | None) -> None:
         super().__init__(unrolls=False)
         self._variables = variables

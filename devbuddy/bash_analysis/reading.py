@@ -24,6 +24,8 @@ _LABELS = {
 
 @dataclass(frozen=True)
 class Reading:
+    """The analysis of one command: its calls, and what they add up to."""
+
     calls: tuple[Call, ...]
     # The same on trust, if what it writes could not be established.
     likely: tuple[Call, ...] = ()

@@ -33,6 +33,8 @@ _MOST_WORDS = 2000
 
 @dataclass
 class Scope:
+    """The shell's folder and variables at one point of a script, as far as they are known."""
+
     where: Surroundings
     environment: Mapping[str, str]
     # None once it is not known which folder the shell is in.

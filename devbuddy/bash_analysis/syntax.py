@@ -42,7 +42,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Script:
-    """If it is not `understood`, `steps` are those that could be made out."""
+    """A parsed script. If it is not `understood`, `steps` are those that could be made out."""
 
     steps: list[Step]
     understood: bool

@@ -24,7 +24,10 @@ _QUOTED = re.compile(
 
 @dataclass(frozen=True)
 class Piece:
-    """`text` is the literal text, a variable's name, or a substitution's script."""
+    """A part of a word.
+
+    `text` is the literal text, a variable's name, or a substitution's script.
+    """
 
     kind: Literal["text", "variable", "altered", "script", "pipe", "unknown"]
     text: str

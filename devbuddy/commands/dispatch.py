@@ -23,7 +23,7 @@ _FAREWELLS = ("exit", "quit", "exit()", "quit()", ":q")
 
 
 class Dispatcher:
-    """Deals with one message at a time. `commands` are added to the built-in ones."""
+    """The handler of the user's messages. `commands` are added to the built-in ones."""
 
     def __init__(self, session: Session, screen: Screen, commands: Iterable[Command]) -> None:
         self.chat = Chat(session, screen, all_commands(session), self._submit)

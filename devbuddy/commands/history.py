@@ -15,7 +15,7 @@ _PROMPTING = (prompts.UNFINISHED, prompts.REPEATED, prompts.DOUBT, prompts.DONE_
 
 @dataclass(frozen=True)
 class Turn:
-    """With a `result`, `text` is an action."""
+    """One entry of a written-out conversation. With a `result`, `text` is an action."""
 
     role: str
     text: str

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Chat:
+    """What a slash command is given: the session, its screen, and a way to start a task."""
+
     session: Session
     screen: Screen
     commands: dict[str, Command]
@@ -23,7 +25,7 @@ class Chat:
 
 @dataclass(frozen=True)
 class Command:
-    """`run` gets the text after the name, and raises UserError for bad input."""
+    """A slash command. `run` gets the text after the name, and raises UserError for bad input."""
 
     name: str
     help: str

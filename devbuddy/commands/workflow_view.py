@@ -41,6 +41,8 @@ def watching(session: Session, view: Emit) -> Iterator[None]:
 
 
 class WorkflowView:
+    """A view of a workflow run, with a line for each state."""
+
     def __init__(self, screen: Screen, in_chat: bool = False) -> None:
         self._resume: Part = (
             "accent",
@@ -176,7 +178,7 @@ class WorkflowView:
 
 
 class CheckView(WorkflowView):
-    """For `--check`: a line for each command, and no word of the machine around them."""
+    """The view for `--check`: a line for each command, and no word of the machine around them."""
 
     def __call__(self, event: Event) -> None:
         match event:

@@ -19,11 +19,13 @@ _LINE_END = re.compile("\r?\n")
 
 
 class NotTextError(UserError):
-    """Its text ends the sentence "PATH ..."."""
+    """A file that cannot be read as text. The message ends the sentence "PATH ..."."""
 
 
 @dataclass(frozen=True)
 class Document:
+    """A text file's contents, with the encoding and line ends to write it back in."""
+
     data: bytes
     mark: bytes
     encoding: str

@@ -72,7 +72,7 @@ def reach_of(command: str, folder: str, root: str) -> Reach:
 
 
 class StoreReader:
-    """Reads the values of stores, and reads a file again only when it has changed."""
+    """A reader of stores' values, which reads a file again only when it has changed."""
 
     def __init__(self) -> None:
         self._read: dict[str, tuple[tuple[int, ...], list[Value]]] = {}

@@ -32,8 +32,9 @@ for _name in ("mcp", "client"):
 
 
 class Connection:
-    """`run` blocks its thread until the connection ends. `call` and `stop` are for any other.
+    """A connection to one server.
 
+    `run` blocks its thread until the connection ends. `call` and `stop` are for any other.
     `on_tools` gets the protocol's version and the tools, at the start and whenever they change.
     """
 

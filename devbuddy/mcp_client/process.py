@@ -24,7 +24,7 @@ _GRACE = 0.5
 
 
 class ServerProcess:
-    """It runs in a session of its own, so it has no way to the user's terminal."""
+    """A server's process. It has a session of its own, and so no way to the user's terminal."""
 
     def __init__(self, launch: StdioServer, root: Path, on_exit: Callable[[], None]) -> None:
         self._tag = tags.new_tag()

@@ -21,9 +21,10 @@ PATIENCE = 8.0
 
 
 class Servers:
-    """`start` is for any thread, and the rest for the one that works: only that may emit.
+    """A session's MCP servers.
 
-    The servers that are `given` come from an editor, and win over those in files.
+    `start` is for any thread, and the rest for the one that works: only that may emit. The servers
+    that are `given` come from an editor, and win over those in files.
     """
 
     def __init__(self, root: Path, given: Sequence[McpServer], masker: Masker, emit: Emit) -> None:

@@ -33,7 +33,7 @@ Streams = tuple[Any, Any]
 
 
 class FloodGuard:
-    """Counts what a server sends, and calls `stop` with the reason when that is too much."""
+    """A count of what a server sends. It calls `stop` with the reason when that is too much."""
 
     def __init__(self, stop: Callable[[ServerError], None]) -> None:
         self.stop = stop

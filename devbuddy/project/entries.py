@@ -29,7 +29,10 @@ UNCOVERED: dict[Kind, str] = {
 
 
 class Entry(NamedTuple):
-    """`data` is a file's digest, a link's target, or what identifies a thing that is uncovered."""
+    """What is at a path.
+
+    `data` is a file's digest, a link's target, or what identifies a thing that is uncovered.
+    """
 
     kind: Kind
     mode: int = 0
@@ -49,6 +52,8 @@ ABSENT = Entry("absent")
 
 
 class Change(NamedTuple):
+    """A path's entries before and after."""
+
     path: str
     before: Entry
     after: Entry

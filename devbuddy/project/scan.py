@@ -75,6 +75,8 @@ def too_wide(root: Path) -> bool:
 
 
 class Scanner:
+    """A reader of one project's files, which knows the paths to skip."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._prefix = os.path.join(root, "")

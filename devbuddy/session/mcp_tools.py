@@ -27,7 +27,10 @@ _PURPOSE = (
 
 
 class McpTools:
-    """`current` holds the tools of the servers that were ready at the last `refresh`."""
+    """A session's MCP tools.
+
+    `current` holds the tools of the servers that were ready at the last `refresh`.
+    """
 
     def __init__(self, calling: Calling) -> None:
         self.servers = calling.servers
@@ -75,7 +78,7 @@ class McpTools:
 
 
 class LoadTool(Tool):
-    """Lists tools by name, and adds those that the model wants to `loaded`."""
+    """A tool that lists others by name, and adds those that the model wants to `loaded`."""
 
     parameters = schema({"query": text_field("Tools' names with spaces between, or keywords.")})
 

@@ -58,7 +58,7 @@ class FolderGoneError(UserError):
 
 
 class Sandbox(Protocol):
-    """Confines one command. `wrapper` goes before bash, and inherits `descriptor`."""
+    """What confines one command. `wrapper` goes before bash, and inherits `descriptor`."""
 
     wrapper: list[str]
     descriptor: int

@@ -31,7 +31,10 @@ _LINGERING = 0.5
 
 @dataclass(frozen=True)
 class Result:
-    """`status` is as bash reports it: 128+N after signal N. It is None in the background."""
+    """How a command ended.
+
+    `status` is as bash reports it: 128+N after signal N. It is None in the background.
+    """
 
     ending: Ending
     status: int | None
@@ -77,9 +80,10 @@ class Result:
 
 
 class Command:
-    """Leaving the `with` block ends it, unless it has exited or gone to the background.
+    """A running command.
 
-    With no `show`, the terminal takes all output, and the user sees it as it is.
+    Leaving the `with` block ends it, unless it has exited or gone to the background. With no
+    `show`, the terminal takes all output, and the user sees it as it is.
     """
 
     def __init__(

@@ -45,7 +45,7 @@ def _is_binary(sample: bytes) -> bool:
 
 
 class Capture:
-    """Keeps the head and the true tail of a stream, and counts what lies between."""
+    """The head and the true tail of a stream, with a count of what lies between."""
 
     def __init__(self, forward: Callable[[bytes], None] | None = None) -> None:
         self.total = 0
@@ -128,7 +128,7 @@ def _binary_summary(first: bytes, last: bytes, total: int) -> str:
 
 
 class Live:
-    """Passes output on as it comes, with colour as its only code. A flood is thinned to samples."""
+    """Output passed on as it comes, with colour as its only code. A flood is thinned to samples."""
 
     _BURST = 40
     _LINES_A_SECOND = 20

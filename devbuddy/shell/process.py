@@ -175,7 +175,7 @@ def read(descriptor: int) -> bytes:
 
 @dataclass(frozen=True)
 class Finished:
-    """`status` is -N after signal N. The texts are plain and bounded."""
+    """A script that has ended. `status` is -N after signal N. The texts are plain and bounded."""
 
     status: int
     timed_out: bool

@@ -55,6 +55,8 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 @dataclass(frozen=True)
 class State:
+    """The shell's state between two commands."""
+
     folder: Path
     variables: Mapping[str, Variable]
     umask: str = ""

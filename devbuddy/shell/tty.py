@@ -21,10 +21,11 @@ _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 
 @dataclass(frozen=True)
 class User:
-    """`keys` is a descriptor that delivers keys one by one; `show` writes to their terminal.
+    """The user's side of a command's terminal.
 
-    `give_back` gets what they typed ahead, if the command never read it. `reading` is told when
-    the command starts and stops waiting for keys. `terminal` has the size, if `keys` does not.
+    `keys` is a descriptor that delivers keys one by one; `show` writes to their terminal.
+    `give_back` gets what they typed ahead, if the command never read it. `reading` is told when the
+    command starts and stops waiting for keys. `terminal` has the size, if `keys` does not.
     """
 
     keys: int
@@ -35,7 +36,7 @@ class User:
 
 
 class PrivateTerminal:
-    """Whatever a command does to its terminal, the user's stays as it was."""
+    """A command's own terminal. Whatever it does to that, the user's stays as it was."""
 
     def __init__(self, user: User) -> None:
         self.master, self.slave = os.openpty()

@@ -26,7 +26,7 @@ _MOST_EXPANSIONS = 200
 
 
 class UserNames:
-    """Looks such names up: once, and only when a command uses one that nothing else explains."""
+    """The user's aliases and functions, looked up once, when a command has an unexplained name."""
 
     def __init__(self, read: Callable[[], Definitions | None]) -> None:
         self._read = read

@@ -27,7 +27,7 @@ _FIRST_KIND = re.compile(r"""^\W*kind\W+(?:\w+\.lib\.)?(\w+)""", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Entry:
-    """`id` names the file and no other; `name` is the shortest name that does."""
+    """A workflow's file. `id` names it and no other; `name` is the shortest name that does."""
 
     name: str
     id: str

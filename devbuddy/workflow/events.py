@@ -23,7 +23,10 @@ class WorkflowStarted(Event):
 
 @dataclass(frozen=True)
 class StateStarted(Event):
-    """`recheck` is set when a script runs again because its result no longer holds."""
+    """A state's start.
+
+    `recheck` is set when a script runs again because its result no longer holds.
+    """
 
     workflow: str
     state: str
@@ -34,7 +37,10 @@ class StateStarted(Event):
 
 @dataclass(frozen=True)
 class StateEnded(Event):
-    """`status` is a script's exit code. `text` is a message, or a failed script's output."""
+    """A state's end.
+
+    `status` is a script's exit code. `text` is a message, or a failed script's output.
+    """
 
     workflow: str
     state: str

@@ -32,9 +32,10 @@ class BusyError(UserError):
 
 @dataclass(frozen=True)
 class Start:
-    """`child` runs serve the request of the run below. `trusted` ones were started with --yes.
+    """How a run began.
 
-    All that is done under one `undo_key` is undone as one, however many commands it took.
+    `child` runs serve the request of the run below. `trusted` ones were started with --yes. All
+    that is done under one `undo_key` is undone as one, however many commands it took.
     """
 
     source: Source
@@ -49,11 +50,12 @@ class Start:
 
 @dataclass(frozen=True)
 class Step:
-    """`files` is the project's fingerprint after a script, which `changed` them or not.
+    """One state's result.
 
-    `ignored` stands for the files that git ignores, on the way into and out of a request. Two kinds
-    of step stay where they are: one that `stopped` the run, for that reason, and a `child`'s end.
-    A request keeps the model's `answer`, and its `actions`, one on each line.
+    `files` is the project's fingerprint after a script, which `changed` them or not. `ignored`
+    stands for the files that git ignores, on the way into and out of a request. Two kinds of step
+    stay where they are: one that `stopped` the run, for that reason, and a `child`'s end. A request
+    keeps the model's `answer`, and its `actions`, one on each line.
     """
 
     state: str
@@ -74,7 +76,7 @@ class Step:
 
 @dataclass
 class Journal:
-    """With no `path`, nothing is saved."""
+    """The record of one run. With no `path`, nothing is saved."""
 
     start: Start
     path: Path | None = None

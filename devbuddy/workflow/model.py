@@ -64,7 +64,10 @@ def _sketch(slot: Slot) -> str:
 
 @dataclass(frozen=True)
 class Route:
-    """`when` is "success", "failure" or an exit code for a script, and empty for other states."""
+    """A way from one state to another.
+
+    `when` is "success", "failure" or an exit code for a script, and empty for other states.
+    """
 
     target: str
     when: str = ""
@@ -102,7 +105,10 @@ class State:
 
 @dataclass(frozen=True)
 class Workflow:
-    """`states` starts with the head, unless `problems` says why the file has none."""
+    """A workflow that has been read.
+
+    `states` starts with the head, unless `problems` says why the file has none.
+    """
 
     source: Source
     states: dict[str, State] = field(default_factory=dict)

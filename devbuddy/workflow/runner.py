@@ -28,7 +28,7 @@ Outcome = WorkflowEnded | WorkflowWaiting
 
 
 class Runner:
-    """Takes a run from state to state. With no `worker`, it pauses at each request.
+    """What takes a run from state to state. With no `worker`, it pauses at each request.
 
     `confirm` offers to rerun stale scripts. If a doubt stays, only `allow_stale` lets it exit 0.
     """

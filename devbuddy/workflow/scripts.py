@@ -32,7 +32,7 @@ _FIRST_STATUS = '\nset -- "$?" "${PIPESTATUS[0]}"; case $2 in 0|141) exit "$1";;
 
 
 class Scripts:
-    """Scripts get the variables that the session's shell has now, before the model has a turn.
+    """A run's scripts. They get the variables that the shell had before the model's first turn.
 
     What a repair exports could make a check pass for this shell alone. Only a virtual environment
     that it activates is taken over, as the tools may be nowhere else.

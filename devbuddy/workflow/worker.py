@@ -25,7 +25,7 @@ _WORKFLOW_USAGE = (
 
 
 class AgentWorker:
-    """Does each request as a fresh task, with `run_child` as its `workflow` tool."""
+    """A worker that does each request as a fresh task, with `run_child` as its `workflow` tool."""
 
     def __init__(self, session: Session, run_child: Callable[[str], str]) -> None:
         self._session = session

@@ -49,7 +49,10 @@ class Tracked(NamedTuple):
 
 @dataclass(frozen=True)
 class Repository:
-    """Raises OSError or ValueError where its files cannot be made sense of."""
+    """A git repository, as its files describe it.
+
+    Raises OSError or ValueError where its files cannot be made sense of.
+    """
 
     top: Path
     git_folder: Path

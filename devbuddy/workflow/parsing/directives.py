@@ -29,7 +29,7 @@ class Printed(str):
 
 
 class _Library(dict[str, Callable[..., str]]):
-    """`donna.lib`. An unknown directive is noted, so that the rest is still checked."""
+    """The `donna.lib` of templates. An unknown directive is noted, so that the rest is checked."""
 
     complain: Callable[[str], str]
 
@@ -46,6 +46,8 @@ class _Unset(str):
 
 
 class Pass:
+    """One rendering of a template, with the directives that it may call."""
+
     def __init__(self, source: Source, includes: Includes) -> None:
         self.slots: list[tuple[str, str]] = []
         self.reads_values = False

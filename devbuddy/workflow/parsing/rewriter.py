@@ -9,7 +9,7 @@ from devbuddy.workflow.parsing import marks
 
 
 class Rewriter(NodeTransformer):
-    """Sends every `{{ ... }}` through the pass, and marks each line of text with its number.
+    """A transformer that sends every `{{ ... }}` through the pass, and numbers each line of text.
 
     `name` is that of an included template, whose lines are not the workflow's.
     """

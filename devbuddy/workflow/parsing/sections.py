@@ -34,7 +34,7 @@ class Fence:
 
 @dataclass
 class Section:
-    """Level 0 is whatever comes before the first heading."""
+    """A heading and what is under it. Level 0 is whatever comes before the first heading."""
 
     level: int
     title: str

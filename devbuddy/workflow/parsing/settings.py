@@ -77,7 +77,10 @@ _VALUES: dict[str, tuple[Callable[[object], object], str]] = {
 
 @dataclass
 class Settings:
-    """`values` has the good keys, and `lines` has every key. `kind` is None if it is not known."""
+    """A section's config.
+
+    `values` has the good keys, and `lines` has every key. `kind` is None if it is not known.
+    """
 
     kind: Kind | None = None
     values: dict[str, Any] = field(default_factory=dict)

@@ -23,7 +23,10 @@ _TOO_COSTLY = "The template takes too much time or memory. Simplify its loops an
 
 @dataclass(frozen=True)
 class Rendering:
-    """`text` has a mark in place of each slot, and is None if rendering failed."""
+    """A rendered workflow.
+
+    `text` has a mark in place of each slot, and is None if rendering failed.
+    """
 
     text: str | None
     slots: tuple[Slot, ...] = ()
