@@ -177,10 +177,8 @@ def _split_word(text: str) -> tuple[str, str]:
     return word, rest.strip()
 
 
-def _first_marker(
-    lines: list[str], words: tuple[str, ...] = (*_ACTIONS, "DONE")
-) -> tuple[int, re.Match[str]] | None:
-    return next(_markers(lines, words), None)
+def _first_marker(lines: list[str]) -> tuple[int, re.Match[str]] | None:
+    return next(_markers(lines, (*_ACTIONS, "DONE")), None)
 
 
 def _markers(lines: list[str], words: tuple[str, ...]) -> Iterator[tuple[int, re.Match[str]]]:

@@ -66,11 +66,11 @@ def tried(command, folders, is_secret=lambda path: False):
         yield Tried(trial, text, status, limit or changes)
 
 
-def tree(top, skip=(".local",)):
+def tree(top):
     """Each path's kind, rights, contents, number of names and extended attributes."""
     found = {}
     for folder, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if name not in skip]
+        folders[:] = [name for name in folders if name != ".local"]
         for name in folders + files:
             path = Path(folder, name)
             status = path.lstat()
