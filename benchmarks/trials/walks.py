@@ -3,7 +3,8 @@
     python -m benchmarks.trials.walks [COUNT [FIRST]]
 
 A no must change nothing, a yes must leave the tree and the output of a direct run, and undo must
-then give the first tree back. Odd seeds work in the home folder, outside the project.
+then give the first tree back. Odd seeds work in the home folder, outside the project. Every
+tenth also makes hard links, for which it may fall back to a direct run.
 """
 
 import io
@@ -26,7 +27,7 @@ def faults(desk: Desk, top: Path, twin: Path, seed: int) -> list[str]:
     for folder in (top, twin):
         folder.mkdir()
         walks.plant(folder, seed)
-    before, argv = tree(top), walks.walk(top, seed)
+    before, argv = tree(top), walks.walk(top, seed, links=seed % 10 == 0)
     output = subprocess.check_output(argv, cwd=twin, text=True)
     script = twin.with_name("walk.sh")
     script.write_text(f"cd {shlex.quote(str(top))}; {shlex.join(argv)}")
@@ -36,7 +37,9 @@ def faults(desk: Desk, top: Path, twin: Path, seed: int) -> list[str]:
     found += ["a no changed something"] * (tree(top) != before)
     desk.answer = Allow()
     desk.task(f"ACT: bash bash {script}")
-    found += [f"fell back: {tried.limit}" for tried in desk.tried if tried.status is None]
+    found += [
+        f"fell back: {tried.limit}" for tried in desk.tried if tried.limit not in ("", "hard_link")
+    ]
     found += ["was not tried"] * (not desk.tried)
     found += ["another tree than a direct run"] * (tree(top) != tree(twin))
     found += ["other output than a direct run"] * (output.strip() not in desk.heard[0].text)

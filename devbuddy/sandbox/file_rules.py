@@ -117,6 +117,9 @@ class FileRules:
                 self._refused_moves.add(target)
         elif not stat.S_ISDIR(found.st_mode):
             self._check_move(source)
+            # The overlay would give the two names different inode numbers.
+            if link and os.path.lexists(source):
+                raise LimitError(Need.HARD_LINK, source)
         elif not link and os.path.isdir(source):
             make_movable(self._inside, source, self._check_move)
         return None

@@ -171,7 +171,7 @@ def test_a_walk_in_the_project_or_the_home_folder_is_undone_exactly(user, projec
     (top := (project.parent if seed % 2 else project) / "walk").mkdir()
     walks.plant(top, seed)
     me, before = user("preview"), tree(top)
-    me.scripts(f"cd {top}; {shlex.join(walks.walk(top, seed))}", Allow())
+    me.scripts(f"cd {top}; {shlex.join(walks.walk(top, seed, links=False))}", Allow())
     assert tree(top) != before
     undo(me.session)
     assert tree(top) == before

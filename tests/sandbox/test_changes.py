@@ -26,7 +26,7 @@ def sh(command):
         ("touch -r f t; echo two >f; touch -r t f; rm t", ["edit f"]),
         ("ln -s l l; perl -e 'rename q(f), q(l/f)'; ! ln f l/f", ["create l"]),
         ("rm -r d; echo 1 >d; cat d", ["replace d"]),
-        ("ln f g", ["create g", "touch f"]),
+        ("touch g; ln g h", ["create g", "create h"]),
         ("echo x >~/.bashrc", ["create ../.bashrc"]),
     ],
 )
@@ -45,7 +45,7 @@ def test_a_walk_and_its_yes_equal_a_direct_run(attempt, project, outside, seed):
     (outside / "kept").unlink()
     for top in (project, outside):
         walks.plant(top, seed)
-    before, command = tree(project), walks.walk(project, seed)
+    before, command = tree(project), walks.walk(project, seed, links=False)
     direct = subprocess.check_output(command, cwd=outside, text=True)
     with attempt(command) as tried:
         assert tried.output == direct

@@ -115,6 +115,7 @@ def test_another_process_is_seen_but_left_alone(attempt, command):
         ("./setuid", Need.ROOT),
         (python('os.chroot(".")'), Need.ROOT),
         ("echo x >>linked", Need.HARD_LINK),
+        ("ln locked other", Need.HARD_LINK),
         ("mv linked other", Need.HARD_LINK),
         ("echo x >pipe", Need.DEVICE),
         ("flock -n locked true", Need.LOCK),
