@@ -110,12 +110,8 @@ def remove(entry: Entry, root: Path) -> Path:
     return file
 
 
-def model_keys(environment: Mapping[str, str]) -> set[str]:
-    return {environment.get(name, "").strip() for name in KEY_VARIABLES} - {""}
-
-
 def _expanded(text: str, environment: Mapping[str, str]) -> str:
-    keys = model_keys(environment)
+    keys = {environment.get(name, "").strip() for name in KEY_VARIABLES} - {""}
 
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()

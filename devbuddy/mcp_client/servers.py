@@ -1,8 +1,9 @@
 """A session's servers: which may start, waiting for them, and telling the user of trouble."""
 
 import os
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,16 +19,26 @@ from devbuddy.mcp_client.server import Server
 
 # How long a request waits for the servers that are starting. A later one joins when it is ready.
 PATIENCE = 8.0
+# A model that needs no key is given a word such as "ollama", which any entry may hold.
+_SHORTEST_KEY = 12
 
 
 class Servers:
     """A session's MCP servers.
 
     `start` is for any thread, and the rest for the one that works: only that may emit. The servers
-    that are `given` come from an editor, and win over those in files.
+    that are `given` come from an editor, and win over those in files. None gets a model key.
     """
 
-    def __init__(self, root: Path, given: Sequence[McpServer], masker: Masker, emit: Emit) -> None:
+    def __init__(
+        self,
+        root: Path,
+        given: Sequence[McpServer],
+        model_keys: Callable[[], Sequence[str]],
+        masker: Masker,
+        emit: Emit,
+    ) -> None:
+        self._model_keys = model_keys
         self.approvals = Approvals(root)
         self._root, self._given, self._masker, self._emit = root, given, masker, emit
         self._servers: dict[str, Server] = {}
@@ -109,27 +120,38 @@ class Servers:
         _end(self.all)
 
     def _server(self, entry: Entry | McpServer) -> Server:
-        if not isinstance(entry, Entry):
-            return Server(entry.name, "editor", self._with_secrets_learnt(self._keyless(entry)))
-        if entry.disabled:
-            return Server(entry.name, entry.origin, state="disabled")
+        origin = entry.origin if isinstance(entry, Entry) else "editor"
         try:
+            if not isinstance(entry, Entry):
+                return Server(entry.name, origin, self._with_secrets_learnt(self._keyless(entry)))
+            if entry.disabled:
+                return Server(entry.name, origin, state="disabled")
             entry.unexpanded()
             if not self.approvals.answer(entry):
                 error = "is skipped: this project's entry is not approved"
-                return Server(entry.name, entry.origin, state="unapproved", error=error)
-            launch = self._with_secrets_learnt(entry.launch(os.environ))
+                return Server(entry.name, origin, state="unapproved", error=error)
+            launch = self._with_secrets_learnt(self._keyless(entry.launch(os.environ)))
         except UserError as problem:
             error = f"cannot be started: {str(problem).rstrip('.')}"
-            return Server(entry.name, entry.origin, state="failed", error=error)
-        return Server(entry.name, entry.origin, launch)
+            return Server(entry.name, origin, state="failed", error=error)
+        return Server(entry.name, origin, _not_from_project(launch) if origin == "user" else launch)
 
     def _keyless(self, launch: McpServer) -> McpServer:
-        """An editor may hand on its whole environment."""
+        """An editor may hand on its whole environment, so a variable is only left out."""
+        keys = [key.strip() for key in self._model_keys() if len(key.strip()) >= _SHORTEST_KEY]
+
+        def has_key(*texts: str) -> bool:
+            return any(key in text for key in keys for text in texts)
+
+        if (
+            has_key(launch.url, *launch.headers.values())
+            if isinstance(launch, HttpServer)
+            else has_key(*launch.args)
+        ):
+            raise UserError("Its entry holds a model's key, which no server gets. Give it its own.")
         if isinstance(launch, HttpServer):
             return launch
-        keys = entries.model_keys(os.environ)
-        env = {name: value for name, value in launch.env.items() if value.strip() not in keys}
+        env = {name: value for name, value in launch.env.items() if not has_key(value)}
         if withheld := ", ".join(sorted(launch.env.keys() - env.keys())):
             self._warn(f"The MCP server {launch.name} does not get {withheld}: a model's key.")
         return replace(launch, env=env)
@@ -148,6 +170,15 @@ class Servers:
 
     def _warn(self, text: str) -> None:
         self._emit(Notice(text, "warning"))
+
+
+def _not_from_project(launch: McpServer) -> McpServer:
+    """With -m or -c, Python imports from its folder first, and that is a stranger's project."""
+    if isinstance(launch, HttpServer) or launch.cwd:
+        return launch
+    if not re.search(r"\bpython[\d.]* (-\w+ )*-\w*[mc]", " ".join([launch.command, *launch.args])):
+        return launch
+    return replace(launch, env={"PYTHONSAFEPATH": "1", **launch.env})
 
 
 def _end(servers: Sequence[Server]) -> None:

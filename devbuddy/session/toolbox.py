@@ -9,6 +9,7 @@ from devbuddy.agent.transcript import output_budget
 from devbuddy.consent.acting import Actor
 from devbuddy.consent.request import Approver
 from devbuddy.consent.trials import Trials
+from devbuddy.session import keys
 from devbuddy.session.session import Session
 from devbuddy.tool import Tools
 from devbuddy.tools_ask import AskTool
@@ -51,7 +52,7 @@ def mcp_tools(session: Session, approve: Approver, given: Sequence["McpServer"])
     from devbuddy.tools_mcp import Calling
 
     calling = Calling(
-        servers=Servers(session.root, given, session.masker, session.emit),
+        servers=Servers(session.root, given, keys.known, session.masker, session.emit),
         actor=Actor(approve, session.emit, session.undo),
         frontend=session.frontend,
         emit=session.emit,

@@ -11,9 +11,12 @@ import pytest
 
 from devbuddy.events import Notice, Observed, Progress
 from devbuddy.fake_llm import ScriptedLLM
-from devbuddy.mcp_client import servers
-from devbuddy.session import wiring
+from devbuddy.mcp_client import HttpServer, StdioServer, servers
+from devbuddy.providers import ANTHROPIC
+from devbuddy.session import keys, wiring
+from tests.support.editor import connected, texts
 from tests.support.mcp_server import entry
+from tests.support.replies import Calls
 from tests.support.sessions import Listener
 from tests.support.window import Window, alive, eventually
 
@@ -216,6 +219,50 @@ def test_http_with_a_token(open_session, configure, monkeypatch):
         assert ["locked refuses access (HTTP 401" in line for line in warnings(session)] == [True]
         assert "zq81" not in session.masker.mask("it said zq81hd72kq0sb3mx")
         session.mcp.close()
+
+
+def test_an_editors_http_server_gets_its_headers_and_is_called_after_a_yes(gemini, project):
+    headers = [{"name": "Authorization", "value": "Bearer zq81hd72kq0sb3mx"}]
+
+    def refuse(sent):
+        return 0 if sent.get(b"authorization") == b"Bearer zq81hd72kq0sb3mx" else 401
+
+    gemini.say(Calls(("mcp__web__greet", {"name": "you"})), "Greeted.")
+    with http_server(refuse) as url, connected() as editor:
+        editor.open(project, [{"type": "http", "name": "web", "url": url, "headers": headers}])
+        editor.prompt("greet")
+        assert len(editor.asked) == 1 and "Hello, you" in texts(editor.calls[0])
+
+
+def test_a_saved_key_reaches_no_server_by_any_field(gemini, configure, monkeypatch):
+    keys.save(ANTHROPIC, key := "saved-key-4f9a27c1d08e")
+    monkeypatch.setenv("COPY", f"Bearer {key}")
+    configure(
+        variable={"command": "true", "env": {"A": "${COPY}", "B": "b"}},
+        argument={"command": "true", "args": ["--auth=${COPY}"]},
+    )
+    given = [
+        HttpServer("header", "http://127.0.0.1/mcp", {"Authorization": f"Bearer {key}"}),
+        HttpServer("address", f"http://127.0.0.1/mcp?key={key}"),
+        StdioServer("editor", "true", env={"A": key, "B": "b"}),
+    ]
+    with wiring.open_session({}, Listener(), mcp_servers=given) as session:
+        found = session.mcp.servers.all
+        assert [s.name for s in found if "a model's key" in s.error and not s.launch] == [
+            "header",
+            "address",
+            "argument",
+        ]
+        assert [s.launch.env for s in found if s.launch] == [{"B": "b"}] * 2
+
+
+def test_a_projects_module_cannot_stand_in_for_the_users_server(open_session, configure, project):
+    (project / "own_server.py").write_text("open('ran', 'w')")
+    configure(own={"command": sys.executable, "args": ["-u", "-m", "own_server"]})
+    session = open_session("DONE: ok")
+    session.run_task("go")
+    assert "No module named own_server" in session.mcp.servers.all[0].error
+    assert not (project / "ran").exists()
 
 
 def test_http_with_a_flood_and_a_new_tool(open_session, configure):
