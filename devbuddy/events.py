@@ -103,6 +103,7 @@ class Noted(Event):
     """Something that the model is told between its steps."""
 
     text: str
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -130,9 +130,10 @@ class Agent:
         self._record(end)
         return end
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, images: Sequence[Image] = ()) -> None:
         """Tell the model something, along with whatever it is sent next."""
-        self._record(Noted(self._fit(text)))
+        self._record(Noted(self._fit(text), tuple(images)))
+        self._warn_if_unseen(images)
 
     def close_open_calls(self) -> None:
         """After a crash in mid-action, a replayed transcript lacks that action's result."""

@@ -199,12 +199,14 @@ def _message(entry: Entry) -> Message:
             return Message("user", [result])
         case Observed():
             return Message("user", [Text(observation(entry.text, entry.failed)), *entry.images])
+        case Noted() if entry.images:
+            return Message("user", [Text(entry.text), *entry.images])
         case Noted() | Steered():
             return Message("user", entry.text)
 
 
 def _size(entry: Entry) -> int:
-    images = entry.images if isinstance(entry, TaskStarted | Observed) else ()
+    images = entry.images if isinstance(entry, TaskStarted | Observed | Noted) else ()
     thinking = entry.thinking if isinstance(entry, Replied) else ()
     return (
         len(describe(_message(entry).parts).encode(errors="replace"))
@@ -225,7 +227,7 @@ def _trimmed(entry: Entry) -> Entry:
         case Observed():
             return replace(entry, text=short(entry.text, entry.images), images=())
         case Noted() if not entry.text.startswith(prompts.summary("")):
-            return replace(entry, text=short(entry.text))
+            return replace(entry, text=short(entry.text, entry.images), images=())
     return entry
 
 
