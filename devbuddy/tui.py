@@ -162,7 +162,7 @@ class ChatWindow:
 
     def _interrupt(self) -> None:
         """Unlike a cancel, a signal also reaches work that never looks for one."""
-        if self._worker is not threading.main_thread():
+        if self._worker is not threading.main_thread() or self._dispatcher.chat.ended:
             self._cancel()
         elif self._outbox.stop() and self._worker.ident:
             signal.pthread_kill(self._worker.ident, signal.SIGINT)

@@ -21,6 +21,7 @@ _TOPICS = (
     "workflow",
     "window",
 )
+OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
 
 
 def built_in() -> dict[str, Command]:
@@ -35,5 +36,6 @@ def all_commands(session: Session) -> dict[str, Command]:
 
     commands = built_in()
     for command in (*custom_commands(session), *skill_commands(session)):
-        commands.setdefault(command.name, command)
+        if command.name not in OTHER_NAMES:
+            commands.setdefault(command.name, command)
     return commands

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from devbuddy.base.errors import UserError, describe
 from devbuddy.base.text import nearest
-from devbuddy.commands import all_commands
+from devbuddy.commands import OTHER_NAMES, all_commands
 from devbuddy.commands.modes import offer_to_accept
 from devbuddy.commands.registry import Chat, Command
 from devbuddy.commands.shell import run_own_command
@@ -18,7 +18,6 @@ from devbuddy.session.session import Session
 from devbuddy.ui.screen import Screen
 
 _SLASH_COMMAND = re.compile(r"/([\w.-]{0,64})(?:\s+(.*))?", re.DOTALL)
-_OTHER_NAMES = {"": "help", "exit": "quit", "q": "quit"}
 _FAREWELLS = ("exit", "quit", "exit()", "quit()", ":q")
 
 
@@ -90,7 +89,7 @@ class Dispatcher:
         if attached.text:
             session.agent.requester.record(Noted(session.masker.mask(attached.text)))
         if attached.images:
-            session.emit(Notice("An image is sent only with a new task.", "warning"))
+            session.agent.note("The images of that message:", attached.images)
 
 
 def is_command(message: str, chat: Chat) -> bool:
@@ -106,7 +105,7 @@ def _starts_with_bang(message: str) -> bool:
 
 def _command(chat: Chat, name: str) -> Command | None:
     name = name.lower()
-    return chat.commands.get(name) or chat.commands.get(_OTHER_NAMES.get(name, name))
+    return chat.commands.get(name) or chat.commands.get(OTHER_NAMES.get(name, name))
 
 
 def _is_mistyped(chat: Chat, name: str, argument: str) -> bool:

@@ -8,6 +8,7 @@ import termios
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from devbuddy.shell.output import Live
 from devbuddy.shell.process import read
@@ -18,20 +19,23 @@ _ASKS_SECRET = re.compile(rb"(?i)(pass|secret|token|pin\b)[^\n]*\Z")
 LIKE_A_PROMPT = re.compile(rb"(?i)(?:[:?>]|[\[(]y(?:es)?/no?[\])]) ?\Z")
 _SCREEN_SWITCH = re.compile(rb"\x1b\[\?(?:1049|1047|47)([hl])")
 
+# What a command is waiting to be given.
+Wanted = Literal["nothing", "keys", "secret"]
+
 
 @dataclass(frozen=True)
 class User:
     """The user's side of a command's terminal.
 
     `keys` is a descriptor that delivers keys one by one; `show` writes to their terminal.
-    `give_back` gets what they typed ahead, if the command never read it. `reading` is told when the
-    command starts and stops waiting for keys. `terminal` has the size, if `keys` does not.
+    `give_back` gets what they typed ahead, if the command never read it. `reading` is told of
+    each change in what the command waits for. `terminal` has the size, if `keys` does not.
     """
 
     keys: int
     show: Callable[[bytes], None]
     give_back: Callable[[bytes], None]
-    reading: Callable[[bool], None] | None = None
+    reading: Callable[[Wanted], None] | None = None
     terminal: int | None = None
 
 
@@ -52,7 +56,7 @@ class PrivateTerminal:
         self._last_words = b""
         self._keys_ended = False
         self._full_screen = False
-        self._reading = False
+        self._wanted: Wanted = "nothing"
         os.set_blocking(self.master, False)
         os.set_blocking(self.slave, False)
         self.follow_size()
@@ -101,9 +105,18 @@ class PrivateTerminal:
             fcntl.ioctl(self.slave, termios.TIOCSWINSZ, size)
 
     def _tell_if_reading(self) -> None:
-        if self.user.reading and (now := self._reads()) != self._reading:
-            self._reading = now
+        if self.user.reading and (now := self._wants()) != self._wanted:
+            self._wanted = now
             self.user.reading(now)
+
+    def _wants(self) -> Wanted:
+        if not self._reads():
+            return "nothing"
+        with suppress(termios.error):
+            unseen = not termios.tcgetattr(self.slave)[_LOCAL_FLAGS] & termios.ECHO
+            if self._hides_input() or (unseen and _ASKS_SECRET.search(self._last_words.rstrip())):
+                return "secret"
+        return "keys"
 
     def _reads(self) -> bool:
         """A program that waits in `select` shows only by its prompt, or by its modes."""

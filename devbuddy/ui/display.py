@@ -213,8 +213,7 @@ class Display:
 
     def _before_render(self, app: object) -> None:
         self._woken = False
-        if not self._screen.borrower:
-            self._area.draft.add(self._screen.take_unread())
+        self._area.take_in_strays()
         # The rows and the text above them must tell of one moment.
         with self._screen.lock:
             text = self._screen.take_finished()

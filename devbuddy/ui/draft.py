@@ -61,6 +61,9 @@ class Draft:
         if text:
             self.buffer.insert_text(text)
 
+    def add_line(self, text: str) -> None:
+        self.buffer.document = Document("\n".join(filter(None, [self.buffer.text, text])))
+
     def paste(self, data: str) -> None:
         if len(data) + len(self.text) > PASTE_LIMIT:
             raise UserError(

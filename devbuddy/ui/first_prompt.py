@@ -15,6 +15,8 @@ from devbuddy.ui.screen import Screen
 _ERASE_ROW = "\r\x1b[K"
 # Until then Ctrl+C is a key like any other, and clears the line.
 _SLOW_START = 3.0
+# A pause this long means that the user has stopped typing.
+REST = 1.0
 
 
 class FirstPrompt:
@@ -31,6 +33,7 @@ class FirstPrompt:
         self._decoder = codecs.getincrementaldecoder(screen.stream.encoding)("replace")
         self._shown = ""
         self._following = True
+        self._typed_at = -REST
         self._thread: threading.Thread | None = None
 
     def __enter__(self) -> None:
@@ -64,6 +67,11 @@ class FirstPrompt:
         chunks, self._chunks = self._chunks, []
         return list(filter(None, chunks))
 
+    def wait_for_pause(self) -> None:
+        """Before a question, which the rest of a sentence would answer."""
+        while (left := self._typed_at + REST - time.monotonic()) > 0:
+            time.sleep(left)
+
     def withdraw(self) -> None:
         """Leave the screen to something else. The keys so far can still be handed over."""
         if self._thread:
@@ -83,6 +91,8 @@ class FirstPrompt:
 
     def _take(self, data: bytes) -> None:
         self._chunks.append(data)
+        if data:
+            self._typed_at = time.monotonic()
         if not self._following:
             return
         for key in self._decoder.decode(data):

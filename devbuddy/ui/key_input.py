@@ -7,6 +7,7 @@ import select
 import sys
 from collections import deque
 from contextlib import AbstractContextManager, nullcontext
+from typing import TextIO
 
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.input.vt100 import Vt100Input
@@ -109,15 +110,16 @@ def _sequence(data: str) -> list[KeyPress]:
 
 
 class KeyInput(Vt100Input):
-    """The keyboard, for prompt_toolkit. The terminal's modes are left to the window.
+    """The keyboard, for prompt_toolkit. The terminal's modes are left to the caller.
 
     `backlog` holds what was typed before, and nothing new is read until it has been replayed.
     """
 
-    def __init__(self) -> None:
-        super().__init__(sys.stdin)
+    def __init__(self, keyboard: TextIO | None = None) -> None:
+        keyboard = keyboard or sys.stdin
+        super().__init__(keyboard)
         self.backlog: deque[bytes] = deque()
-        self._text = codecs.getincrementaldecoder(sys.stdin.encoding)("replace")
+        self._text = codecs.getincrementaldecoder(keyboard.encoding)("replace")
         self._keys = KeyDecoder()
         self._closed = False
 

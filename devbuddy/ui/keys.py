@@ -49,6 +49,7 @@ class Keys:
         self._focus = focus
         self._outbox = outbox
         self._actions = actions
+        self._leaving = False
         self.bindings = KeyBindings()
         lent = Condition(lambda: focus.lent)
         asked = Condition(lambda: focus.query is not None)
@@ -95,11 +96,21 @@ class Keys:
         )
         self._bind(paging, {Key.Any: self._turn_page}, eager=True)
         self._bind(
+            asked & ~paging & Condition(lambda: focus.unseen and bool(self._draft.buffer.text)),
+            {
+                Key.Any: self._go_on_writing,
+                ESC: lambda event: self._reply(EOFError()),
+                "c-c": lambda event: self._reply(Cancelled()),
+            },
+            eager=True,
+        )
+        self._bind(Condition(lambda: self._leaving), {Key.Any: lambda event: None}, eager=True)
+        self._bind(
             lent,
             {
                 Key.Any: self._forward,
-                ESC: lambda event: actions.cancel(),
-                "c-c": lambda event: actions.interrupt(),
+                ESC: lambda event: self._stop_command(actions.cancel),
+                "c-c": lambda event: self._stop_command(actions.interrupt),
                 "c-t": self._ctrl_t,
             },
             eager=True,
@@ -173,7 +184,7 @@ class Keys:
             self._actions.cancel()
 
     def _ctrl_c(self, event: KeyPressEvent) -> None:
-        if self._outbox.working or any(e.state == "next" for e in self._outbox.entries()):
+        if self._outbox.busy:
             self._actions.interrupt()
         elif self._draft.buffer.text:
             self._draft.buffer.reset()
@@ -181,7 +192,7 @@ class Keys:
         elif self._outbox.discard_held():
             self._focus.hint = ""
         elif self._focus.hint == _QUIT_HINT:
-            self._send(Message("/quit", ""))
+            self._quit()
         else:
             self._focus.hint = _QUIT_HINT
 
@@ -189,19 +200,35 @@ class Keys:
         if self._draft.buffer.text:
             self._draft.buffer.delete()
         else:
-            self._send(Message("/quit", "/quit" if self._outbox.working else ""))
+            self._quit()
+
+    def _quit(self) -> None:
+        # A key that is held down must not interrupt the quitting.
+        self._leaving = not self._outbox.busy
+        self._send(Message("/quit", "/quit" if self._outbox.working else ""))
 
     def _ctrl_t(self, event: KeyPressEvent) -> None:
-        if self._screen.borrower:
+        if self._screen.borrower or self._focus.lent:
             self._focus.switch_by_hand()
         else:
             self._draft.buffer.swap_characters_before_cursor()
 
     def _forward(self, event: KeyPressEvent) -> None:
-        self._focus.forwarded(event.data)
         with self._screen.lock:
-            if self._screen.borrower:
+            if self._screen.borrower and not self._focus.dropping:
                 self._screen.borrower.send(event.data)
+            self._focus.forwarded(event.data)
+
+    def _stop_command(self, stop: Callable[[], None]) -> None:
+        self._focus.done_answering()
+        stop()
+
+    def _go_on_writing(self, event: KeyPressEvent) -> None:
+        """The question waits for the next pause, and the key goes to the draft."""
+        self._focus.query = None
+        self._focus.typed()
+        self._layout.focus(self._draft.buffer)
+        event.key_processor.feed_multiple(event.key_sequence, first=True)
 
     def _new_line_or_reply(self, event: KeyPressEvent) -> None:
         """The keys that add a line at the prompt must not run a half-edited command."""

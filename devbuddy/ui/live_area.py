@@ -92,14 +92,22 @@ class LiveArea:
         waits = self._busy_since is not None or self._screen.query is not None or self._focus.lent
         return (waits and not self._focus.query) or bool(self._note())
 
+    def take_in_strays(self) -> None:
+        """Add to the draft what was typed elsewhere, and was of no use there."""
+        if not self._screen.borrower:
+            self.draft.add(self._screen.take_unread())
+        while self._screen.misplaced:
+            self.draft.add_line(self._screen.misplaced.pop(0))
+            # The question that it did not answer is asked again at once.
+            self._focus.done_typing()
+
     def take_bell(self) -> bool:
         """Whether something has begun to wait for the user since this was last asked."""
         ring, self._bell = self._bell, False
         return ring
 
     def update(self, more_keys: bool) -> None:
-        focus, entries = self._focus, self._outbox.entries()
-        busy = self._outbox.working or any(entry.state == "next" for entry in entries)
+        focus, busy = self._focus, self._outbox.busy
         self._bell |= focus.update(more_keys) or (self._busy_since is not None and not busy)
         self._busy_since = (self._busy_since or time.monotonic()) if busy else None
         self._slow = time.monotonic() - (self._busy_since or time.monotonic()) > _QUICK
@@ -179,6 +187,8 @@ class LiveArea:
         note = self._focus.hint or self._note()
         if self._focus.lent:
             note = "Keys go to the command · Ctrl+T takes them back · Esc stops it"
+            if self._focus.dropping:
+                note = "Keys are dropped, as they may be a password · Ctrl+T takes them back"
         if note:
             return [("class:hint", self._screen.fit(note))]
         facts = list(map(visible, self._facts()))

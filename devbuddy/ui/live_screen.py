@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 
 from devbuddy.base.cancellation import Cancellation, Cancelled
 from devbuddy.base.text import visible
-from devbuddy.shell.tty import User
+from devbuddy.shell.tty import User, Wanted
 from devbuddy.ui import passthrough
 from devbuddy.ui.first_prompt import FirstPrompt
 from devbuddy.ui.screen import Screen
@@ -39,7 +40,11 @@ class Borrower:
     """A running command that could take the keys. They are written to `keys`."""
 
     keys: int
-    reading: bool = False
+    wants: Wanted = "nothing"
+
+    @property
+    def reading(self) -> bool:
+        return self.wants != "nothing"
 
     def send(self, text: str) -> None:
         with suppress(OSError):
@@ -67,6 +72,7 @@ class LiveScreen(Screen):
         self.open_row = ""
         self.preview_rows: list[str] = []
         self.notes: list[str] = []
+        self.misplaced: list[str] = []
         self.label: Callable[[], str] | None = None
         self.query: Query | None = None
         self.borrower: Borrower | None = None
@@ -147,10 +153,17 @@ class LiveScreen(Screen):
         self.changed(True)
 
     def ask(self, question: str, *, default: str = "", hidden: bool = False) -> str:
+        if self._first:
+            # Loaded first, so that no sentence can begin between the pause and the question.
+            import_module("devbuddy.ui.line_input")
+            self._first.wait_for_pause()
         self._stop_waiting()
         if self.direct:
             return super().ask(question, default=default, hidden=hidden)
         return self._wait(Query(visible(question), default, hidden))
+
+    def keep_for_draft(self, text: str) -> None:
+        self.misplaced.append(text)
 
     def ask_key(self, question: str) -> str:
         if self.direct:
@@ -168,8 +181,8 @@ class LiveScreen(Screen):
         os.set_blocking(ours, False)
         borrower = self.borrower = Borrower(ours)
 
-        def reading(now: bool) -> None:
-            borrower.reading = now
+        def reading(now: Wanted) -> None:
+            borrower.wants = now
             self.changed(True)
 
         try:

@@ -46,6 +46,12 @@ class Outbox:
         self._for_model = for_model
         self._entries: list[Entry] = []
 
+    @property
+    def busy(self) -> bool:
+        """Whether there is work, under way or about to start."""
+        with self._changed:
+            return self.working or bool(self._in("next"))
+
     def entries(self) -> list[Entry]:
         with self._changed:
             self._drop_delivered(len(self._inbox.waiting()))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from devbuddy.base.errors import NoUserError
 from devbuddy.base.text import plain
-from devbuddy.shell.tty import User
+from devbuddy.shell.tty import User, Wanted
 from devbuddy.ui import terminal
 from devbuddy.ui.screen import Screen
 
@@ -29,7 +29,7 @@ def prompts_only(screen: Screen) -> Iterator[User | None]:
         yield text_only(screen, keys)
 
 
-def text_only(screen: Screen, keys: int, reading: Callable[[bool], None] | None = None) -> User:
+def text_only(screen: Screen, keys: int, reading: Callable[[Wanted], None] | None = None) -> User:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def show(data: bytes) -> None:

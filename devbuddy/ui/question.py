@@ -55,6 +55,7 @@ class Question:
         for word, answer in others.items():
             if typed.lower() in (word[0], word, word.split()[0]):
                 return answer()
+        self._screen.not_an_answer(typed)
         *keys, last = ["y", "n", *(word[0] for word in others)]
         advice = "After n you can give a reason, which goes to the model."
         self._hint(f"Type {', '.join(keys)} or {last}. {advice}")
@@ -102,13 +103,15 @@ class Question:
         for rule in offer:
             self._screen.line("Always allow ", ("bold", str(rule)), indent=2)
         while True:
-            typed = self._read("Keep it for this", "[r]un, [p]roject, or [N]ot").lower()
+            written = self._read("Keep it for this", "[r]un, [p]roject, or [N]ot")
+            typed = written.lower()
             if typed in ("r", "run", "this run"):
                 return Always("run")
             if typed in ("p", "project", "this project"):
                 return Always("project")
             if typed in ("", "n", "no", "not"):
                 return None
+            self._screen.not_an_answer(written)
             self._hint("Type r or p, or press Enter to go back.")
 
     def _read(self, question: str, choices: str) -> str:

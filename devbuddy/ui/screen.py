@@ -72,17 +72,18 @@ class Screen:
 
     def facts(self, *facts: tuple[Style, str], indent: int = 0) -> None:
         """Print short facts with dots between them. A row ends between two, if it can."""
-        parts: list[Part] = []
+        parts: list[tuple[Style, str]] = []
         used = indent
         for style, text in facts:
             if not text:
                 continue
             if parts:
                 fits = used + columns(f" · {text} ·") <= self.width or not self.stream.isatty()
+                # One that needs two rows anyway may as well start on this one.
+                fits = fits or indent + columns(f"{text} ·") > self.width
                 parts.append(("dim", " · " if fits else " ·\n"))
-                used = used + 3 if fits else indent
             parts.append((style, text))
-            used += columns(text)
+            used = indent + sum(columns(t) for _, t in [*_rows(parts, self.width - indent)][-1])
         if parts:
             self.line(*parts, indent=indent)
 
@@ -177,12 +178,21 @@ class Screen:
         """A bare Enter is no, and anything unclear asks again."""
         while True:
             try:
-                answer = self.ask(f"{question} [y]es [N]o: ").strip().lower()
+                typed = self.ask(f"{question} [y]es [N]o: ").strip()
             except EOFError:
                 return False
-            if answer in ("y", "yes", "n", "no", ""):
-                return answer.startswith("y")
+            if typed.lower() in ("y", "yes", "n", "no", ""):
+                return typed.lower().startswith("y")
+            self.not_an_answer(typed)
             self.line(("dim", "Type y or n."))
+
+    def not_an_answer(self, typed: str) -> None:
+        """A sentence that is no kind of yes was meant as a message, so it joins the draft."""
+        if len(typed.split()) > 2 and not re.match(r"(?i)y(es)?\b", typed):
+            self.keep_for_draft(typed)
+
+    def keep_for_draft(self, text: str) -> None:
+        self.unread += f"\n{text}".encode(errors="replace")
 
     def busy(self, label: Callable[[], str]) -> None:
         """Show a spinner until the next thing is printed."""

@@ -57,6 +57,11 @@ def quiet(*, raw: bool = False) -> AbstractContextManager[None]:
     return _changed(_raw if raw else _quiet)
 
 
+def every_key() -> AbstractContextManager[None]:
+    """Like `quiet`, but Ctrl+C is a key too."""
+    return _changed(_every_key)
+
+
 def _quiet(modes: list[Any]) -> None:
     modes[_INPUT] &= ~termios.ICRNL
     modes[_LOCAL] &= ~(termios.ECHO | termios.ICANON)

@@ -178,3 +178,9 @@ def test_a_command_wraps_at_spaces_and_a_new_line_cannot_pass_for_a_wrap():
         "      rm -rf build",
         "    ls",
     ]
+
+
+def test_a_fact_that_needs_two_rows_starts_on_the_first():
+    screen = Emulated(30)
+    screen.facts(("", "0.53 s"), ("", "created one.txt, two.txt and 4 more · /undo"), indent=2)
+    assert screen.rows() == ["  0.53 s · created one.txt,", "  two.txt and 4 more · /undo"]
