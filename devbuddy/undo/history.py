@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from devbuddy.project.entries import Change, Entry, top_down
 from devbuddy.undo.database import Database
 
+# The `since` of a folder that no task saw change: an undo made it, to hold a restored file.
+MADE_BY_UNDO = -1
+
 _NEXT_TURN = "(SELECT coalesce(max(turn), 0) + 1 FROM tasks)"
 _OVERTAKEN = """
 SELECT theirs.* FROM tasks AS this
@@ -16,11 +19,12 @@ CROSS JOIN changes AS ours ON ours.owner = this.id
 CROSS JOIN changes AS theirs ON theirs.owner = other.id AND theirs.path = ours.path
 WHERE this.id = ? AND theirs.since BETWEEN 1 AND ours.since - 1
 """
-_MADE_BY_UNDONE = """
+_MADE_BY_UNDONE = f"""
 SELECT path FROM tasks AS this
 CROSS JOIN tasks AS other ON other.undone AND other.turn > this.turn
-CROSS JOIN changes ON owner = other.id AND old_kind = 'absent' AND new_kind IN ('folder', 'absent')
+CROSS JOIN changes ON owner = other.id
 WHERE this.id = ?
+AND (old_kind = 'absent' AND new_kind IN ('folder', 'absent') OR since = {MADE_BY_UNDO})
 """
 _BEGUN_LATER = """
 SELECT 1 FROM changes WHERE path = :path AND since > :since AND NOT undone AND owner != :owner
@@ -103,7 +107,7 @@ class History:
         return list(map(_change, rows))
 
     def folders_of_undone(self, task: str) -> set[str]:
-        """The folders that were made by tasks which have been undone since this one ran."""
+        """The folders that were made by, or for the undo of, tasks undone since this one ran."""
         rows = self._database.sql.execute(_MADE_BY_UNDONE, [task])
         return {os.fsdecode(path) for (path,) in rows}
 

@@ -13,6 +13,7 @@ from devbuddy.project.scan import same
 from devbuddy.undo.disk import Disk
 from devbuddy.undo.git.plan import GitPlan
 from devbuddy.undo.head import HEAD, describe_head
+from devbuddy.undo.history import MADE_BY_UNDO
 from devbuddy.undo.summary import shown
 
 _NEW_FOLDER = Entry("folder", stat.S_IFDIR | 0o755)
@@ -137,7 +138,8 @@ class Planner:
         for folder in ancestors(path):
             if folder not in self._changes:
                 # The task did not touch it, but somebody may have removed or replaced it since.
-                self._changes[folder] = missing = Change(folder, ABSENT, _NEW_FOLDER)
+                missing = Change(folder, ABSENT, _NEW_FOLDER, since=MADE_BY_UNDO)
+                self._changes[folder] = missing
                 self._now[folder] = now = self._disk.look(missing)
                 if now.is_folder:
                     self._now[folder] = _NEW_FOLDER

@@ -155,7 +155,8 @@ class Rewind:
     def _emptied(self, task: Task, files: list[Change], disk: Disk) -> list[Change]:
         """The folders that an overlapping task's undo had to leave for this one's files."""
         held = {folder for c in files if c.after == ABSENT for folder in ancestors(c.path)}
-        folders = (held & self._history.folders_of_undone(task.id)) - {c.path for c in files}
+        own = {change.path for change in files if change.before != change.after}
+        folders = (held & self._history.folders_of_undone(task.id)) - own
         looks = ((path, disk.look(Change(path, ABSENT, ABSENT))) for path in folders)
         going = {change.path for change in files} | folders
         return [

@@ -85,7 +85,7 @@ def test_a_database_that_an_app_has_open_is_a_conflict(bench):
     assert f"(pid {app.pid})" in bench.said
 
 
-@pytest.mark.parametrize("seed", [*range(20), 104, 186])
+@pytest.mark.parametrize("seed", [*range(20), 104, 186, 231, 247])
 def test_tasks_that_overlapped_go_back_to_the_first_tree(project, seed):
     chance, benches = random.Random(seed), [Bench(project), Bench(project)]
     (project / "a").write_text("first")
