@@ -215,9 +215,11 @@ class Keys:
 
     def _forward(self, event: KeyPressEvent) -> None:
         with self._screen.lock:
-            if self._screen.borrower and not self._focus.dropping:
-                self._screen.borrower.send(event.data)
+            reader = None if self._focus.dropping else self._screen.borrower
+            # Noted first: once the command has the key, it may no longer be reading.
             self._focus.forwarded(event.data)
+            if reader:
+                reader.send(event.data)
 
     def _stop_command(self, stop: Callable[[], None]) -> None:
         self._focus.done_answering()
