@@ -13,13 +13,28 @@ from devbuddy.bash_analysis.walk import Walk, opening_scope
 from devbuddy.project.surroundings import Surroundings
 
 _SETTING = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+# `${NAME:?}` and `${NAME:-other}` are `$NAME` if that is set.
+_GUARDED = re.compile(r"\$\{([A-Za-z_]\w*):?([?=-])[^{}`(]*\}")
 
 
 def likely_calls(command: str, where: Surroundings) -> list[Call]:
     """The calls if every `cd` works, and nothing but plain assignments changes a variable."""
+    calls = _trusted_calls(command, where, unrolls=False)
+    if {"for", "rm"} <= {call.name for call in calls}:
+        # Only a loop's single rounds show that it deletes the home folder.
+        calls += (call for call in _trusted_calls(command, where, unrolls=True) if call.wiped)
+    return calls
+
+
+def _trusted_calls(command: str, where: Surroundings, *, unrolls: bool) -> list[Call]:
     scope = opening_scope(where)
-    walk = _TrustingWalk(dict(scope.environment), scope.folder)
-    walk.script(command, scope, 0)
+    walk = _TrustingWalk(dict(scope.environment), scope.folder, unrolls)
+
+    def plain(found: re.Match[str]) -> str:
+        is_set = found[2] == "?" or scope.environment.get(found[1])
+        return f"${{{found[1]}}}" if is_set else found[0]
+
+    walk.script(_GUARDED.sub(plain, command), scope, 0)
     return walk.calls
 
 
@@ -42,8 +57,8 @@ def _is_shared(path: Path) -> bool:
 class _TrustingWalk(Walk):
     """A walk that takes variables and the folder at face value."""
 
-    def __init__(self, variables: dict[str, str], folder: str | None) -> None:
-        super().__init__(unrolls=False)
+    def __init__(self, variables: dict[str, str], folder: str | None, unrolls: bool) -> None:
+        super().__init__(unrolls)
         self._variables = variables
         self._folder = folder
 
