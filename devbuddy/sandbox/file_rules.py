@@ -63,6 +63,8 @@ class FileRules:
             self._refused_moves.discard(path)
         if found is None:
             return self.create(path) if flags & os.O_CREAT else None
+        if self._layer.is_pinned(path) and stat.S_ISREG(found.st_mode):
+            self._check_pin(path, found)
         if stat.S_ISDIR(found.st_mode) or not (real := self._meet(path)):
             return None
         kind = stat.S_IFMT(found.st_mode)
@@ -169,6 +171,11 @@ class FileRules:
         self.met.setdefault(path, real.st_ino)
         return real
 
+    def _check_pin(self, path: str, found: os.stat_result) -> None:
+        """If something else replaces the real file, its mount goes, and leaves the empty double."""
+        if not (real := self._meet(path)) or not os.path.samestat(real, found):
+            raise LimitError(Need.MOUNT, path)
+
     def _keep_closed(self, *names: str) -> None:
         for name in dict.fromkeys(names):
             if self._is_secret(name) and os.path.lexists(name):
@@ -205,9 +212,10 @@ class FileRules:
             return errno.EACCES
         if noise.in_cache(path) and not os.path.lexists(path):
             return errno.EACCES
-        mount = self._layer.mounts.holding(path)
-        layered = any(is_within(path, folder) for folder in self._layer.wanted)
-        raise LimitError(Need.MOUNT if layered and mount != "/" else Need.OUTSIDE, path)
+        mounts = self._layer.mounts
+        tops = [folder for folder in self._layer.wanted if is_within(path, folder)]
+        by_mount = any(mounts.holding(path) != "/" or mounts.any_below(top) for top in tops)
+        raise LimitError(Need.MOUNT if by_mount else Need.OUTSIDE, path)
 
     def _why_absent(self, path: str) -> Answer:
         """A read-only mount would answer "read-only" before it looked."""

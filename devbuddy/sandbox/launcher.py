@@ -110,13 +110,27 @@ def _hold(path: str) -> str:
     return f"/proc/self/fd/{os.open(path, os.O_PATH)}"
 
 
-def _mount_all(overlays: list[tuple[str, str, str]], covers: list[str]) -> None:
+def _pin(root: str, real: str, stand_in: str) -> None:
+    """Mount each real entry, with the mounts below it, on its empty double."""
+    for entry in list(os.scandir(stand_in)):
+        source = f"{real}/{entry.name}"
+        try:
+            if not entry.is_symlink():
+                _mount(source, f"{root}/{entry.name}", "", _MS_BIND | _MS_RECURSIVE)
+        except OSError:
+            if entry.name in os.listdir(real):
+                raise
+
+
+def _mount_all(overlays: list[tuple[str, str, str, str]], covers: list[str]) -> None:
     devices = {name: _hold(f"/dev/{name}") for name in _DEVICES if os.path.exists(f"/dev/{name}")}
-    held = [(paths[0], *map(_hold, paths)) for paths in overlays]
-    for root, lower, upper, work in held:
+    held = [(paths[0], paths[0] != paths[1], *map(_hold, paths)) for paths in overlays]
+    for root, has_stand_in, real, lower, upper, work in held:
         # Without `volatile`, leaving would wait for all that anyone has written to the disk.
         options = f"lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile"
         _mount("overlay", root, "overlay", 0, options)
+        if has_stand_in:
+            _pin(root, real, lower)
     for path in covers:
         _mount("tmpfs", path, "tmpfs", _MS_READ_ONLY, "mode=700")
     _mount("tmpfs", "/dev", "tmpfs", 0, "mode=755")

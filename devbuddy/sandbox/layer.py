@@ -6,11 +6,11 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devbuddy.base import paths
-from devbuddy.sandbox import journal
+from devbuddy.sandbox import journal, stand_in
 from devbuddy.sandbox.limits import Lack, NoLayerError
 from devbuddy.sandbox.mounts import Mounts, is_within
 
@@ -24,10 +24,22 @@ def store() -> Path:
 
 @dataclass(frozen=True)
 class Overlay:
-    """One real folder, and the folder that takes its changes."""
+    """One real folder, and the folder that takes its changes.
+
+    With `pinned` it lies on a stand-in, and the real entries of these names are not part of it.
+    """
 
     root: str
     folder: str
+    pinned: frozenset[str] = frozenset()
+
+    def holds(self, path: str) -> bool:
+        name = path[len(self.root) :].lstrip("/").partition("/")[0]
+        return is_within(path, self.root) and name not in self.pinned
+
+    @property
+    def lower(self) -> str:
+        return f"{self.folder}/lower" if self.pinned else self.root
 
     @property
     def upper(self) -> str:
@@ -82,7 +94,11 @@ class Layer:
         return path in self._places.values()
 
     def overlay_of(self, path: str) -> Overlay | None:
-        return next((o for o in reversed(self.overlays) if is_within(path, o.root)), None)
+        return next((o for o in reversed(self.overlays) if o.holds(path)), None)
+
+    def is_pinned(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return any(o.root == folder and name in o.pinned for o in self.overlays)
 
     def lacks_room(self, size: int = 0) -> bool:
         """Whether `size` more bytes would leave too little for everything else on a disk."""
@@ -99,6 +115,9 @@ class Layer:
         overlay = Overlay(root, f"{self._place_for(root)}/{number}")
         for folder in (overlay.folder, overlay.upper, overlay.work):
             os.mkdir(folder, 0o700)
+        if self.mounts.any_below(root):
+            pinned = stand_in.build(root, f"{overlay.folder}/lower", self.is_own)
+            overlay = replace(overlay, pinned=pinned)
         # Without these attributes, an overlay mounts but cannot replace a folder.
         os.setxattr(overlay.work, "user.devbuddy", b"")
         if os.path.dirname(place := os.path.dirname(overlay.folder)) == root:

@@ -42,29 +42,50 @@ class Mounts:
             path = os.path.dirname(path)
         return path
 
+    def any_below(self, folder: str) -> bool:
+        return any(point != folder and is_within(point, folder) for point in self._kinds)
+
     def overlay_roots(self, folders: Iterable[str]) -> list[str]:
-        """Folders whose overlays cover as much of `folders` as can be, outer ones first."""
+        """Folders whose overlays cover as much of `folders` as can be, outer ones first.
+
+        One that has a mount below it needs a stand-in, and covers only what is new in it.
+        """
         roots: list[str] = []
+        whole: list[str] = []
         for piece in sorted({piece for folder in folders for piece in self._pieces(folder)}):
-            if not any(is_within(piece, root) and _can_copy(root, piece) for root in roots):
+            if not any(is_within(piece, root) and _can_copy(root, piece) for root in whole):
                 roots.append(piece)
+                whole += [] if self.any_below(piece) else [piece]
         return roots
 
     def _pieces(self, folder: str) -> list[str]:
-        pieces = list(self._without_mounts(folder))
-        return pieces if len(pieces) <= _MOST_PIECES else []
+        if not self._is_fit(folder):
+            return []
+        # What was written to last is the most likely to be written to again.
+        pieces = sorted(self._without_mounts(folder), key=_changed_at, reverse=True)
+        return [*pieces[:_MOST_PIECES], *[folder] * _is_writable(folder)]
+
+    def _is_fit(self, folder: str) -> bool:
+        kind = self._kinds.get(self.holding(folder), "")
+        return os.path.isdir(folder) and not _UNFIT.fullmatch(kind)
 
     def _without_mounts(self, folder: str) -> Iterator[str]:
         """An overlay cannot have a mount below it, so the folders beside that get one each."""
-        if not os.path.isdir(folder) or _UNFIT.fullmatch(self._kinds.get(self.holding(folder), "")):
-            return
-        if not any(point != folder and is_within(point, folder) for point in self._kinds):
-            if os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        if not self.any_below(folder):
+            if _is_writable(folder):
                 yield folder
         elif os.access(folder, os.R_OK | os.X_OK):
             for entry in list(os.scandir(folder)):
                 if entry.path not in self._kinds and entry.is_dir(follow_symlinks=False):
                     yield from self._without_mounts(entry.path)
+
+
+def _is_writable(folder: str) -> bool:
+    return os.access(folder, os.R_OK | os.W_OK | os.X_OK)
+
+
+def _changed_at(folder: str) -> int:
+    return found.st_mtime_ns if (found := status(folder)) else 0
 
 
 def _can_copy(root: str, folder: str) -> bool:

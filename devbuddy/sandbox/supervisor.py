@@ -65,7 +65,7 @@ class Supervisor:
 
     def _supervise(self, stack: ExitStack) -> None:
         plan = {
-            "overlays": [(item.root, item.upper, item.work) for item in self._layer.overlays],
+            "overlays": [(o.root, o.lower, o.upper, o.work) for o in self._layer.overlays],
             "covers": self._layer.covers,
             "seccomp": syscalls.numbers()["seccomp"],
             "filter": syscalls.filter_code(),

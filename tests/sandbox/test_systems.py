@@ -69,6 +69,22 @@ def test_a_mount_in_the_home_folder(project, home):
     assert (project / "a").exists() and (home / "notes/b").exists()
 
 
+@pytest.mark.parametrize("own_mount", [":", "mount --rbind ~ ~; cd $PWD"])
+def test_new_files_can_be_made_beside_a_mount(project, home, own_mount):
+    for number in range(60):
+        (home / f"old-{number}").mkdir()
+        os.utime(home / f"old-{number}", (0, 0))
+    set_up = f"{own_mount}; mkdir ~/drive ~/notes; mount -t tmpfs none ~/drive; echo 1 >~/drive/f"
+    set_up += "; echo 2 >~/file; ln -s file ~/link; mkfifo ~/pipe"
+    works = "cd; cat drive/f link; find . -type p; mkdir d; echo 3 >d/f; mv d e; touch notes/n"
+    refused = ["echo >>~/file", "rm ~/file", "rm ~/link", "mv ~/e/f ~/file", "rmdir ~/old-1"]
+    refused += ["mv ~/notes ~/moved", "chmod 0 ~/file", "rm ~/drive/f"]
+    lines = run_after(set_up, works, *refused)
+    assert lines == ["1", "2", "./pipe", "()", *["MOUNT"] * len(refused)]
+    assert [(home / name).read_text() for name in ("link", "e/f", "notes/n")] == ["2\n", "3\n", ""]
+    assert not list(home.glob(".devbuddy-*"))
+
+
 def test_a_project_on_another_mount_never_sees_its_layer(project, outside):
     set_up = f"mount --bind {outside} {outside}; cd {outside}"
     assert run_after(set_up, "ls -A; touch new") == ["kept", "()"]
