@@ -33,6 +33,6 @@ def caution_for(paths: Iterable[str], root: Path, obeyed: Obeyed) -> Caution | N
             continue
         if path in obeyed:
             return Caution.OBEYED
-        if named_secret(path):
+        if named_secret(path) or obeyed.is_linked_secret(path):
             return Caution.SECRET
     return None

@@ -9,7 +9,7 @@ from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
 from devbuddy.consent import denials, matching
-from devbuddy.consent.cautions import holds_home
+from devbuddy.consent.cautions import Caution, holds_home
 from devbuddy.consent.request import TRYING_MODES, Deny, Mode, Request
 from devbuddy.consent.routine import is_routine
 from devbuddy.consent.rules import Rule
@@ -17,7 +17,8 @@ from devbuddy.sandbox.limits import Limit, Need
 from devbuddy.undo.undoable import Undoable
 
 _TOO_MUCH_FOR_A_WISH = Effect.DELETES | Effect.ROOT | Effect.DRASTIC | Effect.FOREIGN
-_WRITING = (Need.MOUNT, Need.OWNER, Need.HARD_LINK)
+_WRITING = (Need.MOUNT, Need.OWNER, Need.HARD_LINK, Need.FOLDER_MOVE)
+_BEYOND_A_RULE = (Caution.SECRET, Caution.OBEYED)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _went_too_far(request: Request) -> bool:
     is_elsewhere = subject.is_absolute() and not subject.is_relative_to(request.where.root)
     if need in (Need.OUTSIDE, Need.DISK) or (need in _WRITING and is_elsewhere):
         return True
-    return any(row["outside"] for row in request.seen)
+    return any(row["outside"] or row["caution"] in _BEYOND_A_RULE for row in request.seen)
 
 
 def _may_delete(call: Call) -> bool:

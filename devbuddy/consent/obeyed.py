@@ -3,9 +3,14 @@
 import os
 import re
 import subprocess
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+
+from devbuddy.masking.secret_files import named_secret
 
 _OBEYED = re.compile(
     r"/(?:"
@@ -30,6 +35,20 @@ _OBEYED = re.compile(
     # macOS opens `.GIT` as `.git`.
     re.IGNORECASE,
 )
+# The search for links must cost about the same in a project of any size.
+_MOST_FOLDERS = 100
+_NOT_SEARCHED = (".git", "node_modules", ".venv", "__pycache__", "worktrees")
+
+
+@dataclass(frozen=True)
+class _Aliases:
+    """Paths with ordinary names, which a link or a setting makes obeyed or secret."""
+
+    obeyed: frozenset[str] = frozenset()
+    secret: frozenset[str] = frozenset()
+
+    def __or__(self, other: "_Aliases") -> "_Aliases":
+        return _Aliases(self.obeyed | other.obeyed, self.secret | other.secret)
 
 
 class Obeyed:
@@ -37,46 +56,99 @@ class Obeyed:
 
     def __init__(self, root: Path) -> None:
         self._root = str(root)
+        self._by_folder: dict[str, _Aliases] = {}
 
     def __contains__(self, path: str) -> bool:
-        if _OBEYED.search(path.removeprefix(self._root)):
+        if self._is_named(path):
             return True
+        others = self._everywhere.obeyed | self._on_the_way_to(os.path.dirname(path)).obeyed
         # Replacing a folder on the way to one replaces it too.
-        return any(f"{path}/".startswith(f"{other}/") for other in self._elsewhere) or (
-            os.path.islink(path) and any(other.startswith(f"{path}/") for other in self._elsewhere)
+        return any(f"{path}/".startswith(f"{other}/") for other in others) or (
+            os.path.islink(path) and any(other.startswith(f"{path}/") for other in others)
         )
 
-    @cached_property
-    def _elsewhere(self) -> set[str]:
-        """Those with ordinary names: what git's settings name, and what the others link to."""
-        named = {os.path.join(self._root, name) for name in (".git/hooks", *self._named_by_git())}
-        places = set(named)
-        for folder in (self._root, *named):
-            with suppress(OSError):
-                links = [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
-                places.update(
-                    p for p in links if folder in named or _OBEYED.search(p[len(folder) :])
-                )
-        return {form(path) for path in places for form in (os.path.normpath, os.path.realpath)}
+    def is_linked_secret(self, path: str) -> bool:
+        """Whether a link such as `.env` leads to it. The same search finds these."""
+        beside = self._on_the_way_to(os.path.dirname(path))
+        return path in self._everywhere.secret or path in beside.secret
 
-    def _named_by_git(self) -> list[str]:
-        if not os.path.lexists(f"{self._root}/.git"):
-            return []
-        wanted = r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path)$"
-        try:
-            listed = subprocess.run(
-                ["git", "config", "--null", "--type=path", "--get-regexp", wanted],
-                cwd=self._root,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=5,
-                check=False,
-            ).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            return []
-        entries = [entry.partition("\n") for entry in os.fsdecode(listed).split("\0")]
-        return [
-            os.path.join(".git" if key.startswith("include") else "", value)
-            for key, _, value in entries
-            if value
-        ]
+    def _is_named(self, path: str) -> bool:
+        return bool(_OBEYED.search(path.removeprefix(self._root)))
+
+    @cached_property
+    def _everywhere(self) -> _Aliases:
+        # The project may be the one that keeps the user's own git settings.
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+        own = (Path.home() / ".gitconfig", settings / "config", settings / "attributes")
+        found = _Aliases(frozenset(map(os.path.realpath, own))) | self._on_the_way_to(self._root)
+        for folder in islice(self._folders(), _MOST_FOLDERS):
+            found |= self._links_in(folder)
+        return found
+
+    def _on_the_way_to(self, folder: str) -> _Aliases:
+        """From the links and the repositories in this folder, and in the project above it."""
+        if folder in self._by_folder:
+            return self._by_folder[folder]
+        for step in map(str, (*reversed(Path(folder).parents), folder)):
+            if step not in self._by_folder and Path(step).is_relative_to(self._root):
+                above = self._by_folder.get(os.path.dirname(step), _Aliases())
+                self._by_folder[step] = above | self._links_in(step) | _hooks_and_settings(step)
+        return self._by_folder.setdefault(folder, _Aliases())
+
+    def _links_in(self, folder: str) -> _Aliases:
+        links = [entry.path for entry in _entries(folder) if entry.is_symlink()]
+        return _Aliases(
+            self._targets(filter(self._is_named, links)), self._targets(filter(named_secret, links))
+        )
+
+    def _targets(self, links: Iterable[str]) -> frozenset[str]:
+        """A link back to the project does not make all of it count."""
+        targets = map(os.path.realpath, links)
+        return frozenset(t for t in targets if not Path(self._root).is_relative_to(t))
+
+    def _folders(self) -> Iterator[str]:
+        """The obeyed folders first, and then the project from the top down."""
+        pending = deque([self._root])
+        while pending:
+            yield (folder := pending.popleft())
+            for entry in _entries(folder):
+                if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_SEARCHED:
+                    add = pending.appendleft if self._is_named(entry.path) else pending.append
+                    add(entry.path)
+
+
+def _hooks_and_settings(repository: str) -> _Aliases:
+    if not os.path.lexists(f"{repository}/.git"):
+        return _Aliases()
+    named = [os.path.join(repository, name) for name in (".git/hooks", *_named_by_git(repository))]
+    links = [entry.path for folder in named for entry in _entries(folder) if entry.is_symlink()]
+    forms = (os.path.normpath, os.path.realpath)
+    return _Aliases(frozenset(form(path) for path in named + links for form in forms))
+
+
+def _named_by_git(repository: str) -> list[str]:
+    wanted = r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path)$"
+    try:
+        listed = subprocess.run(
+            ["git", "config", "--null", "--type=path", "--get-regexp", wanted],
+            cwd=repository,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=5,
+            check=False,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    entries = [entry.partition("\n") for entry in os.fsdecode(listed).split("\0")]
+    return [
+        os.path.join(".git" if key.startswith("include") else "", value)
+        for key, _, value in entries
+        if value
+    ]
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []

@@ -2,23 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from devbuddy.consent.cautions import Caution, caution_for
+from devbuddy.consent.git_records import is_recorded
+from devbuddy.consent.made import Made
 from devbuddy.consent.obeyed import Obeyed
 from devbuddy.project.effects import Effects
 from devbuddy.sandbox import noise
 from devbuddy.sandbox.changes import Change
 from devbuddy.sandbox.mounts import is_within
 
-# What undo takes back through git itself, or what nobody misses.
-_GIT_RECORD = re.compile(
-    r"index|[A-Z_]+|packed-refs|sharedindex\.\w+|(?:logs/)?refs/(?!remotes/).+|logs(?:/HEAD|/refs)?"
-    r"|(?:rebase-merge|rebase-apply|sequencer|rr-cache)(?:/.+)?",
-    re.DOTALL,
-)
 # pytest keeps its last three temporary folders, and a link to the newest.
 _PYTEST_TURNOVER = re.compile(r"/pytest-of-[^/]+/(?:pytest-(?:\d+|current)|garbage-[\w-]+)")
 
@@ -94,20 +90,19 @@ class Review:
         return Effects(written, beyond_files=is_lost, by_hand=by_hand, staged=staged)
 
 
-def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> Review:
-    """`made` holds what earlier trials of this run created in the temporary folder."""
+def review(changes: Sequence[Change], places: Places, made: Made) -> Review:
     found, root = Review(), Path(places.project)
     obeyed = Obeyed(root)
     for change in changes:
         path = change.path
         if places.is_temporary(path) and _is_turnover(change, places.temporary):
             found.tidying.append(change)
-        elif places.is_temporary(path) and (change.action == "create" or is_made(path, made)):
+        elif places.is_temporary(path) and made.covers(change):
             found.temporary.append(change)
         elif noise.is_noise(change, places.holding(path)):
             (found.caches if change.new else found.tidying).append(change)
         elif "/.git/" in path and path not in obeyed:
-            caution = None if _is_recorded(change, places.project) else Caution.LOST
+            caution = None if is_recorded(change, places.project) else Caution.LOST
             outside = not is_within(path, places.project)
             found.items.append(Item(change, Caution.OUTSIDE if outside else caution, in_git=True))
         else:
@@ -115,20 +110,6 @@ def review(changes: Sequence[Change], places: Places, made: Collection[str]) -> 
     return found
 
 
-def is_made(path: str, made: Collection[str]) -> bool:
-    return any(str(place) in made for place in (path, *Path(path).parents))
-
-
 def _is_turnover(change: Change, temporary: str) -> bool:
     is_old = change.action == "delete" or os.path.islink(change.path)
     return is_old and bool(_PYTEST_TURNOVER.fullmatch(change.path.removeprefix(temporary)))
-
-
-def _is_recorded(change: Change, project: str) -> bool:
-    name = change.path.removeprefix(f"{project}/.git/")
-    if name.startswith("objects/"):
-        return change.action in ("create", "touch")
-    if name.startswith("logs/") and name != "logs/refs/stash" and change.old and change.new:
-        return change.new.size >= change.old.size
-    is_whole_log = name in ("logs", "logs/HEAD", "logs/refs")
-    return bool(_GIT_RECORD.fullmatch(name)) and not (is_whole_log and change.action == "delete")

@@ -4,14 +4,14 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
 from devbuddy.consent.cautions import PACKAGES
-from devbuddy.consent.review import is_made
+from devbuddy.consent.made import Made
 from devbuddy.masking.masker import Masker
 from devbuddy.masking.secret_files import named_secret
 from devbuddy.masking.stores import secret_values
@@ -20,6 +20,14 @@ from devbuddy.sandbox.mounts import is_within
 _VERSION = 1
 # Certificates and test data are named like keys.
 _INSTALLED = re.compile(r"/(?:usr|nix/store|etc/(?:ssl/certs|pki/(?:ca-trust|tls/certs)))/")
+# An expansion, a builtin that takes the name, or a program that looks it up. Not an assignment.
+_USE = (
+    r"(?:\$\{?[#!]?"
+    r"|(?:\b(?:unset|declare|typeset|export|readonly|printenv)\s(?:[^;&|\n]*\s)?)(?!\w+=)"
+    r"|(?:\[|\btest)\s+(?:!\s+)?-v\s+"
+    r"|(?i:env|environ)(?:\.get|\.fetch)?[.\[({]\\?)['\"]?%s\b"
+)
+_INDIRECT = re.compile(r"\$\{!\w+\}")
 _NEVER_SECRET = ("PATH", "HOME", "PWD", "OLDPWD")
 
 
@@ -44,7 +52,7 @@ class TrialSecrets:
         except OSError as error:
             raise UserError(f"Cannot save {self._file}: {error.strerror}.") from error
 
-    def closed_files(self, made: Collection[str]) -> Callable[[str], bool]:
+    def closed_files(self, made: Made) -> Callable[[str], bool]:
         """The test for one trial. `made` holds the run's own temporary files.
 
         The values of the files that the user has allowed are masked from now on.
@@ -60,7 +68,7 @@ class TrialSecrets:
                 return True
             if not named_secret(path) or path in allowed:
                 return False
-            return not (_is_installed(path) or is_made(path, made))
+            return not (_is_installed(path) or path in made)
 
         return is_closed
 
@@ -73,7 +81,9 @@ class TrialSecrets:
 
     def named_in(self, command: str, names: Sequence[str]) -> str:
         """The first of these variables that the command would find empty in a trial."""
-        return next((n for n in names if re.search(rf"\$\{{?[#!]?{re.escape(n)}\b", command)), "")
+        if _INDIRECT.search(command):
+            return next((name for name in names if name in command), "")
+        return next((n for n in names if re.search(_USE % re.escape(n), command)), "")
 
     def _is_own(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self._own)

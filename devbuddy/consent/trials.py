@@ -20,6 +20,7 @@ from devbuddy.project.effects import Effects
 from devbuddy.undo.undo import SnapshotError, Undo
 
 if TYPE_CHECKING:
+    from devbuddy.consent.made import Made
     from devbuddy.consent.review import Places
     from devbuddy.consent.trial_secrets import TrialSecrets
     from devbuddy.masking.masker import Masker
@@ -41,8 +42,6 @@ class Trials:
     ) -> None:
         self.root = undo.root.resolve()
         self.masker = masker
-        # What this run's trials have created in the temporary folder.
-        self.made: set[str] = set()
         self._undo = undo
         self._emit = emit
         self._mode = mode
@@ -55,6 +54,12 @@ class Trials:
         from devbuddy.consent.trial_secrets import TrialSecrets
 
         return TrialSecrets(self.root, self.masker)
+
+    @cached_property
+    def made(self) -> Made:
+        from devbuddy.consent.made import Made
+
+        return Made()
 
     @cached_property
     def places(self) -> Places:

@@ -99,7 +99,7 @@ class Trying:
     ) -> Result:
         left = trial.apply(found.needed, found.optional, self.trials.undo_note(found.effects))
         self.shell.adopt(state)
-        self.trials.made.update(c.path for c in found.temporary if c.action == "create")
+        self.trials.made.add(change for change in found.temporary if change.path not in left)
         if left:
             names = ", ".join(paths.shorten(Path(path)) for path in left[:10])
             notes.append(f"the system would not let these change: {names}")

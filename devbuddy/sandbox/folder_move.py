@@ -38,14 +38,14 @@ def _check_all(inside: Inside, top: str, check: Callable[[str], None]) -> None:
         # It would be left in the old folder, which is removed.
         with suppress(OSError):
             if is_within(os.readlink(f"/proc/{pid}/cwd"), top):
-                raise LimitError(Need.UNSEEN, f"moving {top} while working in it")
+                raise LimitError(Need.FOLDER_MOVE, top)
     paths, size = [top], 0
     for path in paths:
         check(path)
         found = os.lstat(inside.reach(path))
         size += found.st_size
         if len(paths) > _MOST_FILES or size > _MOST_BYTES:
-            raise LimitError(Need.UNSEEN, f"moving a folder as large as {top}")
+            raise LimitError(Need.FOLDER_MOVE, top)
         if stat.S_ISDIR(found.st_mode):
             paths += [f"{path}/{name}" for name in os.listdir(inside.reach(path))]
 

@@ -26,6 +26,7 @@ class Need(Enum):
     LOCK = "meets a lock that another program holds"
     OPEN_FILE = "changes a file that is open in another program"
     SECRET = "reads a secret"
+    FOLDER_MOVE = "moves a folder that is very large, or that it is working in"
     DISK = "would fill the disk"
     UNSEEN = "does something that a trial cannot follow"
 

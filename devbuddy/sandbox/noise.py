@@ -15,6 +15,8 @@ _CACHE = re.compile(
     r"|\.cache/(?:pip|uv|go-build|black|pylint|typescript|node-gyp|fontconfig|matplotlib|ccache)"
     r"|\.config/go/telemetry|\.cargo/\.(?:global-cache|package-cache(?:-mutate)?))(?:/|$)"
 )
+# The folders that a tool makes on the way to its cache.
+_HOLDERS = ("/node_modules", "/.npm", "/.cache", "/.config", "/.config/go", "/.cargo")
 _GIT_INDEX = re.compile(r".*/\.git/(?:(?:worktrees|modules)/.+/)?index", re.DOTALL)
 
 
@@ -26,7 +28,12 @@ def is_noise(change: Change, top: str) -> bool:
     """`top` is the project or the like. A project that lies in a cache is no cache itself."""
     if in_cache(change.path.removeprefix(top)):
         return True
-    if change.action == "create" and change.new and change.new.inner:
+    if (
+        change.action == "create"
+        and change.new
+        and change.new.inner
+        and change.path.endswith(_HOLDERS)
+    ):
         # A new `~/.npm` that holds only its logs.
         paths = change.new.inner
         leaves = set(paths) - {os.path.dirname(path) for path in paths}

@@ -220,7 +220,7 @@ class Shell:
         sandbox.end()
         state = self._state_after(command, overlay)
         result = _result(command, state, look_for_job=False)
-        self.recent.add(text, result.output)
+        self.recent.add(f"(tried) {text}", result.output)
         return result, state or self._state
 
     def adopt(self, state: State) -> None:

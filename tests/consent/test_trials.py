@@ -142,6 +142,31 @@ def test_what_auto_still_asks_about(without_layer, project, trials):
     assert tree(project) == before
 
 
+@pytest.mark.parametrize("trials", [True, False])
+def test_auto_asks_about_what_an_obeyed_file_links_to(without_layer, project, trials):
+    if trials:
+        require_layer()
+    sh("mkdir -p .github/workflows .claude/skills skills/a sub; touch ci.yml guide sub/notes")
+    sh("ln -s ../../ci.yml .github/workflows/; ln -s ../../skills/a .claude/skills/")
+    sh("ln -s ../guide sub/AGENTS.md; ln -s notes sub/CLAUDE.md; ln -s .. .claude/project")
+    sh("touch local dot; ln -s local .env; ln -s shop/dot ~/.gitconfig")
+    sh("git init -q lib; git -C lib config core.hooksPath hk; mkdir lib/hk")
+    me = without_layer("auto", trials=trials)
+    for name in ("ci.yml", "skills/a/run.sh", "guide", "sub/notes", "local", "dot", "lib/hk/x"):
+        me.runs(f"echo >>{name}", Deny())
+    me.runs("echo >plain")
+    assert (project / "plain").exists()
+
+
+def test_auto_asks_before_gits_records_are_damaged(user):
+    sh("git init -q; touch a; git add a; git commit -qm one; git branch old; git tag -am v v")
+    me = user("auto")
+    me.scripts("git pack-refs --all; git switch -qc a/b; git checkout -q --detach")
+    me.scripts("rm .git/HEAD", Deny())
+    for name in ("HEAD", "packed-refs", "refs/heads/old", "index"):
+        me.scripts(f"echo junk >.git/{name}", Deny())
+
+
 def test_auto_asks_about_what_undo_cannot_take_back(user, project):
     sh("git init -q; echo lost | git hash-object -w --stdin; truncate -s 3G large")
     me = user("auto")
@@ -194,6 +219,32 @@ def test_caches_and_temporary_files(user, project, temp):
     assert (temp / "d/f").read_text() == "1\n2\n"
     assert sorted(os.listdir(project)) == [".git", "a", "s.sh"]
     me.scripts("echo 2 >>$TMPDIR/theirs", Deny())
+
+
+def test_what_someone_else_put_in_the_runs_temporary_folder_is_theirs(user, temp):
+    me = user("preview")
+    me.scripts("cd $TMPDIR; mkdir a b c; touch a/f b/f c/f")
+    sh("cd $TMPDIR; echo mine >a/f; echo mine >b/new")
+    me.scripts("echo >$TMPDIR/a/f", Deny())
+    me.scripts("rm -r $TMPDIR/b", Deny())
+    me.scripts("rm -r $TMPDIR/c")
+    assert sorted(os.listdir(temp)) == ["a", "b"]
+
+
+def test_a_new_folder_is_no_cache_for_holding_one(user, project):
+    user("auto").scripts("mkdir -p package/__pycache__")
+    assert (project / "package").is_dir()
+
+
+def test_a_rule_does_not_answer_for_what_a_dropped_trial_has_shown(user, project, home):
+    (home / "notes").mkdir()
+    me = user("auto")
+    me.session.gate.rules.add(Rule("allow", "bash s.sh", project), "run")
+    for script in ("touch .envrc; df .", "touch .env; df .", "cd ~/notes; mv ../notes ../moved"):
+        me.scripts(script, Deny())
+        assert me.asked.limit
+    me.scripts("echo dropped; touch ~/a", Deny())
+    assert list(me.session.shell.recent)[-1][0] == "(tried) bash s.sh"
 
 
 def test_a_limit_leads_to_the_usual_question_and_one_real_run(user, project):
@@ -263,6 +314,12 @@ def test_a_trial_gets_no_secret_variable_and_the_shell_keeps_it(user, monkeypatc
     assert "0 0\n0" in heard and "without the secret variables DB, SHOP_TOKEN" in heard
     assert me.session.shell.environment["SHOP_TOKEN"] == "a1b2c3d4e5f6g7h8"
     me.runs('./migrate "$DB"', Deny())
+    lookup = "python3 -c 'import os; os.environ.get(\"DB\")'"
+    for use in ("unset X DB", "[[ -v DB ]]", "v=DB; X=${!v}", lookup):
+        me.runs(f"touch a; {use}", Deny())
+        assert me.asked.limit.need is Need.SECRET
+    me.runs("touch DB; export DB=other", Allow())
+    assert me.asked.review and me.session.shell.values["DB"] == "other"
 
 
 def test_a_change_made_during_the_question_is_kept(user, project):

@@ -123,7 +123,7 @@ def test_another_process_is_seen_but_left_alone(attempt, command):
         ("mkdir -p $(printf 'x/%.0s' {1..3000})", Need.UNSEEN),
         ("echo x >/dev/shm/devbuddy-test", Need.OUTSIDE),
         ("mkdir -p d/e; cd d/e; mv ../../folder ../moved; cd ../moved; mv ../moved ../again", None),
-        ("cd folder; mv ../folder ../moved", Need.UNSEEN),
+        ("cd folder; mv ../folder ../moved", Need.FOLDER_MOVE),
     ],
 )
 def test_what_a_layer_cannot_show(attempt, project, command, need):
