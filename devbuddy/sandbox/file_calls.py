@@ -81,7 +81,10 @@ class FileCalls:
         if name in _ASKS:
             return rules.ask_if_writable(self._path(call, _ASKS[name]))
         if name in _RUNS:
-            return rules.run(self._path(call, _RUNS[name]), call.text(_RUNS[name].path or 0))
+            program = call.text(_RUNS[name].path or 0)
+            if os.path.basename(program) == "git":
+                rules.find_repository(self._inside.resolve(call.pid, "/proc/self/cwd", follow=True))
+            return rules.run(self._path(call, _RUNS[name]), program)
         if name in _CREATES:
             path = self._path(call, _CREATES[name])
             kind = stat.S_IFMT(call.number(1 + name.endswith("at")) & 0xFFFF)

@@ -142,6 +142,14 @@ class FileRules:
                 raise LimitError(_MISLED[name], name)
         return None
 
+    def find_repository(self, folder: str) -> None:
+        """git looks upwards only within one mount, and each overlay is a mount of its own."""
+        above = map(str, (folder, *Path(folder).parents)) if folder else ()
+        top = next((place for place in above if self._inside.status(f"{place}/.git")), folder)
+        layer, holding = self._layer, self._layer.mounts.holding
+        if layer.overlay_of(top) != layer.overlay_of(folder) and holding(top) == holding(folder):
+            raise LimitError(Need.MOUNT, folder)
+
     def lock(self, path: str) -> Answer:
         """A lock in the layer does not meet one on the real file."""
         if self._layer.overlay_of(path) and (real := self._meet(path)):

@@ -73,7 +73,7 @@ class Layer:
                 with suppress(OSError):
                     self.overlays.append(self._prepare(root, number))
             roots = [overlay.root for overlay in self.overlays]
-            if not any(is_within(folders[0], r) or is_within(r, folders[0]) for r in roots):
+            if not (self.overlay_of(folders[0]) or any(is_within(r, folders[0]) for r in roots)):
                 raise NoLayerError(Lack.OVERLAY, folders[0])
             self._reserves = {p: min(_free(p) // 2, _MOST_RESERVE) for p in self._places.values()}
         except BaseException:

@@ -85,6 +85,12 @@ def test_new_files_can_be_made_beside_a_mount(project, home, own_mount):
     assert not list(home.glob(".devbuddy-*"))
 
 
+def test_git_is_not_told_that_it_has_no_repository_beside_a_mount(project):
+    set_up = "git init -q; mkdir src data; mount -t tmpfs none data"
+    lines = run_after(set_up, "git rev-parse --git-dir", "cd src; git rev-parse --git-dir")
+    assert lines == [".git", "()", "MOUNT"]
+
+
 def test_a_project_on_another_mount_never_sees_its_layer(project, outside):
     set_up = f"mount --bind {outside} {outside}; cd {outside}"
     assert run_after(set_up, "ls -A; touch new") == ["kept", "()"]
