@@ -55,7 +55,7 @@ def plant(top, seed):
             path.symlink_to(rng.choice(_NAMES))
 
 
-def walk(top, seed):
+def walk(top, seed, length=30, links=True):
     """The words of a command that works on the tree that `plant` made."""
     rng = random.Random(f"walk {seed}")
     known = sorted(str(path.relative_to(top)) for path in top.rglob("*"))
@@ -91,7 +91,8 @@ def walk(top, seed):
         lambda: f"shutil.copy({old()!r}, {new()!r})",
         lambda: f"show({old()!r})",
         inside,
-        lambda: f"os.link({old()!r}, {new()!r}, follow_symlinks=False)",
     ]
-    steps = [rng.choice(kinds)() for _ in range(30)]
+    if links:
+        kinds.append(lambda: f"os.link({old()!r}, {new()!r}, follow_symlinks=False)")
+    steps = [rng.choice(kinds)() for _ in range(length)]
     return [sys.executable, "-ISBc", f"STEPS = {steps!r}{_PROGRAM}"]
