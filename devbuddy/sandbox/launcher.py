@@ -124,8 +124,8 @@ def _pin(root: str, real: str, stand_in: str) -> None:
 
 def _mount_all(overlays: list[tuple[str, str, str, str]], covers: list[str]) -> None:
     devices = {name: _hold(f"/dev/{name}") for name in _DEVICES if os.path.exists(f"/dev/{name}")}
-    held = [(paths[0], paths[0] != paths[1], *map(_hold, paths)) for paths in overlays]
-    for root, has_stand_in, real, lower, upper, work in held:
+    held = [(paths[0], paths[0] != paths[1], [*map(_hold, paths)]) for paths in overlays]
+    for root, has_stand_in, (real, lower, upper, work) in held:
         # Without `volatile`, leaving would wait for all that anyone has written to the disk.
         options = f"lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile"
         _mount("overlay", root, "overlay", 0, options)
