@@ -64,6 +64,8 @@ class Review:
     tidying: list[Change] = field(default_factory=list)
     # Kept only along with `items`, as a cache may hold code that runs later.
     caches: list[Change] = field(default_factory=list)
+    # When the trial began, in nanoseconds.
+    began: int = 0
 
     @property
     def needed(self) -> list[Change]:
@@ -87,7 +89,9 @@ class Review:
         new = (item.change for item in self.items if item.change.new and not item.in_git)
         staged = tuple((Path(c.source), Path(c.path)) for c in new if c.new and c.new.inner)
         is_lost = Caution.LOST in self.cautions
-        return Effects(written, beyond_files=is_lost, by_hand=by_hand, staged=staged)
+        return Effects(
+            written, beyond_files=is_lost, by_hand=by_hand, staged=staged, began=self.began
+        )
 
 
 def review(changes: Sequence[Change], places: Places, made: Made) -> Review:

@@ -71,6 +71,7 @@ class Trying:
             return Outcome(request, result, Step(), ("it was only tried, so nothing has changed",))
         changes, limit = trial.finish()
         found = review(changes, self.trials.places, self.trials.made)
+        found.began = trial.began
         limit = Limit(Need.BACKGROUND) if self._wants_background else limit or _in_use(trial, found)
         rows = listing.rows(found)
         if limit:

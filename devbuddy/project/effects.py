@@ -25,6 +25,8 @@ class Effects:
     staged: tuple[tuple[Path, Path], ...] = ()
     # Where it probably writes, if that is not known for sure, as in a loop.
     around: tuple[Path, ...] = ()
+    # When a trial did the work, in nanoseconds. What it committed is older than its applying.
+    began: int = 0
 
     @property
     def writes_nothing(self) -> bool:

@@ -50,6 +50,10 @@ class Trial:
         """See that no process of the command is left. Raises NoLayerError if it never started."""
         self._supervisor.finish()
 
+    @property
+    def began(self) -> int:
+        return self._layer.began
+
     def finish(self) -> tuple[list[Change], Limit | None]:
         """What the command changed. With a limit, that is only how far it got: never apply it."""
         self.end()

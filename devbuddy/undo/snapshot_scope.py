@@ -30,11 +30,13 @@ class SnapshotScope:
     lost: dict[str, tuple[str, Kind]] = field(default_factory=dict)
     # Whether all of the project is looked at too.
     whole: bool = False
+    began: int = 0
 
 
 def scope_of(scanner: Scanner, effects: Effects, *, whole: bool) -> SnapshotScope:
     """With `whole`, all of the project is looked at whatever the effects are."""
     scope = SnapshotScope(whole=whole or not effects.complete or effects.beyond_files)
+    scope.began = effects.began
     placer = _Placer(scanner)
     repositories: set[Path] = set()
     tops: set[str] = set()

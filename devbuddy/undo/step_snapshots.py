@@ -62,7 +62,8 @@ class StepSnapshots:
             with suppress(OSError):
                 rows |= self._git_state(Repository(folder))
                 repositories.append(folder)
-        stored = StepScope(scope.whole, time.time_ns(), tuple(survey.tops), tuple(repositories))
+        since = scope.began or time.time_ns()
+        stored = StepScope(scope.whole, since, tuple(survey.tops), tuple(repositories))
         self._database.sql.execute("INSERT INTO watches VALUES (?, ?)", [step, json.dumps(stored)])
         self._save(step, rows)
         return {path: entry for path, (entry, _) in rows.items() if not entry.covered}

@@ -184,7 +184,8 @@ def undo(session):
 def test_auto_commits_unasked_and_undo_takes_that_back_but_no_object(user):
     sh("git init -q; mkdir src; echo 1 >src/a; git add .; git commit -qm one; git branch old")
     me, before = user("auto"), sh("git for-each-ref; git status -s; ls")
-    me.scripts("git mv src lib; git commit -qm two; git branch -D old")
+    # A commit is the task's own, however long before the applying it was made.
+    me.scripts("git mv src lib; git commit -qm two; git branch -D old; sleep 2")
     commit = sh("rm s.sh; git rev-parse HEAD")
     undo(me.session)
     assert sh("git for-each-ref; git status -s; ls") == before

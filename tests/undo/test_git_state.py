@@ -42,7 +42,7 @@ def git(script, folder=None):
         ("true", "git checkout --detach other"),
         ("true", "git checkout --orphan new"),
         ("git checkout -q --orphan new", "git commit -m first"),
-        ("git checkout -q --orphan new", "git checkout other"),
+        ("git checkout -q --orphan new", "git checkout -f other"),
         (STASHES, "git stash drop 'stash@{1}'"),
         (STASHES, "git stash clear"),
         ("echo new > a", "git stash"),
