@@ -79,6 +79,12 @@ class Window:
     def __exit__(self, *details):
         # A hang-up lets devbuddy end its jobs, and may take longer than pexpect would wait.
         self.child.kill(signal.SIGHUP)
+        again = time.monotonic() + 5
+        while self.read():
+            # An interactive shell can miss one that comes just as it draws its prompt.
+            if time.monotonic() > again:
+                self.child.kill(signal.SIGHUP)
+                break
         self.wait_for_exit()
         self.child.close()
 
