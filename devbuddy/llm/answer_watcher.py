@@ -3,6 +3,7 @@
 import re
 
 from devbuddy.llm import protocol, reasoning
+from devbuddy.llm.fences import fence_after
 from devbuddy.tool import MalformedError
 
 # The start of a line that may yet turn out to be a marker, a tag or a fence.
@@ -75,7 +76,7 @@ class AnswerWatcher:
             if not ended and len(line) < 100 and _UNDECIDED.fullmatch(line):
                 return ""
             if ended:
-                self._fence = protocol.fence_after(line.rstrip("\r\n"), self._fence)
+                self._fence = fence_after(line.rstrip("\r\n"), self._fence)
         self._prose.append(line)
         self._line, self._in_plain_line = "", not ended
         return ""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from devbuddy.llm.fences import FENCE, fence_after
 from devbuddy.llm.reasoning import CLOSER, without_reasoning
 from devbuddy.tool import MalformedError as MalformedError
 
@@ -12,7 +13,6 @@ _MARKER = re.compile(
     r"\s*(?:#+ )?(?P<open>[*_`]{0,2})(?P<word>ACT|DONE|@@@execute)"
     r"(?:(?P<closed>(?P=open)\s?[:：]|[:：](?P=open))|[:：])(?P<rest>.*)"
 )
-_FENCE = re.compile(r"(?P<indent> *)(?P<marks>`{3,}|~{3,})(?P<info>[^`]*)")
 _FENCE_AFTER_TEXT = re.compile(r"(?P<text>[^`]*)\s(?P<fence>`{3,}\w*)")
 _INVENTED_RESULT = re.compile(r"\W*(observation|output|result)\b.{0,20}[:：]", re.IGNORECASE)
 # Sentences and made-up results seldom start as a line of a script does.
@@ -136,21 +136,13 @@ def is_quoted(line: str) -> bool:
     return bool(_QUOTED.match(line))
 
 
-def fence_after(line: str, inside: str) -> str:
-    """The marks of the fence that is open after `line`, given those of the one open before."""
-    if not (fence := _FENCE.fullmatch(line)):
-        return inside
-    closes = inside and fence["marks"].startswith(inside) and not fence["info"].strip()
-    return "" if closes else inside or fence["marks"]
-
-
 def _lines(reply: str, *, to_show: bool = False) -> list[str]:
     return without_reasoning(reply.replace("\r\n", "\n"), to_show=to_show).strip().split("\n")
 
 
 def _unwrapped(lines: list[str]) -> list[str]:
     """Some models put a fence around the whole reply."""
-    wrapped = len(lines) > 2 and _FENCE.fullmatch(lines[0]) and _FENCE.fullmatch(lines[-1])
+    wrapped = len(lines) > 2 and FENCE.fullmatch(lines[0]) and FENCE.fullmatch(lines[-1])
     return lines[1:-1] if wrapped and not _first_marker(lines) else lines
 
 
@@ -227,7 +219,7 @@ def _block(lines: list[str], start: int) -> _Block | None:
     """The fenced block that comes next, if one does: all of it, or an error."""
     while start < len(lines) and not lines[start].strip():
         start += 1
-    opening = _FENCE.fullmatch(lines[start]) if start < len(lines) else None
+    opening = FENCE.fullmatch(lines[start]) if start < len(lines) else None
     if not opening:
         return None
     end = _closing_line(lines, start, opening)
@@ -256,7 +248,7 @@ def _closing_line(lines: list[str], start: int, opening: re.Match[str]) -> int:
 
 def _rival(line: str, opening: re.Match[str]) -> re.Match[str] | None:
     """A fence that could be taken for the end of the block that `opening` began."""
-    fence = _FENCE.fullmatch(line)
+    fence = FENCE.fullmatch(line)
     if not fence or len(fence["indent"]) > len(opening["indent"]) + 3:
         return None
     return fence if fence["marks"].startswith(opening["marks"]) else None

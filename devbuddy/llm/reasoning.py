@@ -2,13 +2,12 @@
 
 import re
 
+from devbuddy.llm.fences import fence_after
 from devbuddy.tool import MalformedError
 
 _NAMES = "think|thinking|thought|reasoning"
 OPENER = re.compile(rf"[ \t]*(?:<(?:{_NAMES})>|\[THINK\])", re.IGNORECASE)
 CLOSER = re.compile(rf"</(?:{_NAMES})>|\[/THINK\]", re.IGNORECASE)
-
-_FENCE = re.compile(r" *(`{3,}|~{3,})([^`]*)")
 
 
 def without_reasoning(reply: str, *, to_show: bool = False) -> str:
@@ -33,9 +32,7 @@ def without_reasoning(reply: str, *, to_show: bool = False) -> str:
             line, inside = line[closer.end() :], False
         if inside:
             continue
-        if marks := _FENCE.fullmatch(line):
-            closes = fence and marks[1].startswith(fence) and not marks[2].strip()
-            fence = "" if closes else fence or marks[1]
+        fence = fence_after(line, fence)
         kept.append(line)
     if inside:
         raise MalformedError("the <think> block is not closed")
