@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from operator import attrgetter
 from pathlib import Path
 
 from devbuddy.base import paths
 from devbuddy.project.entries import ABSENT, Entry, Kind, ancestors, child, split
 from devbuddy.project.ignore import IgnoreRules
+from devbuddy.project.stamps import stamped
 
 MAX_FILE_SIZE = 50_000_000
 MAX_TOTAL_SIZE = 1_000_000_000
@@ -27,8 +27,6 @@ MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
 _SYSTEM = ("/proc", "/sys")
 _LEFT_BY_CHECKS = (".coverage", ".eslintcache", ".dmypy.json", ".DS_Store")
 
-# The kernel sets ctime on every change and no program can set it back.
-stamped = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 UNSETTLED = 0
 
 # Takes a file's bytes, and returns their digest, or None if there is no room for them.

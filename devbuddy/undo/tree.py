@@ -2,13 +2,16 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from devbuddy.project import scan
-from devbuddy.project.entries import ABSENT, Entry, Kind, child, split
-from devbuddy.project.scan import UNSETTLED, Keep, Scanner, stamp, stamped, uncovered
+from devbuddy.project.entries import ABSENT, Entry, Kind, child, split, top_down
+from devbuddy.project.scan import UNSETTLED, Keep, Scanner, stamp, uncovered
+from devbuddy.project.stamps import stamped
+from devbuddy.undo.sweep import restamped
 
 
 class Seen(NamedTuple):
@@ -21,14 +24,6 @@ class Seen(NamedTuple):
     changed_at: int
 
 
-class _Folder:
-    def __init__(self) -> None:
-        # The folder's own stamp when its names were listed: they hold until it changes.
-        self.listed = UNSETTLED
-        self.stamps: dict[str, int] = {}
-        self.subfolders: set[str] = set()
-
-
 class Tree:
     def __init__(self, scanner: Scanner, rows: Iterable[tuple[str, Entry, int]]) -> None:
         """`rows` has each folder before what it holds."""
@@ -36,7 +31,11 @@ class Tree:
         self.uncovered: dict[str, Entry] = {}
         self.size = 0
         self._scanner = scanner
-        self._folders: dict[str, _Folder] = {}
+        self._stamps: dict[str, int] = {}
+        # The names in each covered folder. They hold for as long as the folder's stamp does.
+        self._folders: dict[str, set[str]] = {}
+        # The folders that have not been listed since their stamp was taken.
+        self._unlisted: set[str] = set()
         self._revealed: set[str] = set()
         for row in rows:
             self._put(*row)
@@ -59,9 +58,7 @@ class Tree:
 
     def holds(self, path: str, status: os.stat_result) -> bool:
         """Whether a file is as it was last seen."""
-        above, name = split(path)
-        folder = self._folders.get(above)
-        return folder is not None and folder.stamps.get(name) == hash(stamped(status))
+        return self._stamps.get(path) == hash(stamped(status))
 
     def retry(self, room: int) -> None:
         """Have the next refresh take up the files that had no room, if they have now."""
@@ -74,33 +71,38 @@ class Tree:
     def _suspects(self) -> Iterator[tuple[str, os.stat_result | None]]:
         """The paths that may have changed. Each folder is updated before it is entered."""
         yield ".", self._scanner.status(".")
-        pending = ["."]
-        for path in pending:
-            if folder := self._folders.get(path):
-                for name in self._differing(path, folder):
-                    yield child(path, name), self._scanner.status(child(path, name))
-                pending += folder.subfolders
+        moved = defaultdict(list)
+        for path in restamped(str(self._scanner.root), self._stamps):
+            if path in self._folders:
+                self._unlisted.add(path)
+            if path != ".":
+                moved[split(path)[0]].append(path)
+        pending = sorted({*moved, *self._unlisted}, key=top_down)
+        for folder in pending:
+            if folder not in self._folders:
+                continue
+            for path in (*self._arrivals(folder), *moved.get(folder, ())):
+                try:
+                    status = os.lstat(self._scanner.full(path))
+                except (FileNotFoundError, NotADirectoryError):
+                    status = None
+                except OSError:
+                    # The files of a folder that cannot be entered are not gone.
+                    continue
+                was_folder = path in self._folders
+                yield path, status
+                if path in self._folders and not was_folder:
+                    pending.append(path)
 
-    def _differing(self, path: str, folder: _Folder) -> list[str]:
-        """The names in a folder that are new, gone or stamped anew. This is the hot loop."""
-        try:
-            fd = os.open(self._scanner.full(path), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        except OSError:
-            return []
-        try:
-            # Looking up "." fails in a folder that cannot be entered. Its files are not gone.
-            status = os.lstat(".", dir_fd=fd)
-            names = folder.stamps
-            new: set[str] = set()
-            if hash(stamped(status)) != folder.listed:
-                folder.listed = stamp(status)
-                new = set(os.listdir(fd)).difference(names)
-            return [*new, *_restamped(names, fd)]
-        except OSError:
-            folder.listed = UNSETTLED
-            return []
-        finally:
-            os.close(fd)
+    def _arrivals(self, folder: str) -> list[str]:
+        """The paths that are new in a folder."""
+        if folder in self._unlisted:
+            with suppress(OSError):
+                # The "." fails in a folder that can be read but not entered.
+                names = set(os.listdir(f"{self._scanner.full(folder)}/."))
+                self._unlisted.remove(folder)
+                return [child(folder, name) for name in names - self._folders[folder]]
+        return []
 
     def _update(
         self, path: str, status: os.stat_result | None, renamed: dict[bytes, Kind], keep: Keep
@@ -112,6 +114,7 @@ class Tree:
             kind = self._left_out(path, status, before, renamed)
             after = uncovered(kind, status) if kind else self._scanner.read(path, status, keep)
         if path == "." and after == before:
+            self._put(path, after, new_stamp)
             return
         if before.kind == "folder" and after.kind != "folder":
             yield from self._empty(path)
@@ -146,7 +149,7 @@ class Tree:
         paths = [top]
         for path in paths:
             if path in self._folders:
-                paths += (child(path, name) for name in self._folders[path].stamps)
+                paths += (child(path, name) for name in self._folders[path])
         for path in reversed(paths[1:]):
             yield Seen(path, self.entries[path], ABSENT, UNSETTLED, 0)
             self._put(path, ABSENT, UNSETTLED)
@@ -155,32 +158,19 @@ class Tree:
         old = self.entries.pop(path, ABSENT)
         self.size += entry.size * (entry.kind == "file") - old.size * (old.kind == "file")
         self.uncovered.pop(path, None)
-        if entry.kind != "absent":
-            self.entries[path] = entry
+        if entry.kind == "absent":
+            self._stamps.pop(path, None)
+        else:
+            self.entries[path], self._stamps[path] = entry, new_stamp
         if not entry.covered:
             self.uncovered[path] = entry
-        if entry.kind != "folder":
+        if entry.kind == "folder":
+            self._folders.setdefault(path, set())
+            self._unlisted.add(path)
+        else:
             self._folders.pop(path, None)
-        elif path not in self._folders:
-            self._folders[path] = _Folder()
+            self._unlisted.discard(path)
         if path != ".":
             above, name = split(path)
-            parent = self._folders[above]
-            parent.stamps[name] = new_stamp
-            if entry.kind == "absent":
-                del parent.stamps[name]
-            (parent.subfolders.add if entry.kind == "folder" else parent.subfolders.discard)(path)
-
-
-def _restamped(stamps: dict[str, int], fd: int) -> list[str]:
-    lstat = os.lstat
-    with suppress(FileNotFoundError):
-        return [
-            name for name, old in stamps.items() if hash(stamped(lstat(name, dir_fd=fd))) != old
-        ]
-    # Something is gone, which is rare enough for a slower second pass.
-    left = set(os.listdir(fd))
-    still_there = {name: old for name, old in stamps.items() if name in left}
-    if len(still_there) == len(stamps):
-        return list(stamps)
-    return [*(stamps.keys() - left), *_restamped(still_there, fd)]
+            names = self._folders[above]
+            (names.discard if entry.kind == "absent" else names.add)(name)

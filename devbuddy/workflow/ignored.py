@@ -11,6 +11,7 @@ from pathlib import Path
 
 from devbuddy.project import scan
 from devbuddy.project.ignore import IgnoreRules
+from devbuddy.project.stamps import stamped
 
 
 def ignored_stamp(root: Path) -> str:
@@ -22,5 +23,5 @@ def ignored_stamp(root: Path) -> str:
     for path, skipped in islice(scanner.walk(), scan.MAX_PATHS):
         status = None if skipped or (path, None) in counted else scanner.status(path)
         if status and not stat.S_ISDIR(status.st_mode):
-            total.update(ascii((path, scan.stamped(status))).encode())
+            total.update(ascii((path, stamped(status))).encode())
     return total.hexdigest()

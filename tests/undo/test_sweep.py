@@ -1,0 +1,61 @@
+"""A large project's paths are looked at by several processes. Here a small one's are."""
+
+import os
+import sys
+import time
+
+import pytest
+
+from devbuddy.project import stamps
+from devbuddy.undo import sweep
+from tests.support.undo_bench import not_root
+
+
+@pytest.fixture
+def shared_out(bench, monkeypatch):
+    monkeypatch.setattr(sweep, "PATHS_A_PROCESS", 2)
+    monkeypatch.setattr(sweep, "_cores", lambda: 3)
+    bench.user(
+        "mkdir -p src/deep; for f in a z src/b src/deep/c $'new\\nline'; do echo 1 >\"$f\"; done"
+    )
+    # Until then, a file is too new for its stamp to be trusted.
+    time.sleep(0.03)
+
+
+def test_the_processes_name_just_the_paths_that_changed(bench, shared_out, monkeypatch):
+    names = ["a", "new\nline", "src/b", "src/deep", "src/deep/c", "z", "é 文"]
+    bench.user("touch 'é 文'")
+    known = {name: hash(stamps.stamped(os.lstat(bench.root / name))) for name in names}
+    # In this process, it is only the last resort.
+    monkeypatch.delattr(stamps, "stamps_of")
+    assert sweep.restamped(str(bench.root), known) == []
+    bench.user("rm a; echo 2 > src/deep/c; chmod 700 'é 文'")
+    assert sweep.restamped(str(bench.root), known) == ["a", "src/deep/c", "é 文"]
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/no/such/python", "true", "false"])
+def test_undo_is_exact_even_if_no_process_helps(bench, shared_out, monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", python)
+    with bench.undo.task("edit"):
+        assert bench.command("true") == ""
+        bench.user("echo mine > src/b; echo mine > src/deep/mine")
+        before = bench.picture()
+        bench.command("touch -r z a; echo 2 > z; touch -r a z; mkdir -p x/y; mv src/deep/c x/y")
+    bench.back()
+    assert bench.picture() == before
+
+
+def test_files_behind_a_link_that_took_a_folders_place_are_not_its_own(bench, shared_out):
+    before = bench.picture()
+    bench.task("mv src moved; ln -s moved src; echo 2 > src/deep/c")
+    bench.back()
+    assert bench.picture() == before
+
+
+@not_root
+@pytest.mark.parametrize("mode", ["000", "400", "100"])
+def test_the_files_of_a_locked_folder_are_not_gone(bench, shared_out, mode):
+    before = bench.picture()
+    assert "deleted" not in bench.task(f"chmod {mode} src")
+    bench.back()
+    assert bench.picture() == before
