@@ -2,19 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from devbuddy.base.paths import resolved
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.scope import UNKNOWN, Scope
 from devbuddy.bash_analysis.syntax import Step
+from devbuddy.bash_analysis.variables import Variables
 from devbuddy.bash_analysis.walk import Walk, opening_scope
+from devbuddy.bash_analysis.words import Word
 from devbuddy.project.surroundings import Surroundings
-
-_SETTING = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-# `${NAME:?}` and `${NAME:-other}` are `$NAME` if that is set.
-_GUARDED = re.compile(r"\$\{([A-Za-z_]\w*):?([?=-])[^{}`(]*\}")
 
 
 def likely_calls(command: str, where: Surroundings) -> list[Call]:
@@ -28,13 +27,9 @@ def likely_calls(command: str, where: Surroundings) -> list[Call]:
 
 def _trusted_calls(command: str, where: Surroundings, *, unrolls: bool) -> list[Call]:
     scope = opening_scope(where)
-    walk = _TrustingWalk(dict(scope.environment), scope.folder, unrolls)
-
-    def plain(found: re.Match[str]) -> str:
-        is_set = found[2] == "?" or scope.environment.get(found[1])
-        return f"${{{found[1]}}}" if is_set else found[0]
-
-    walk.script(_GUARDED.sub(plain, command), scope, 0)
+    variables = Variables({**where.unexported, **scope.environment}, set(where.unexported))
+    walk = _TrustingWalk(variables, scope.folder, unrolls)
+    walk.script(variables.simplified(command), scope, 0)
     return walk.calls
 
 
@@ -57,48 +52,52 @@ def _is_shared(path: Path) -> bool:
 class _TrustingWalk(Walk):
     """A walk that takes variables and the folder at face value."""
 
-    def __init__(self, variables: dict[str, str], folder: str | None, unrolls: bool) -> None:
+    def __init__(self, variables: Variables, folder: str | None, unrolls: bool) -> None:
         super().__init__(unrolls)
         self._variables = variables
         self._folder = folder
+        self._words: list[str] = []
 
     def script(self, source: str, scope: Scope, depth: int, *, substituted: bool = False) -> None:
-        outer, self._folder = self._folder, scope.folder or self._folder
+        outer = self._folder, self._variables, self._words
+        self._folder = scope.folder or self._folder
+        if substituted:
+            self._variables = self._variables.for_subshell()
+        elif depth and "eval" not in self._words:
+            self._variables = self._variables.for_new_shell(self._words)
         super().script(source, scope, depth, substituted=substituted)
-        self._folder = outer
+        self._folder, self._variables, self._words = outer
 
     def _step(self, step: Step, scope: Scope, depth: int) -> Call:
-        scope.altered, scope.folder, scope.environment = False, self._folder, self._variables
-        settings = step.words[1:] if _sets_variables(step) else step.assignments * (not step.words)
-        for word in settings:
-            if found := _SETTING.fullmatch("".join(scope.expand(word)[:1])):
-                self._set(found[1], found[2], word.source)
-        call = super()._step(step, scope, depth)
+        variables = self._variables
+        scope.altered, scope.folder, scope.environment = False, self._folder, variables.values
+        self._words = [word.source for word in (*step.assignments, *step.words)]
+        words = [word for word in map(variables.without_empty, step.words) if word.pieces]
+        if words:
+            variables.follow(words, scope)
+        else:
+            for word in step.assignments:
+                variables.assign(variables.without_empty(word), scope)
+        call = super()._step(replace(step, words=words), scope, depth)
         if call.name in ("cd", "pushd"):
             scope.folder = self._folder
-            path = scope.path(
-                call.arguments[-1] if call.arguments else self._variables.get("HOME", "")
-            )
+            home = variables.values.get("HOME", "")
+            path = scope.path(call.arguments[-1] if call.arguments else home)
             self._folder = os.path.normpath(path) if path else self._folder
         elif call.name == "rm" and any(re.match(r"-\w*[rR]|--rec", w) for w in call.arguments):
-            # A `*` that cannot be expanded here still takes all that its folder holds.
-            sweeps = (w for w in step.words if re.fullmatch(r"(?:[^*?[]*/)?\*", w.source))
-            for word in sweeps:
-                start, unknown, rest = scope.expand(word)[0].partition(UNKNOWN)
-                sure = unknown and not rest and bool(start) == (word.source != "*")
-                if sure and (folder := scope.path(start)):
-                    call.wiped.append(Path(resolved(folder)))
-        elif call.name == "for" and step.words:
-            scope.folder = self._folder
+            call.wiped += _swept(words, scope)
+        elif call.name == "for":
+            # The loop's rounds are made from this step.
+            scope.altered, scope.folder, step.words = False, self._folder, words
             call.visits(call.arguments[2:], with_folders=True)
-            self._variables.pop("".join(call.arguments[:1]), None)
         return call
 
-    def _set(self, name: str, value: str, source: str) -> None:
-        if re.match(r"\w+=~(?:/|$)", source):
-            value = self._variables.get("HOME", UNKNOWN) + value[1:]
-        self._variables[name] = value
 
-
-def _sets_variables(step: Step) -> bool:
-    return bool(step.words) and step.words[0].source in ("export", "local", "declare", "readonly")
+def _swept(words: Sequence[Word], scope: Scope) -> Iterator[Path]:
+    """A `*` that cannot be expanded here still takes all that its folder holds."""
+    for word in words:
+        if re.fullmatch(r"""(?:[^*?[]*/["']?)?\*""", word.source):
+            start, unknown, rest = scope.expand(word)[0].partition(UNKNOWN)
+            sure = unknown and not rest and bool(start) == (word.source != "*")
+            if sure and (folder := scope.path(start)):
+                yield Path(resolved(folder))

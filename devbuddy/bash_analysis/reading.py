@@ -62,8 +62,10 @@ class Reading:
     def effects(self) -> Effects:
         if self.read_only:
             return Effects()
+        # However it is spelt, undo must not pass this over as a guess.
+        wiped = [path for path in [wiped_home(self.likely)] if path and path not in self.written]
         return Effects(
-            self.written,
+            (*self.written, *wiped),
             self.complete,
             self.beyond_files,
             by_hand=tuple(p for call in self.calls if call.name != "git" for p in call.written),

@@ -27,7 +27,7 @@ _SPLITS = "\x08"
 _CONTROL = re.compile(r"[\0-\x08]")
 _GLOB = re.compile("[\x01\x02\x03]")
 _BRACES = re.compile("\x04([^\x04\x06]*\x05[^\x04\x06]*)\x06")
-_SET_BY_BASH = re.compile(r"_|OLDPWD|SHLVL|BASH\w*|S?RANDOM|SECONDS|LINENO|IFS|REPLY|OPTIND|OPTARG")
+SET_BY_BASH = re.compile(r"_|OLDPWD|SHLVL|BASH\w*|S?RANDOM|SECONDS|LINENO|IFS|REPLY|OPTIND|OPTARG")
 _MOST_WORDS = 2000
 
 
@@ -79,7 +79,7 @@ class Scope:
         return value if value and whole else _SPLITS
 
     def _variable(self, name: str) -> str | None:
-        if self.altered or _SET_BY_BASH.fullmatch(name):
+        if self.altered or SET_BY_BASH.fullmatch(name):
             return None
         value = self.folder if name == "PWD" else self.bound.get(name, self.environment.get(name))
         return None if value is None or _CONTROL.search(value) else value

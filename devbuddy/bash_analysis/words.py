@@ -29,7 +29,7 @@ class Piece:
     `text` is the literal text, a variable's name, or a substitution's script.
     """
 
-    kind: Literal["text", "variable", "altered", "script", "pipe", "unknown"]
+    kind: Literal["text", "variable", "altered", "argument", "script", "pipe", "unknown"]
     text: str
     quoted: bool
 
@@ -77,8 +77,10 @@ def _piece(found: re.Match[str], quoted: bool) -> Piece:
             return Piece("altered", text, quoted)
         case "backticks":
             return Piece("script", text, quoted)
-        case "number" | "argument":
-            return Piece("unknown", "", form == "number")
+        case "number":
+            return Piece("unknown", "", True)
+        case "argument":
+            return Piece("unknown" if text in ("$0", "$-") else "argument", "", False)
         case "coded":
             text = text.replace(r"\t", "\t").replace(r"\n", "\n")
     return Piece("text", text, form != "bare")

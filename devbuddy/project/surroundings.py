@@ -15,3 +15,5 @@ class Surroundings:
     # Carried functions and aliases, and carried `shopt` options that differ from a clean bash.
     defined: frozenset[str] = frozenset()
     options: frozenset[str] = frozenset()
+    # The shell's variables that programs do not get. One may hold a password.
+    unexported: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -129,7 +129,9 @@ class Shell:
         return self._state.options | (self._state.variables.keys() & _WORD_CHANGERS)
 
     def surroundings(self, root: Path) -> Surroundings:
-        return Surroundings(self.folder, root, self.environment, self.defined, self.options)
+        exported, variables = self.environment, self._state.variables.items()
+        others = {name: v.value or v.declaration for name, v in variables if name not in exported}
+        return Surroundings(self.folder, root, exported, self.defined, self.options, others)
 
     def withhold(self, names: Collection[str]) -> None:
         """Keep these of the user's variables from later commands, in place of the ones before."""

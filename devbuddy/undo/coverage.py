@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from devbuddy.project import scan
@@ -14,6 +15,8 @@ from devbuddy.undo.survey import Found, Survey
 from devbuddy.undo.tree import Tree
 from devbuddy.undo.undoable import Coverage, Undoable, lost
 
+# Paths outside the project that are looked at before a question.
+MOST_CHECKED = 20_000
 _BUT_FOR_CACHES = Coverage(Undoable.IN_PROJECT, "undo covers all but caches")
 
 
@@ -39,6 +42,8 @@ class CoverageCheck:
         for path, (reason, kind) in scope.lost.items():
             if not (path == reason and path in self._renamed):
                 return _lost(reason, kind)
+        if self._is_too_much():
+            return Coverage(Undoable.PARTLY, "undo may not cover it: too many files to check")
         survey = Survey(self._scanner, self._tick, whole=scope.whole)
         survey.add(scope.tops, scan.MAX_PATHS, min(room, scan.MAX_TOTAL_SIZE))
         found = survey.found | self._copies()
@@ -56,6 +61,13 @@ class CoverageCheck:
         if gaps := [*gaps, *self._other_gaps(found, room)]:
             return Coverage(Undoable.PARTLY, f"undo does not cover {some_of(gaps, 3)}")
         return _BUT_FOR_CACHES if left_out and self._effects.complete else None
+
+    def _is_too_much(self) -> bool:
+        """Whether the question would have to wait for seconds, as for `rm -r /usr`."""
+        scanner = self._scanner
+        outside = [top for top in self._scope.tops if top[0] == "/" and not os.path.islink(top)]
+        below = (path for top in outside for path in scanner.walk(top))
+        return next(islice(below, MOST_CHECKED, None), None) is not None
 
     def _in_tree(self, tree: Tree, room: int) -> dict[str, Found]:
         """The named folders of the project, as its own snapshot treats them."""

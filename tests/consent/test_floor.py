@@ -1,9 +1,13 @@
 """Deleting the home folder asks in every mode. No command here is ever run."""
 
+from pathlib import Path
+
 import pytest
 
+from devbuddy.bash_analysis.reading import read_command
 from devbuddy.consent.gate import Gate
 from devbuddy.consent.request import Allow, Deny, Request
+from devbuddy.shell.bash import Shell
 
 
 @pytest.fixture
@@ -77,3 +81,82 @@ def test_it_asks_in_the_other_modes(questions, mode):
 )
 def test_less_than_that_does_not(questions, command):
     assert questions(command) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'rm -rf "$UNSET/"*',
+        "rm -rf $UNSET/*",
+        'sudo rm -rf "${UNSET}"/',
+        "rm -rf ~/$UNSET",
+        'rm -rf "$HOME/$UNSET/$OTHER"',
+        'rm -rf "${UNSET:-}/"*',
+        'rm -rf "${UNSET:-$HOME}"',
+        'rm -rf "${UNSET%/}"/*',
+        'rm -rf "${UNSET##*/}"/*',
+        'rm -rf "$1"/*',
+        "out=; rm -rf $out/*",
+        'out=$UNSET; rm -rf "$out"/*',
+        'out="$UNSET/"; rm -rf "$out"*',
+        'out=build; unset out; rm -rf "$out"/*',
+        'out=build rm -rf "$out"/*',
+        '(out=build); rm -rf "$out"/*',
+        'rm -rf "$out"/*; out=build',
+        "out=build; bash -c 'rm -rf \"$out\"/*'",
+        'set -eu; out=""; rm -rf "$out"/*',
+        'source settings; rm -rf "$UNSET"/*',
+        'source settings; rm -rf "$BLANK"/*',
+        "cd $UNSET && rm -rf *",
+        'cd "$UNSET/" && rm -rf ./*',
+        'find "$UNSET/" -delete',
+        'for d in "$UNSET"/*; do rm -rf "$d"; done',
+        'shopt -s dotglob; rm -rf "$UNSET/"*',
+    ],
+)
+def test_an_empty_variable_counts_as_nothing(questions, project, command):
+    (project / "settings").write_text("OUT=build\nBLANK=\n")
+    (why,) = questions(command)
+    assert why.startswith("This asks in every mode: it deletes all of")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'rm -rf "$UNSET/build"',
+        'cd; rm -rf "$UNSET" $UNSET ""',
+        'cd "$UNSET" && rm -rf *',
+        "rm -rf '$UNSET/'*",
+        'rm -rf "${UNSET:?}"/*',
+        'rm -rf "${UNSET:-build}"/*',
+        ': "${UNSET:=build}"; rm -rf "$UNSET"/*',
+        'set -euo pipefail; rm -rf "$UNSET"/*',
+        'out=build; rm -rf "$out"/*',
+        'out=$(mktemp -d); rm -rf "$out"/*',
+        'out=(a b); rm -rf "$out"/*',
+        'out+=build; rm -rf "$out"/*',
+        'eval out=build; rm -rf "$out"/*',
+        'ls | while read -r d; do rm -rf "$d"/*; done',
+        'for d in $(ls); do rm -rf "$d"/*; done',
+        'clean() { local d=$1; rm -rf "$d"/* "$1"/*; }; clean build',
+        'source settings; rm -rf "$OUT"/*',
+        "export out=build; bash -c 'rm -rf \"$out\"/*'",
+        "out=build bash -c 'rm -rf \"$out\"/*'",
+        "find . -name x -exec sh -c 'rm -rf \"$1\"/*' _ {} \\;",
+        'rm -rf "$PWD"/*',
+    ],
+)
+def test_a_variable_that_has_a_value_or_a_guard_does_not(questions, project, command):
+    (project / "settings").write_text("OUT=build\n")
+    assert questions(command) == []
+
+
+def test_a_variable_of_an_earlier_command_counts_though_it_is_not_exported(project):
+    shell = Shell(project)
+    shell.run("out=build; list=(a b); blank=; top=~", timeout=20, show=print)
+    wiped = [
+        read_command(f'rm -rf "${name}"/', shell.surroundings(project)).wiped_home
+        for name in ("out", "list", "blank", "top")
+    ]
+    shell.close()
+    assert wiped == [None, None, Path("/"), Path.home()]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from devbuddy.project import scan
-from devbuddy.undo import survey
+from devbuddy.undo import coverage, survey
 from devbuddy.undo.tracker import store_folder
 from tests.support.undo_bench import Bench, not_root, picture
 from tests.support.undo_cases import run_case
@@ -115,6 +115,12 @@ def test_named_paths_are_saved_in_a_project_that_is_too_large(bench, home, monke
     assert bench.asked("true > /dev/null; make").startswith("cannot be undone")
     assert there_and_back(bench, home, "rm -r tpl") == "can be undone"
     assert bench.asked("rm -r ~/Downloads").endswith("~/Downloads is over undo's budget")
+
+
+def test_the_label_gives_up_on_a_large_folder_outside_and_promises_nothing(bench, monkeypatch):
+    monkeypatch.setattr(coverage, "MOST_CHECKED", 1)
+    assert bench.asked("rm -r tpl") == "can be undone"
+    assert bench.asked("rm -r ~/Downloads") == "undo may not cover it: too many files to check"
 
 
 def test_what_a_loop_brings_from_a_folder_too_large_to_save_is_not_removed(bench, monkeypatch):

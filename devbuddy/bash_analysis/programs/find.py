@@ -33,7 +33,7 @@ def _find(call: Call) -> None:
     found = _found(call, roots or ["."])
     call.visits(roots or ["."])
     pending = rest[len(roots) :][::-1]
-    if re.fullmatch(_DELETES_ALL, " ".join(rest[len(roots) :])):
+    if all(roots) and re.fullmatch(_DELETES_ALL, " ".join(rest[len(roots) :])):
         call.wiped += call.visited
     while pending:
         word = pending.pop()

@@ -20,7 +20,7 @@ def _deletes(listing: str, call: Call) -> None:
     for file in found.operands:
         gone = call.removes([file])
         # Whether `find` gives it everything is for `find` to say.
-        if found.has("r R recursive") and not file.endswith((ANY_BELOW, FILE_BELOW)):
+        if file and found.has("r R recursive") and not file.endswith((ANY_BELOW, FILE_BELOW)):
             call.wiped += gone
 
 
