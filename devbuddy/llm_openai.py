@@ -66,9 +66,9 @@ class OpenAILLM(HttpAdapter):
 
         host = network.host(self._base_url)
         with self._request("GET", "models") as response:
-            response.read()
+            body = response.read()
         try:
-            names = [str(entry["id"]) for entry in response.json()["data"] or []]
+            names = [str(entry["id"]) for entry in json.loads(body)["data"] or []]
         except (ValueError, LookupError, TypeError) as error:
             raise UserError(f"{host} gave no list of models. {self._address_advice}") from error
         if self._model in names or f"{self._model}:latest" in names:

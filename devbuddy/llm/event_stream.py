@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from devbuddy.base.text import headline
 from devbuddy.llm import ModelError, TooLongError, TransientError
@@ -21,26 +22,17 @@ _LARGEST_EVENT = 32_000_000
 
 def events(body: Iterable[bytes]) -> Iterator[Json]:
     """The JSON objects of a stream of server-sent events."""
-    import httpx2
-
-    stream = httpx2.Response(
-        200,
-        # Not every server names the type.
-        headers={"Content-Type": "text/event-stream"},
-        content=_standard(body),
-        request=httpx2.Request("POST", "/"),
-    )
-    for sent in httpx2.EventSource(stream, _LARGEST_EVENT):
-        if sent.data.strip() == "[DONE]":
+    for kind, data in _sent_events(_lines(body)):
+        if data.strip() == "[DONE]":
             return
-        if not sent.data.strip():
+        if not data.strip():
             continue
         with expecting_shape():
-            event = dict(json.loads(sent.data))
-        if event.get("error") or "error" in (sent.event, event.get("object"), event.get("type")):
-            problem = error_text(sent.data)
+            event = dict(json.loads(data))
+        if event.get("error") or "error" in (kind, event.get("object"), event.get("type")):
+            problem = error_text(data)
             # The Responses API says this inside a stream that began well.
-            if NO_CREDIT.search(sent.data):
+            if NO_CREDIT.search(data):
                 said = problem.rstrip(".")
                 raise ModelError(f"The server refused: {said}. Check the account's balance.")
             raise too_long(problem) or TransientError(f"The server failed: {problem}")
@@ -79,12 +71,39 @@ def too_long(problem: str) -> TooLongError | None:
     return TooLongError(f"The conversation is too long for this model: {problem}")
 
 
-def _standard(body: Iterable[bytes]) -> Iterator[bytes]:
-    """llama.cpp reports a failure on an `error:` line, which a standard parser would skip."""
-    rest = b""
-    for piece in body:
-        lines, end, rest = (rest + piece).rpartition(b"\n")
-        yield re.sub(rb"(?m)^error:", b"event: error\ndata:", lines + end)
-    if rest:
-        yield from _standard([rest + b"\n"])
-    yield b"\n"
+def _sent_events(lines: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    """The kind and the data of each event. A blank line ends one, and so does the stream's end."""
+    kind, size = "", 0
+    data: list[str] = []
+    for line in chain(lines, [b""]):
+        name, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")
+        value = value.removeprefix(" ")
+        if not line:
+            yield kind, "\n".join(data)
+            kind, size, data = "", 0, []
+        elif name == "event":
+            kind = value
+        elif name in ("data", "error"):
+            # llama.cpp reports a failure on an `error:` line, which the standard would skip.
+            kind = name if name == "error" else kind
+            data.append(value)
+            _refuse_if_huge(size := size + len(line))
+
+
+def _lines(body: Iterable[bytes]) -> Iterator[bytes]:
+    """A line ends in LF, CR or both, and a piece may end anywhere."""
+    line, after_cr = bytearray(), False
+    for piece in filter(None, body):
+        for part in piece.removeprefix(b"\n" if after_cr else b"").splitlines(keepends=True):
+            line += part
+            if part.endswith((b"\n", b"\r")):
+                yield bytes(line.rstrip(b"\r\n"))
+                line.clear()
+        after_cr = piece.endswith(b"\r")
+        _refuse_if_huge(len(line))
+    yield bytes(line)
+
+
+def _refuse_if_huge(size: int) -> None:
+    if size > _LARGEST_EVENT:
+        raise TransientError("The server sent an event that is too large")

@@ -23,7 +23,7 @@ from devbuddy.providers import Provider
 from devbuddy.tool import Tools
 
 if TYPE_CHECKING:
-    import httpx2
+    from devbuddy.llm.transport import Response, Send
 
 # A server on a CPU may read a long prompt for minutes before its first byte, and a hosted model
 # may think for as long in silence.
@@ -64,7 +64,7 @@ class HttpAdapter(RemoteAdapter):
         self._provider = provider
         self._base_url = base_url.strip()
         self._key = api_key if provider.key_variables else ""
-        self._client: httpx2.Client | None = None
+        self._transport: Send | None = None
         self._lock = threading.Lock()
 
     def warm_up(self) -> None:
@@ -86,15 +86,13 @@ class HttpAdapter(RemoteAdapter):
 
     def _events(self, route: str, body: Json, asked: Request) -> Generator[Json, None, None]:
         with self._request("POST", route, body, asked) as response:
-            yield from event_stream.events(response.iter_bytes())
+            yield from event_stream.events(response.body)
 
-    def _connect(self) -> httpx2.Client:
-        import httpx2
-
-        from devbuddy.llm import network
+    def _connect(self) -> Send:
+        from devbuddy.llm import network, transport
 
         with self._lock:
-            if not self._client:
+            if not self._transport:
                 provider = self._provider
                 for variable in provider.key_variables:
                     self._key = network.checked_key(self._key, variable)
@@ -104,29 +102,24 @@ class HttpAdapter(RemoteAdapter):
                             f"`devbuddy setup`, or set {provider.address_variable} for another "
                             "server."
                         )
-                patient = httpx2.Timeout(**network.TIMEOUT.as_dict() | {"read": _LONGEST_SILENCE})
                 self._connections = network.Connections()
-                self._client = network.http_client(self._base_url, self._connections, patient)
-            return self._client
+                self._transport = transport.open_transport(
+                    self._base_url, self._connections, _LONGEST_SILENCE
+                )
+            return self._transport
 
     @contextmanager
     def _request(
         self, method: str, route: str, body: Json | None = None, asked: Request | None = None
-    ) -> Iterator[httpx2.Response]:
-        from devbuddy.llm import network
-
-        client = self._connect()
+    ) -> Iterator[Response]:
+        send = self._connect()
         base, mark, query = self._base_url.partition("?")
         url = self._url(base.rstrip("/"), route) + mark + query
         content, headers = None, self._headers()
         if body is not None:
             content, headers = encode(body), headers | {"Content-Type": "application/json"}
-        with (
-            self._hiding_key(),
-            network.transport_errors(self._base_url),
-            client.stream(method, url, content=content, headers=headers) as response,
-        ):
-            if not response.is_success:
+        with self._hiding_key(), send(method, url, headers, content) as response:
+            if not 200 <= response.status < 300:
                 raise self._explain(response, asked)
             if "html" in response.headers.get("content-type", ""):
                 raise UserError(f"The server sent a web page. {self._address_advice}")
@@ -142,14 +135,14 @@ class HttpAdapter(RemoteAdapter):
                 error.args = (str(error).replace(self._key, "[key]"),)
             raise
 
-    def _explain(self, response: httpx2.Response, asked: Request | None) -> UserError:
+    def _explain(self, response: Response, asked: Request | None) -> UserError:
         from devbuddy.llm import network
 
-        status, host = response.status_code, network.host(self._base_url)
+        status, host = response.status, network.host(self._base_url)
         body = response.read().decode(errors="replace")
         problem = network.quote_server(event_stream.error_text(body), self._key)
         said = f"{host} answered {status}" + (f" ({problem})" if problem else "")
-        if response.is_redirect:
+        if 300 <= status < 400:
             return UserError(f"{said}, a redirect, which is not followed. {self._address_advice}")
         if status in (401, 403):
             keys = self._provider.key_variables

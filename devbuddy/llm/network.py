@@ -1,24 +1,38 @@
-"""The HTTP client that remote models share, and what its failures mean."""
+"""What all connections to a model share: certificates, cutting off, and what failures mean."""
+
+from __future__ import annotations
 
 import os
 import socket
 import ssl
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 from weakref import WeakSet
-
-import httpx2
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.text import headline
 from devbuddy.llm import ModelError, TransientError
 from devbuddy.llm.background import stop_if_abandoned
 
-# A model may think for a long while before its first byte.
-TIMEOUT = httpx2.Timeout(connect=10, read=300, write=60, pool=10)
+if TYPE_CHECKING:
+    import httpx2
+
+
+class Timeout(NamedTuple):
+    """How many seconds each part of a request may take."""
+
+    connect: float = 10
+    # A model may think for a long while before its first byte.
+    read: float = 300
+    write: float = 60
+    pool: float = 10
+
+
+TIMEOUT = Timeout()
 
 _CONNECTED = ("connect_tcp.complete", "connect_unix_socket.complete", "start_tls.complete")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -48,21 +62,34 @@ def host(base_url: str) -> str:
     raise UserError("The model's base URL is not valid. It must look like https://HOST/PATH.")
 
 
+def is_loopback(base_url: str) -> bool:
+    return urlsplit(base_url).hostname in _LOOPBACK
+
+
 @cache
 def ssl_context() -> ssl.SSLContext:
+    """It trusts what SSL_CERT_FILE or SSL_CERT_DIR names, or else what the system does."""
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     try:
-        return httpx2.create_ssl_context()
+        if file:
+            return ssl.create_default_context(cafile=file)
+        if folder:
+            return ssl.create_default_context(capath=folder)
+        if sys.platform != "darwin" and ssl.get_default_verify_paths().cafile:
+            return ssl.create_default_context()
     except OSError as error:
-        path = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
         advice = "Fix or unset SSL_CERT_FILE and SSL_CERT_DIR."
-        raise UserError(f"Cannot load the certificates in {path}. {advice}") from error
+        raise UserError(f"Cannot load the certificates in {file or folder}. {advice}") from error
+    # It asks the Keychain, and on Linux knows where each distribution keeps its certificates.
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def context_for(base_url: str) -> ssl.SSLContext:
     """Certificates are slow to load. Plain HTTP on this machine gets a context that trusts none."""
     host(base_url)
-    address = urlsplit(base_url)
-    if address.scheme == "http" and address.hostname in _LOOPBACK:
+    if urlsplit(base_url).scheme == "http" and is_loopback(base_url):
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return ssl_context()
 
@@ -72,6 +99,9 @@ class Connections:
 
     def __init__(self) -> None:
         self._sockets: WeakSet[socket.socket] = WeakSet()
+
+    def add(self, connection: socket.socket) -> None:
+        self._sockets.add(connection)
 
     def follow(self, request: httpx2.Request) -> None:
         request.extensions["trace"] = self._trace
@@ -84,25 +114,27 @@ class Connections:
 
     def _trace(self, event: str, details: Mapping[str, Any]) -> None:
         if event.endswith(_CONNECTED):
-            self._sockets.add(details["return_value"].get_extra_info("socket"))
+            self.add(details["return_value"].get_extra_info("socket"))
         elif event.endswith("send_request_headers.started"):
             stop_if_abandoned()
 
 
 def http_client(
-    base_url: str, connections: Connections | None = None, timeout: httpx2.Timeout | None = None
+    base_url: str, connections: Connections | None = None, timeout: Timeout | None = None
 ) -> httpx2.Client:
     """Redirects are not followed, as they would carry the key to another host."""
+    import httpx2
+
     host(base_url)
 
     def limit_waiting(request: httpx2.Request) -> None:
         # The Gemini SDK's own timeout would also be sent to the server, as its deadline.
-        request.extensions["timeout"] = (timeout or TIMEOUT).as_dict()
+        request.extensions["timeout"] = (timeout or TIMEOUT)._asdict()
 
     try:
         return httpx2.Client(
             verify=context_for(base_url),
-            trust_env=urlsplit(base_url).hostname not in _LOOPBACK,
+            trust_env=not is_loopback(base_url),
             event_hooks={"request": [limit_waiting, (connections or Connections()).follow]},
         )
     except ImportError as error:
@@ -114,18 +146,35 @@ def http_client(
 
 @contextmanager
 def transport_errors(base_url: str) -> Iterator[None]:
-    """Turn the transport's exceptions into a model's."""
+    """Turn httpx2's exceptions into a model's."""
+    import httpx2
+
     try:
         yield
     except httpx2.TimeoutException as error:
-        raise TransientError(f"{host(base_url)} did not answer in time") from error
+        raise too_slow(base_url) from error
     except (httpx2.ConnectError, httpx2.ProxyError) as error:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            advice = "Behind a proxy, point SSL_CERT_FILE at its certificate."
-            raise ModelError(f"{host(base_url)} has an untrusted certificate. {advice}") from error
-        raise TransientError(f"Cannot connect to {host(base_url)}") from error
+        raise not_connected(base_url, error) from error
     except httpx2.HTTPError as error:
-        raise TransientError(f"The connection to {host(base_url)} broke") from error
+        raise broken(base_url) from error
+
+
+def too_slow(base_url: str) -> ModelError:
+    return TransientError(f"{host(base_url)} did not answer in time")
+
+
+def not_connected(base_url: str, cause: Exception) -> ModelError:
+    if isinstance(cause, TimeoutError):
+        return too_slow(base_url)
+    # httpx2 passes on only the words.
+    if isinstance(cause, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in str(cause):
+        advice = "Behind a proxy, point SSL_CERT_FILE at its certificate."
+        return ModelError(f"{host(base_url)} has an untrusted certificate. {advice}")
+    return TransientError(f"Cannot connect to {host(base_url)}")
+
+
+def broken(base_url: str) -> ModelError:
+    return TransientError(f"The connection to {host(base_url)} broke")
 
 
 def quote_server(message: str, key: str) -> str:

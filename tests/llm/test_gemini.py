@@ -3,7 +3,6 @@ import socket
 import threading
 from contextlib import suppress
 
-import httpx2
 import pytest
 
 from devbuddy import llm
@@ -126,7 +125,7 @@ def test_a_reply_cut_at_the_output_limit_never_runs(gemini):
 
 
 def test_a_stalled_stream_is_retried(gemini, monkeypatch):
-    monkeypatch.setattr(network, "TIMEOUT", httpx2.Timeout(30, read=1))
+    monkeypatch.setattr(network, "TIMEOUT", network.Timeout(30, read=1))
     gemini.say(Stream(["DONE: st", threading.Event()]), "DONE: ok")
     assert attempt()[0].answer == "ok"
 
