@@ -1,11 +1,13 @@
 """What undo adds to each command, against `git status` on the same tree, in milliseconds.
 
-Run as `python -m benchmarks.undo [--cpu] [FILES ...]`. On a busy machine, `--cpu` is steadier.
+Run as `python -m benchmarks.undo [--cpu] [FILES ...]`. On a busy machine, `--cpu` is steadier,
+but it adds up the work of all cores.
 """
 
 import os
 import random
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -23,6 +25,10 @@ from devbuddy.undo.undo import Undo
 
 FILES_A_FOLDER = 10
 ROUNDS = 7
+SIZES = [10, 1_000, 10_000, 100_000]
+# A disk can take many minutes to make and to remove the largest tree.
+_TMPFS = "/dev/shm"
+_TMPFS_ROOM = 2_000_000_000
 
 
 def make_tree(root: Path, files: int) -> None:
@@ -30,9 +36,11 @@ def make_tree(root: Path, files: int) -> None:
     chance = random.Random(0)
     for number in range(files):
         leaf = number // FILES_A_FOLDER
-        folder = root / f"area{leaf // 100}" / f"package{leaf // 10 % 10}" / f"part{leaf % 10}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"module{number}.py").write_text(chance.randbytes(chance.randint(50, 2000)).hex())
+        folder = f"{root}/area{leaf // 100}/package{leaf // 10 % 10}/part{leaf % 10}"
+        if number % FILES_A_FOLDER == 0:
+            os.makedirs(folder)
+        with open(f"{folder}/module{number}.py", "wb", buffering=0) as file:
+            file.write(chance.randbytes(chance.randint(50, 2000)).hex().encode())
     # git reads again any file that is as new as its index, which would flatter us.
     time.sleep(1.1)
     git(root, "init")
@@ -93,13 +101,11 @@ def main() -> None:
         "| Only reads | Names a file | Unknown effect | `git status` | Ratio |"
     )
     print("|---:" * 9 + "|")
-    for files in [int(word) for word in sys.argv[1:] if word != "--cpu"] or [
-        10,
-        1_000,
-        10_000,
-        100_000,
-    ]:
-        with tempfile.TemporaryDirectory() as scratch:
+    has_room = os.path.isdir(_TMPFS) and shutil.disk_usage(_TMPFS).free > _TMPFS_ROOM
+    if not has_room:
+        print(f"{_TMPFS} has no room, so this runs in {tempfile.gettempdir()}", file=sys.stderr)
+    for files in [int(word) for word in sys.argv[1:] if word != "--cpu"] or SIZES:
+        with tempfile.TemporaryDirectory(dir=_TMPFS if has_room else None) as scratch:
             os.environ.update(HOME=scratch, XDG_DATA_HOME=f"{scratch}/data")
             print(measure(Path(scratch).resolve() / "project", files), flush=True)
 
