@@ -8,6 +8,7 @@ from pathlib import Path
 
 from devbuddy.base.paths import resolved
 from devbuddy.bash_analysis.call import Call, Effect
+from devbuddy.bash_analysis.destinations import destinations
 from devbuddy.bash_analysis.scope import UNKNOWN, Scope
 from devbuddy.bash_analysis.syntax import Step
 from devbuddy.bash_analysis.variables import Variables
@@ -35,6 +36,9 @@ def _trusted_calls(command: str, where: Surroundings, *, unrolls: bool) -> list[
 
 def likely_places(calls: Sequence[Call]) -> list[Path]:
     places = [path for call in calls for path in (*call.written, *call.near)]
+    places += (
+        path for call in calls if call.effect & Effect.UNKNOWN for path in destinations(call)
+    )
     if any(call.near for call in calls):
         # The paths that were not worked out probably come from a loop's list, or from `find`.
         places += (path for call in calls for path in call.visited)

@@ -7,6 +7,7 @@ from operator import or_
 from pathlib import Path
 
 from devbuddy.bash_analysis.call import Call, Effect
+from devbuddy.bash_analysis.destinations import PROGRAMS
 from devbuddy.bash_analysis.floor import wiped_home
 from devbuddy.bash_analysis.guess import likely_calls, likely_places
 from devbuddy.bash_analysis.walk import calls_in
@@ -92,7 +93,9 @@ class Reading:
 def read_command(command: str, where: Surroundings) -> Reading:
     reading = Reading(tuple(calls_in(command, where)))
     writes = reading.effect & (Effect.CHANGES | Effect.DELETES)
-    if reading.complete or not (writes or any(call.name == "git" for call in reading.calls)):
+    if reading.complete or not (
+        writes or any(call.name in ("git", *PROGRAMS) for call in reading.calls)
+    ):
         return reading
     return Reading(reading.calls, tuple(likely_calls(command, where)))
 

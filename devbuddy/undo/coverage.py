@@ -69,6 +69,20 @@ class CoverageCheck:
         below = (path for top in outside for path in scanner.walk(top))
         return next(islice(below, MOST_CHECKED, None), None) is not None
 
+    def saved_outside(self, room: int) -> list[str]:
+        """The places outside the project that are saved. A guess is not, if it is too large."""
+        places = [top for top in self._scope.tops if top[0] == "/"]
+        if guesses := [top for top in self._scope.guesses if top[0] == "/"]:
+            survey = Survey(self._scanner, self._tick, whole=self._scope.whole)
+            survey.first(self._scope, room)
+            unsaved = {path for path, found in survey.found.items() if found.left_out}
+            surplus = [path for path in unsaved if survey.found[path].left_out == "surplus"]
+            unsaved.update(*map(ancestors, surplus))
+            places += (top for top in guesses if top not in unsaved)
+        saved = set(places)
+        outermost = (top for top in places if saved.isdisjoint(ancestors(top)))
+        return [shown(top, os.path.isdir(top)) for top in outermost]
+
     def _in_tree(self, tree: Tree, room: int) -> dict[str, Found]:
         """The named folders of the project, as its own snapshot treats them."""
         scanner, found = self._scanner, {}

@@ -33,7 +33,10 @@ class Disk:
                 for end in (change.before, change.after):
                     if not end.covered and same(uncovered(end.kind, status), end):
                         return end
-                if kind := self._scanner.skipped(change.path, False):
+                # A checkout can bring a `.svn` folder, which is then recorded like any other.
+                ends = change.before.kind, change.after.kind
+                is_recorded = "folder" in ends and stat.S_ISDIR(status.st_mode)
+                if not is_recorded and (kind := self._scanner.skipped(change.path, False)):
                     return uncovered(kind, status)
                 now = self._scanner.read(change.path, status, self._keep)
         except (FileNotFoundError, NotADirectoryError):

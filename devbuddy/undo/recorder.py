@@ -117,14 +117,16 @@ class Recorder:
         """Look at all that the running steps watch, and return them. `whole` adds the project."""
         steps = self._running()
         scopes = {step: self._snapshots.scope(step.id) for step in steps}
-        in_tree = {}
+        in_tree = []
         if whole or any(scope.whole for scope in scopes.values()):
             in_tree = self._refresh_tree(alone=not steps)
         # Who saw each path change. The steps that named it come last.
         witnesses: dict[str, dict[Running, Seen]] = {}
         for step in (step for step in steps if scopes[step].whole):
-            for path, seen in in_tree.items():
-                witnesses.setdefault(path, {})[step] = seen
+            for seen in filter(_is_change, in_tree):
+                witnesses.setdefault(seen.path, {})[step] = seen
+            if scopes[step].checks_out:
+                scopes[step] = self._snapshots.take_over(step.id, scopes[step], in_tree)
         for step in steps:
             for seen in filter(_is_change, self._snapshots.refresh(step.id, scopes[step])):
                 witnesses.setdefault(seen.path, {}).pop(step, None)
@@ -136,14 +138,14 @@ class Recorder:
                 self._close(step)
         return steps
 
-    def _refresh_tree(self, *, alone: bool) -> dict[str, Seen]:
+    def _refresh_tree(self, *, alone: bool) -> list[Seen]:
         self._load()
-        changed, unsaved = {}, 0
+        changed, unsaved = [], 0
         for seen in self.tree.refresh(self._database.keep, self._database.room()):
             self._tick()
             self._save(seen)
-            if not alone and _is_change(seen):
-                changed[seen.path] = seen
+            if not alone:
+                changed.append(seen)
             unsaved += 1000 + seen.after.size
             # A first snapshot that is cut short goes on from here the next time.
             if unsaved > _BATCH_BYTES and alone:

@@ -31,6 +31,8 @@ class SnapshotScope:
     # Whether all of the project is looked at too.
     whole: bool = False
     began: int = 0
+    # Whether git may fill a worktree, with folders of any name, and all that happens is known.
+    checks_out: bool = False
 
 
 def scope_of(scanner: Scanner, effects: Effects, *, whole: bool) -> SnapshotScope:
@@ -57,6 +59,8 @@ def scope_of(scanner: Scanner, effects: Effects, *, whole: bool) -> SnapshotScop
         status = scanner.status(top)
         linked = bool(status and status.st_nlink > 1 and not os.path.isdir(scanner.full(top)))
         scope.whole |= linked or scanner.root.is_relative_to(scanner.full(top))
+    by_git = (path for path in effects.written if path not in by_hand)
+    scope.checks_out = bool(effects.complete and repositories and any(map(git_folder_of, by_git)))
     guesses = {top for top, kind in map(placer.top, effects.around) if not kind}
     scope.tops, scope.guesses = sorted(tops, key=top_down), sorted(guesses - tops, key=top_down)
     nearby = [*map(_git_folder_above, effects.around), git_folder_of(scanner.root)]

@@ -7,7 +7,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from devbuddy.undo.database import Database
 from devbuddy.undo.git.plan import entry_of
 from devbuddy.undo.git.repository import Repository, is_key, key, parts
 from devbuddy.undo.snapshot_scope import SnapshotScope
-from devbuddy.undo.survey import Found, Survey
+from devbuddy.undo.survey import Found, Survey, can_be_tracked
 from devbuddy.undo.tree import Seen
 
 Stamped = tuple[Entry, int]
@@ -34,6 +34,7 @@ class StepScope(NamedTuple):
     since: int = 0
     tops: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()
+    checks_out: bool = False
 
 
 class StepSnapshots:
@@ -63,10 +64,28 @@ class StepSnapshots:
                 rows |= self._git_state(Repository(folder))
                 repositories.append(folder)
         since = scope.began or time.time_ns()
-        stored = StepScope(scope.whole, since, tuple(survey.tops), tuple(repositories))
+        stored = StepScope(
+            scope.whole, since, tuple(survey.tops), tuple(repositories), scope.checks_out
+        )
         self._database.sql.execute("INSERT INTO watches VALUES (?, ?)", [step, json.dumps(stored)])
         self._save(step, rows)
         return {path: entry for path, (entry, _) in rows.items() if not entry.covered}
+
+    def take_over(self, step: str, scope: StepScope, in_tree: Collection[Seen]) -> StepScope:
+        """Have the step watch the folders that its checkout brought, and that the tree skips."""
+        skipped = [one.before for one in in_tree if one.before and not one.before.covered]
+        brought = {
+            path: (before, UNSETTLED)
+            for path, before, after, *_ in in_tree
+            if before and before.covered and after.is_folder and can_be_tracked(path, after.kind)
+            # One that was only renamed is renamed back.
+            if not any(scan.same(after, old) for old in skipped)
+        }
+        scope = scope._replace(tops=(*scope.tops, *brought))
+        query = "UPDATE watches SET watch = ? WHERE step = ?"
+        self._database.sql.execute(query, [json.dumps(scope), step])
+        self._save(step, brought)
+        return scope
 
     def refresh(self, step: str, scope: StepScope) -> list[Seen]:
         """What is different since the last look."""
@@ -83,7 +102,7 @@ class StepSnapshots:
     def _files(self, scope: StepScope, known: dict[str, Stamped]) -> Iterator[Seen]:
         entries = {path: entry for path, (entry, _) in known.items() if not is_key(path)}
         survey = Survey(self._scanner, self._tick, whole=scope.whole)
-        with survey.again(scope.tops, entries):
+        with survey.again(scope.tops, entries, checks_out=scope.checks_out):
             for path, found in survey.found.items():
                 old = known.get(path, _NOTHING)
                 if (new := self._read(path, found, old)) != old:

@@ -23,6 +23,11 @@ class Found(NamedTuple):
     stamp: int
 
 
+def can_be_tracked(path: str, kind: Kind | None) -> bool:
+    """Whether a commit can hold a folder that is left out for this reason."""
+    return kind in ("dependencies", "cache", "repository") and split(path)[1].lower() != ".git"
+
+
 class Survey:
     """One look at named paths. It reads no file, and its cost follows those paths alone."""
 
@@ -56,9 +61,12 @@ class Survey:
         return self._spend(added, room)
 
     @contextmanager
-    def again(self, tops: Iterable[str], known: Mapping[str, Entry]) -> Iterator[None]:
+    def again(
+        self, tops: Iterable[str], known: Mapping[str, Entry], *, checks_out: bool
+    ) -> Iterator[None]:
         """After it. No command can take a thing out of cover, or bring one under it.
 
+        With `checks_out`, a new folder such as `node_modules` is git's work, and is entered.
         Inside this, the files of a folder that the command has locked can be read.
         """
         uncovered = {
@@ -74,7 +82,9 @@ class Survey:
                     return was.kind
                 if known.get(path, ABSENT).kind != "folder":
                     kind = self._scanner.skipped_by_name(path, True)
-                    if kind not in (None, "cache"):
+                    if kind not in (None, "cache") and not (
+                        checks_out and can_be_tracked(path, kind)
+                    ):
                         return kind
                 try:
                     # After `chmod 000`, what a folder holds is neither gone nor as it was.

@@ -20,7 +20,7 @@ from devbuddy.undo.heartbeat import Heartbeat
 from devbuddy.undo.prune import drop_unused, prune
 from devbuddy.undo.recorder import INTERVAL, Recorder, Running
 from devbuddy.undo.snapshot_scope import SnapshotScope, scope_of
-from devbuddy.undo.summary import summarise
+from devbuddy.undo.summary import some_of, summarise
 from devbuddy.undo.undoable import COVERED, Coverage, Undoable, lost
 
 _PATIENCE_SECONDS = 0.3
@@ -83,7 +83,7 @@ class Tracker:
             return lost("undo is off here")
         with self.progress():
             check = CoverageCheck(self.scanner, effects, scope, self._tick)
-            coverage = self._promise(effects, scope, check.warning(self.recorder.tree, room))
+            coverage = self._promise(effects, scope, check, room)
         self._promised = effects if coverage is COVERED and not effects.renamed else None
         return coverage
 
@@ -143,8 +143,9 @@ class Tracker:
         return replace(scope, whole=scope.whole and self._ready)
 
     def _promise(
-        self, effects: Effects, scope: SnapshotScope, warning: Coverage | None
+        self, effects: Effects, scope: SnapshotScope, check: CoverageCheck, room: int
     ) -> Coverage:
+        warning = check.warning(self.recorder.tree, room)
         if warning and warning.level is Undoable.NO:
             return warning
         named = scope.tops or scope.guesses or scope.repositories
@@ -158,8 +159,9 @@ class Tracker:
             return Coverage(Undoable.PARTLY, "undo may not cover all that it writes")
         if self._is_partial():
             return Coverage(Undoable.PARTLY, "undo covers only some project files")
-        if any(top.startswith("/") for top in (*scope.tops, *scope.guesses)):
-            return Coverage(Undoable.IN_PROJECT, "undo covers project files and the paths it names")
+        if outside := check.saved_outside(room):
+            text = f"undo covers only project files and {some_of(outside, 3)}"
+            return Coverage(Undoable.IN_PROJECT, text)
         return Coverage(Undoable.IN_PROJECT, "undo covers project files only")
 
     def _first_snapshot(self) -> None:
@@ -215,7 +217,7 @@ class Tracker:
                 changes = self.recorder.end(step, complete=complete)
                 if goes_on:
                     # What git records between two commands is the user's own work.
-                    watched = replace(scope, repositories=[])
+                    watched = replace(scope, repositories=[], checks_out=False)
                     self._interval = self.recorder.open(
                         step._replace(id=step.id + INTERVAL), watched
                     )

@@ -157,3 +157,41 @@ def test_a_renamed_project_comes_back_from_the_shell_that_went_along(bench, home
     assert bench.asked("mv ~/shop ~/store") == "can be undone"
     assert run("undo", "--yes").returncode == 0
     assert (bench.read("a"), (home / "store").exists()) == ("a\n", False)
+
+
+@gnu
+@pytest.mark.parametrize(
+    "command",
+    [
+        "install a.txt ~/out/f",
+        "install -D -m 600 a.txt ~/new/deep/f",
+        "install -b -m 600 a.txt tpl/f ~/out",
+        "install -d ~/new/deep",
+        "tar xf all.tar -C ~/out",
+        "tar xCf ~/out all.tar",
+        "cat all.tar | tar --extract --directory=src/data",
+        "cd ~/out; tar -xf ~/shop/all.tar",
+        "tar czf ~/all.tgz tpl",
+        "cp --parents tpl/f ~/out",
+        "cp -b a.txt ~/.bashrc",
+        "mv -b a.txt ~/.bashrc",
+        "mv -b tpl/f ~/out",
+        "mv -S .old -t ~/out tpl/f",
+        "mv --backup=numbered a.txt ~/out/f",
+        "ln -sb ~/shop/a.txt ~/out/f",
+    ],
+)
+def test_programs_that_copy_or_unpack_are_undone_outside_the_project(bench, home, command):
+    bench.user("tar cf all.tar a.txt tpl; echo older > ~/out/f.~9~")
+    assert there_and_back(bench, home, command).startswith("undo covers only project files and ~/")
+
+
+def test_the_question_names_just_those_outside_places_that_are_saved(bench, monkeypatch):
+    def label(command):
+        return bench.undo.coverage(bench.effects(command)).text
+
+    assert label("./tidy ~/Downloads > ~/log") == "undo covers only project files and ~/log"
+    assert label("unzip a.zip -d ~/Downloads") == "undo covers only project files and ~/Downloads/"
+    assert label("tar xf a.tar -C /tmp") == "undo covers project files only"
+    monkeypatch.setattr("devbuddy.undo.survey.GUESS_PATHS", 3)
+    assert label("tar xf a.tar -C ~/Downloads") == "undo covers project files only"
