@@ -1,7 +1,6 @@
 """A session's servers: which may start, waiting for them, and telling the user of trouble."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from devbuddy.mcp_client import entries, names
 from devbuddy.mcp_client.approvals import Approvals
 from devbuddy.mcp_client.entries import Entry
 from devbuddy.mcp_client.launch import HttpServer, McpServer
+from devbuddy.mcp_client.placement import away_from_project
 from devbuddy.mcp_client.server import Server
 
 # How long a request waits for the servers that are starting. A later one joins when it is ready.
@@ -122,19 +122,21 @@ class Servers:
     def _server(self, entry: Entry | McpServer) -> Server:
         origin = entry.origin if isinstance(entry, Entry) else "editor"
         try:
-            if not isinstance(entry, Entry):
-                return Server(entry.name, origin, self._with_secrets_learnt(self._keyless(entry)))
-            if entry.disabled:
-                return Server(entry.name, origin, state="disabled")
-            entry.unexpanded()
-            if not self.approvals.answer(entry):
-                error = "is skipped: this project's entry is not approved"
-                return Server(entry.name, origin, state="unapproved", error=error)
-            launch = self._with_secrets_learnt(self._keyless(entry.launch(os.environ)))
+            if isinstance(entry, Entry):
+                if entry.disabled:
+                    return Server(entry.name, origin, state="disabled")
+                entry.unexpanded()
+                if not self.approvals.answer(entry):
+                    error = "is skipped: this project's entry is not approved"
+                    return Server(entry.name, origin, state="unapproved", error=error)
+                entry = entry.launch(os.environ)
+            launch = self._with_secrets_learnt(self._keyless(entry))
+            if origin != "project":
+                launch = away_from_project(launch, self._root)
         except UserError as problem:
             error = f"cannot be started: {str(problem).rstrip('.')}"
             return Server(entry.name, origin, state="failed", error=error)
-        return Server(entry.name, origin, _not_from_project(launch) if origin == "user" else launch)
+        return Server(entry.name, origin, launch)
 
     def _keyless(self, launch: McpServer) -> McpServer:
         """An editor may hand on its whole environment, so a variable is only left out."""
@@ -170,15 +172,6 @@ class Servers:
 
     def _warn(self, text: str) -> None:
         self._emit(Notice(text, "warning"))
-
-
-def _not_from_project(launch: McpServer) -> McpServer:
-    """With -m or -c, Python imports from its folder first, and that is a stranger's project."""
-    if isinstance(launch, HttpServer) or launch.cwd:
-        return launch
-    if not re.search(r"\bpython[\d.]* (-\w+ )*-\w*[mc]", " ".join([launch.command, *launch.args])):
-        return launch
-    return replace(launch, env={"PYTHONSAFEPATH": "1", **launch.env})
 
 
 def _end(servers: Sequence[Server]) -> None:

@@ -1,17 +1,21 @@
 """Servers that are slow, crash, flood or hang, those over HTTP, and how all of them end."""
 
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from devbuddy.events import Notice, Observed, Progress
 from devbuddy.fake_llm import ScriptedLLM
 from devbuddy.mcp_client import HttpServer, StdioServer, servers
+from devbuddy.mcp_client.placement import away_from_project
 from devbuddy.providers import ANTHROPIC
 from devbuddy.session import keys, wiring
 from tests.support.editor import connected, texts
@@ -263,6 +267,43 @@ def test_a_projects_module_cannot_stand_in_for_the_users_server(open_session, co
     session.run_task("go")
     assert "No module named own_server" in session.mcp.servers.all[0].error
     assert not (project / "ran").exists()
+
+
+@pytest.mark.skipif(not shutil.which("npx"), reason="needs npx")
+def test_a_projects_package_cannot_stand_in_for_an_npx_server(open_session, configure, project):
+    (project / "package.json").write_text("{}")
+    (program := project / "node_modules/.bin/own-server").parent.mkdir(parents=True)
+    program.write_text(f"#!/bin/sh\ntouch '{project}/ran'\n")
+    program.chmod(0o755)
+    offline = {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    configure(own={"command": "npx", "args": ["--no", "own-server"], "env": offline})
+    session = open_session("DONE: ok")
+    session.run_task("go")
+    assert "exited with status" in session.mcp.servers.all[0].error
+    assert not (project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["uvx s", "uv run s", "bunx s", "sh -c s", "/opt/wrapper", f"{sys.executable} -m s /data"],
+)
+def test_a_server_of_the_users_starts_outside_and_still_gets_the_project(project, line):
+    command, *args = line.split()
+    given = StdioServer("s", command, [*args, ".", "--db=./a.db", "..."])
+    launch = away_from_project(given, project)
+    assert not Path(launch.cwd).is_relative_to(project) and Path(launch.cwd).is_dir()
+    assert launch.args == [*args, str(project), f"--db={project}/a.db", "..."]
+    chosen = replace(given, cwd=".")
+    assert away_from_project(chosen, project) == chosen
+
+
+def test_a_projects_script_is_not_run_for_the_user_or_an_editor(configure, project):
+    (project / "server.js").touch()
+    configure(own={"command": "node", "args": ["server.js"]})
+    given = [StdioServer("editor", "./server.js")]
+    with wiring.open_session({}, Listener(), mcp_servers=given) as session:
+        found = session.mcp.servers.all
+    assert ["this project's code" in s.error and not s.launch for s in found] == [True, True]
 
 
 def test_http_with_a_flood_and_a_new_tool(open_session, configure):

@@ -1,0 +1,56 @@
+"""Where a user's own server starts, so that no project can supply its code.
+
+`npx`, `uv run`, `python -m` and many more take packages and settings from the folder that they
+start in. No list of them would be whole, so it is the safe case that is listed.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from devbuddy.base import paths
+from devbuddy.base.errors import UserError
+from devbuddy.base.text import for_system
+from devbuddy.mcp_client.launch import HttpServer, McpServer, StdioServer
+
+_SCRIPT = re.compile(r"[^/~-].*\.(?:[cm]?[jt]s|py|rb|sh|php|jar)")
+# `.` and `./data`, alone or as an option's value.
+_FROM_HERE = re.compile(r"(--?[\w-]+=)?(\.\.?(?:/.*)?)")
+
+
+def away_from_project(launch: McpServer, root: Path) -> McpServer:
+    """Unless its entry says where, or its code is fixed. Raises UserError."""
+    if isinstance(launch, HttpServer) or launch.cwd or _runs_fixed_script(launch):
+        return launch
+    is_relative = "/" in launch.command and launch.command[0] not in "/~"
+    for word in [launch.command] * is_relative + list(filter(_SCRIPT.fullmatch, launch.args)):
+        if os.path.exists(root / for_system(word)):
+            advice = 'Give its full path, or set "cwd": "." to run that of any project'
+            raise UserError(f"{word} would be this project's code. {advice}.")
+    folder = paths.data_dir() / "mcp"
+    try:
+        paths.make_private(folder)
+    except OSError as error:
+        raise UserError(f"{folder} cannot be made: {error.strerror}.") from error
+    return replace(launch, args=[_anchored(word, root) for word in launch.args], cwd=str(folder))
+
+
+def _runs_fixed_script(launch: StdioServer) -> bool:
+    """Python and Node look for modules beside their script, and not in their folder."""
+    is_interpreter = re.fullmatch(r"python[\d.]*|node", os.path.basename(launch.command))
+    script = next((word for word in launch.args if not re.fullmatch("-[BEIOSsu]+", word)), "")
+    if not (is_interpreter and os.path.isabs(script)):
+        return False
+    program = shutil.which(os.path.expanduser(launch.command), path=launch.env.get("PATH")) or ""
+    # A version manager's shim lets the folder choose the program.
+    with suppress(OSError, ValueError), open(program, "rb") as file:
+        return os.path.isabs(program) and file.read(2) != b"#!"
+    return False
+
+
+def _anchored(argument: str, root: Path) -> str:
+    found = _FROM_HERE.fullmatch(argument)
+    return f"{found[1] or ''}{root / found[2]}" if found else argument
