@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from devbuddy.base.errors import ExitCode, UserError
-from devbuddy.messages import Call, Image, Part, Text, Thinking, map_texts
+from devbuddy.messages import Call, Image, Part, Text, Thinking
 
 T = TypeVar("T")
 
@@ -41,11 +41,23 @@ class Event:
 
 def _masked(record: T, mask: Callable[[str], str]) -> T:
     def change(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {mask(name): named(name, inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [change(inner) for inner in value]
         if not isinstance(value, tuple):
-            return map_texts(value, mask)
+            return mask(value) if isinstance(value, str) else value
         return tuple(
             _masked(v, mask) if type(v) in (Call, Thinking, PlanItem) else v for v in value
         )
+
+    def named(name: str, value: Any) -> Any:
+        """Only its name tells that the value in {"password": "hunter2"} is a secret."""
+        if not (isinstance(value, str) and len(value) < 200 and value.isprintable()):
+            return change(value)
+        start = f'"{name}": "'
+        pair = mask(f'{start}{value}"')
+        return mask(pair[len(start) : -1] if pair.startswith(start) and pair[-1] == '"' else value)
 
     fields = vars(record).items()
     changed = {

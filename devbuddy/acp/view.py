@@ -36,16 +36,11 @@ class EditorView:
         self._apart = False
 
     def __call__(self, event: events.Event) -> None:
-        """What shows nothing is left out here, so that it cannot come between a secret's halves."""
         match event:
-            case events.Used() | events.Replied():
-                return
             case events.Said() | events.AnswerChunk() if event.repeated:
                 return
             case events.AnswerChunk():
                 event = events.TextChunk(event.text)
-            case events.Retrying() | events.TaskEnded(status="interrupted" | "failed"):
-                self._lines.discard()
         self._lines(event)
 
     def replay(self, saved: Iterable[events.Event]) -> None:
@@ -67,6 +62,9 @@ class EditorView:
 
     def paragraph(self, markdown: str) -> None:
         self._lines.flush()
+        self._say_apart(markdown)
+
+    def _say_apart(self, markdown: str) -> None:
         self._apart = True
         self._say(markdown)
         self._apart = True
@@ -120,7 +118,8 @@ class EditorView:
                 self.end_call(event)
                 self._tool = ""
             case events.Notice() if not self.call:
-                self.paragraph(content.prose(event.text))
+                # It may come between the halves of a secret, so what is held stays held.
+                self._say_apart(content.prose(event.text))
             case events.Retrying():
                 self.paragraph(content.prose(f"{event.reason}. Retrying in {event.seconds:.3g} s."))
             case events.Compacted():

@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devbuddy.base.text import counted
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.assignments import mask_assignments
+from devbuddy.masking.json_strings import mask_json_strings
 from devbuddy.masking.known_values import Value, is_distinct, mask_values
 from devbuddy.masking.near_names import mask_near_names
 from devbuddy.masking.patterns import URL_PASSWORD, mask_patterns, mask_private_keys
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from devbuddy.masking.store_search import StoreReader
 
 _ROUNDS = 4
+# JSON in a string of JSON, and so on.
+_DEEPEST_JSON = 3
 _SMALL = 20_000
 # The two ends of a value that `clip` has cut through.
 _AT_A_CUT = r"(?<![\w+/=-])[\w+/=-]++(?=\n\[\.\.\. )|(?<= \.\.\.\]\n)[\w+/=-]++"
@@ -151,10 +154,13 @@ class Masker:
             self._known |= new
             self._mask_small.cache_clear()
 
-    def _mask(self, text: str, values: Iterable[Value] = ()) -> str:
+    def _mask(self, text: str, values: Iterable[Value] = (), depth: int = 0) -> str:
         self.placeholders.avoid(text)
         hide = self.placeholders.hide
         values = {*self._known, *values}
+        if "\\" in text and depth < _DEEPEST_JSON:
+            inner = partial(self._mask, values=values, depth=depth + 1)
+            text = mask_json_strings(text, inner, self.placeholders)
         if ":" in text or "\n@@" in text:
             from devbuddy.masking.store_excerpts import values_in
 

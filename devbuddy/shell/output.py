@@ -15,6 +15,7 @@ _PIECE_SIZE = 1 << 18
 _SAMPLE_SIZE = 4096
 
 _NOT_TEXT = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_REST_OF_WORD = re.compile(rb"\S{1,200}+(?=\s)")
 _OVERSTRUCK = re.compile(".\x08")
 _HALF_A_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]{0,500}|[ -/]*)\Z")
 
@@ -163,7 +164,12 @@ class Live:
         if self._held and now - self._fed_at > 0.3:
             self.close()
         elif self._held and now - self._sampled_at > self._interval:
+            # Half a secret could not be masked, so a word that is still being written waits.
+            word = b"" if b"\r" in self._recent else re.split(rb"\s", self._recent)[-1]
+            word = word if len(word) < self._LINE_SIZE else b""
+            self._recent, self._held = self._recent.removesuffix(word), self._held - len(word)
             self._sample(1)
+            self._recent, self._held = word, len(word)
             self._allowance, self._interval = 0, self._interval * 1.5
 
     def close(self) -> None:
@@ -177,10 +183,14 @@ class Live:
             newline = data.find(b"\n", end, stop)
             self._allowance -= 1 if newline >= 0 else (stop - end) / self._LINE_SIZE
             end = newline + 1 or stop
-        return end
+        in_word = data[end - 1 : end].strip() if end else self._mid_line
+        rest = _REST_OF_WORD.match(data, end) if in_word else None
+        return rest.end() if rest else end
 
     def _sample(self, lines: int) -> None:
         last = b"".join(self._recent.splitlines(keepends=True)[-lines:])
+        if len(last) == len(self._recent) < self._held and (cut := _REST_OF_WORD.match(last)):
+            last = last[cut.end() :]
         if binary := _is_binary(self._recent):
             last = b""
         elif b"\r" in last.replace(b"\r\n", b""):

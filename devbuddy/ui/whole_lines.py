@@ -1,8 +1,10 @@
 """Streamed text, regrouped so that it can be masked."""
 
+import re
 import string
 from dataclasses import replace
 
+from devbuddy import events
 from devbuddy.base.text import plain
 from devbuddy.events import AnswerChunk, Emit, Event, Output, TextChunk
 
@@ -11,9 +13,9 @@ _IN_WORDS = string.ascii_letters + string.digits + "_-+/=."
 
 
 class WholeLines:
-    """A filter of events that holds text until its line is whole, or another event comes.
+    """A filter of events that holds text until its line is whole, or its stream has ended.
 
-    Half a secret cannot be recognised.
+    Half a secret cannot be recognised, so a stream that breaks off loses its last word.
     """
 
     def __init__(self, emit: Emit) -> None:
@@ -22,6 +24,8 @@ class WholeLines:
 
     def __call__(self, event: Event) -> None:
         if self._held and not _continues(self._held, event):
+            if _breaks_off(event):
+                self._held = replace(self._held, text=_without_last_word(self._held.text))
             self.flush()
         if not isinstance(event, Output | AnswerChunk | TextChunk):
             self._emit(event)
@@ -34,12 +38,8 @@ class WholeLines:
 
     def flush(self) -> None:
         held, self._held = self._held, None
-        if held:
+        if held and held.text:
             self._emit(held)
-
-    def discard(self) -> None:
-        """The stream broke off, so the line will never be whole."""
-        self._held = None
 
 
 def output_text(event: Output) -> str:
@@ -50,7 +50,23 @@ def output_text(event: Output) -> str:
 def _continues(held: Event, event: Event) -> bool:
     if isinstance(held, AnswerChunk) and isinstance(event, AnswerChunk):
         return held.repeated == event.repeated
-    return type(held) is type(event)
+    # These come in the middle of a stream, or before it is known whether that was whole.
+    return type(held) is type(event) or type(event) in (events.Used, events.Notice, events.Progress)
+
+
+def _breaks_off(event: Event) -> bool:
+    match event:
+        case events.Ran() if event.ending in ("timeout", "interrupt"):
+            return True
+        case events.Ran(status=status) | events.Tried(status=status):
+            return status is None or not 0 <= status < 128
+        case events.TaskEnded():
+            return event.status != "done"
+    return type(event) in (events.Retrying, events.Malformed, events.Requested, events.Compacted)
+
+
+def _without_last_word(text: str) -> str:
+    return text[: len(text) - len(re.split(r"\s", text)[-1])]
 
 
 def _ready(text: str) -> int:
