@@ -40,6 +40,12 @@ def watching(session: Session, view: Emit) -> Iterator[None]:
             session.readers.remove(view)
 
 
+_HOW_TO_PROVE = (
+    "To run a script again at the finish, mark it `check = true`, or pass --recheck if it has a "
+    "repair. One with no repair that proves nothing takes `check = false`."
+)
+
+
 class WorkflowView:
     """A view of a workflow run, with a line for each state."""
 
@@ -143,7 +149,7 @@ class WorkflowView:
         for doubt in event.doubts:
             self._screen.line(("warning", doubt), indent=2)
         if event.stale or event.failing:
-            self._screen.line("To run such scripts again at the finish, pass --recheck.", indent=2)
+            self._screen.line(_HOW_TO_PROVE, indent=2)
 
     def _stopped(self, event: WorkflowEnded) -> None:
         self._screen.line(("warning", f"■ {event.workflow} stopped at {event.state}"))

@@ -52,10 +52,10 @@ class Start:
 class Step:
     """One state's result.
 
-    `files` is the project's fingerprint after a script, which `changed` them or not. `ignored`
-    stands for the files that git ignores, on the way into and out of a request. Two kinds of step
-    stay where they are: one that `stopped` the run, for that reason, and a `child`'s end. A request
-    keeps the model's `answer`, and its `actions`, one on each line.
+    `files` is the project's fingerprint after it, where that is needed; a script `changed` them or
+    not. `ignored` stands for the files that git ignores, on the way into and out of a request. Two
+    kinds of step stay where they are: one that `stopped` the run, for that reason, and a `child`'s
+    end. A request keeps the model's `answer`, and its `actions`, one on each line.
     """
 
     state: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 Kind = Literal["workflow", "text", "run_script", "request_action", "output", "finish"]
@@ -86,7 +87,8 @@ class State:
     timeout: float = 60
     save_stdout_to: str = ""
     save_stderr_to: str = ""
-    check: bool = False
+    # None if the file does not say.
+    check: bool | None = None
     max_visits: int | None = None
     outcome: str = "success"
     # Where it stands in the file, and its config as written: they find it in a later rendering.
@@ -124,11 +126,15 @@ class Workflow:
     def head(self) -> State:
         return next(iter(self.states.values()))
 
-    def reachable(self) -> set[str]:
+    @cached_property
+    def has_requests(self) -> bool:
+        return any(state.kind == "request_action" for state in self.states.values())
+
+    def reachable(self, start: str = "", avoiding: str = "") -> set[str]:
         found: set[str] = set()
-        waiting = [self.head.id]
+        waiting = [start or self.head.id]
         while waiting:
-            if (name := waiting.pop()) in self.states and name not in found:
+            if (name := waiting.pop()) in self.states and name not in found and name != avoiding:
                 found.add(name)
                 waiting += self.states[name].targets
         return found

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from devbuddy.base.text import counted
 from devbuddy.project.scan import fingerprint
+from devbuddy.workflow import forks
 from devbuddy.workflow.ignored import ignored_stamp
 from devbuddy.workflow.journal import Journal, Step, damaged
 from devbuddy.workflow.model import State, Workflow
@@ -24,14 +25,6 @@ RECHECKS = 3
 _NOISE = re.compile(
     r"/(tmp|T)/[^/\s]+(/pytest-\d+)?|\b(0x)?[0-9a-f]{8,}\b|\d{4,}"
     r"|\b\d+(\.\d+|:\d\d:\d\d| ?m?s\b)"
-)
-# Donna has no failure finish, so its authors name one.
-_BAD_END = re.compile(r"(?<![a-z])(fail|blocked|error|abort|broken|not_)", re.IGNORECASE)
-# A script that is a question, such as "is there work?", has two good ends.
-_GOOD_END = re.compile(
-    r"(?<![a-z])(done|finish|end|ok|success|complete|nothing|no_|none|empty|skip|clean|already"
-    r"|unchanged|up_to_date)",
-    re.IGNORECASE,
 )
 
 
@@ -59,7 +52,10 @@ class Run:
         self.failure: Step | None = None
         self.recheck = self.start.recheck
         self._attempts: list[Attempt] = []
-        self._ignored = ""
+        # The watched scripts that have passed, and those of them that a request edited behind.
+        self._vouching: set[str] = set()
+        self._outdated: set[str] = set()
+        self._files = self._ignored = ""
         self._ignored_edits = 0
         self._visits: Counter[str] = Counter()
         self._rechecks: Counter[str] = Counter()
@@ -78,6 +74,8 @@ class Run:
     def record(self, step: Step) -> None:
         if any(self.workflow.states[n].kind == "request_action" for n in (step.state, step.next)):
             step = replace(step, ignored=ignored_stamp(self.root))
+            if self._vouching and not (step.files or step.child):
+                step = replace(step, files=self.files())
         self.journal.add(step)
         self._apply(step)
 
@@ -96,10 +94,10 @@ class Run:
         return refresh(self.workflow, state, {"variables": self.variables, **ids})
 
     def is_check(self, state: State) -> bool:
-        return state.check or (self.recheck and self.looks_like_check(state))
+        return bool(state.check) or (self.recheck and self.looks_like_check(state))
 
     def looks_like_check(self, state: State) -> bool:
-        return state.check or self.workflow.has_repair(state)
+        return bool(state.check) or self.workflow.has_repair(state)
 
     @property
     def checks(self) -> list[State]:
@@ -122,14 +120,21 @@ class Run:
                 found.append(check)
         return found + [state for state in self._skipped() if state.check]
 
-    def failed_into(self, finish: State) -> list[State]:
-        """A script with no repair, if its failure has just led to a finish for bad news."""
-        if not self.failure:
-            return []
-        script = self.workflow.states[self.failure.state]
-        is_ignored = script.after(0) == script.after(self.failure.status or 0)
-        is_fine = (is_ignored or _GOOD_END.search(finish.id)) and not _BAD_END.search(finish.id)
-        return [] if is_fine else [script]
+    def is_watched(self, script: State) -> bool:
+        """Whether it is no check, and a request may yet outdate its pass."""
+        return not self.looks_like_check(script) and forks.can_go_stale(self.workflow, script)
+
+    def unproven_others(self, finish: State) -> list[State]:
+        """The scripts that are no checks, and whose failure or outdated pass counts even so."""
+        found = []
+        for name, step in self.results.items():
+            if self.looks_like_check(script := self.workflow.states[name]):
+                continue
+            if not self.passed(script):
+                found += [script] * forks.failure_counts(self.workflow, script, step, finish)
+            elif name in self._outdated and step.files != self.files():
+                found.append(script)
+        return found
 
     def attempts(self) -> list[Attempt]:
         """The earlier repairs of the script that has failed."""
@@ -181,8 +186,12 @@ class Run:
 
     def _apply(self, step: Step) -> None:
         state = self.workflow.states[step.state]
-        self._ignored_edits += state.kind == "request_action" and step.ignored != self._ignored
-        self._ignored = step.ignored
+        files = self._files if step.child else step.files
+        if state.kind == "request_action":
+            self._ignored_edits += step.ignored != self._ignored
+            if (files, step.ignored) != (self._files, self._ignored):
+                self._outdated |= self._vouching
+        self._files, self._ignored = files, step.ignored
         if step.child:
             self.children[step.child] = step
             return
@@ -206,6 +215,12 @@ class Run:
         self.results[state.id] = step
         self.failure = None if self.workflow.passes(state, step.status) else step
         self._rechecks[state.id] += step.recheck
+        self._outdated.discard(state.id)
+        # One that changed files did work, and vouches for nothing.
+        if step.files and not (self.failure or step.changed) and self.is_watched(state):
+            self._vouching.add(state.id)
+        else:
+            self._vouching.discard(state.id)
         for name, text in (
             (state.save_stdout_to, step.stdout),
             (state.save_stderr_to, step.stderr),

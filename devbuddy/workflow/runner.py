@@ -106,13 +106,14 @@ class Runner:
         script = run.rendered(state)
         approve_rendered(self._session, run.workflow, script, run.start.trusted)
         self._session.emit(StateStarted(run.name, state.id, state.kind, state.title, recheck))
-        before = run.files() if run.is_check(state) else ""
+        is_watched = run.is_watched(state)
+        before = run.files() if is_watched or run.is_check(state) else ""
         began = time.monotonic()
         finished, changes = self._execute(script)
         seconds = time.monotonic() - began
         status = TIMED_OUT if finished.timed_out else finished.status
         passed = run.workflow.passes(state, status)
-        after = run.files() if run.looks_like_check(state) or not passed else ""
+        after = run.files() if is_watched or run.looks_like_check(state) or not passed else ""
         step = Step(
             state.id,
             run.state.id if recheck and passed else state.after(status),
@@ -170,8 +171,14 @@ class Runner:
                 return self._give_up(reason)
             self._script(check, recheck=True)
             return None
-        if succeeds:
-            unproven += [script for script in run.failed_into(state) if script not in unproven]
+        others = run.unproven_others(state) if succeeds else []
+        # --recheck never covers these, as one may deploy. They run again only by name.
+        if (stale := list(filter(run.passed, others))) and self._offer_rerun(stale):
+            for script in stale:
+                if run.state is state:
+                    self._script(script, recheck=True)
+            return None
+        unproven += others
         end = WorkflowEnded(
             run.name,
             state.id,

@@ -1,7 +1,7 @@
 import pytest
 
 from devbuddy.workflow.control import Control, exit_code
-from tests.support.workflows import finish, request, script, write
+from tests.support.workflows import finish, request, script, section, value, write
 
 BREAKS_SPELLING = ("ACT: bash echo 'works teh' > text", "DONE: it works")
 
@@ -273,3 +273,81 @@ def test_a_child_that_failed_or_went_stale_is_named(project, bench, code, afterw
     bench().run("child", external=True)
     end = bench().control.answer("last")
     assert (end.children, exit_code(end)) == (named, 5 if named else 0)
+
+
+def edited_after(project, code="[ ! -e bad ]", bad="no", text="", **keys):
+    """A script with no repair, and then a request."""
+    ends = {"no": finish("no", outcome="failure"), "done": ""}
+    write(
+        project,
+        script("a", code, ok="b", bad=bad, **keys),
+        script("b", "true", ok="work", check=False),
+        request("work", "done", text=text),
+        finish(),
+        ends.get(bad, finish(bad)),
+    )
+
+
+@pytest.mark.parametrize("bad", ["no", "tests_failed", "done"])
+def test_a_request_outdates_a_pass_whose_failure_leads_only_to_a_finish(project, bench, bad):
+    edited_after(project, bad=bad)
+    assert bench("DONE: looked").run().green
+    b = bench("ACT: bash touch bad", "DONE: edited")
+    end = b.run(recheck=True)
+    assert (end.stale, exit_code(end), b.order) == (("a",), 5, "a=0 b=0 work")
+
+
+def test_so_does_an_edit_by_another_agent(project, bench):
+    edited_after(project)
+    bench().run(external=True)
+    (project / "bad").touch()
+    assert bench().control.answer("done").stale == ("a",)
+
+
+@pytest.mark.parametrize(("file", "code"), [("fine", 0), ("bad", 1)])
+def test_a_yes_reruns_it(project, bench, file, code):
+    edited_after(project)
+    b = bench(f"ACT: bash touch {file}", "DONE: edited")
+    assert exit_code(Control(b.session, lambda text: True).start("flow", {})) == code
+    assert b.order == f"a=0 b=0 work a={code}"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"check": False},
+        {"code": "touch prepared"},
+        {"bad": "nothing_to_do"},
+        {"code": "ls", "save_stdout_to": "v", "text": value()},
+    ],
+)
+def test_a_script_that_vouches_for_nothing_does_not_go_stale(project, bench, keys):
+    edited_after(project, **keys)
+    assert bench("ACT: bash touch bad", "DONE: edited").run().green
+
+
+@pytest.mark.parametrize(
+    ("code", "ok", "bad", "keys", "named"),
+    [
+        ("false", "done", "done", {}, True),
+        ("false", "b", "b", {}, True),
+        ("false", "b", "tell", {}, True),
+        ("echo 1 failed; false", "done", "b", {}, True),
+        ("echo 1 failed; false", "b", "done", {}, True),
+        ("echo no such file; false", "b", "b", {"check": False}, False),
+        ("test -f settings", "done", "b", {}, False),
+        ("test -f work", "b", "done", {}, False),
+    ],
+)
+def test_a_failure_counts_though_its_routes_meet(project, bench, code, ok, bad, keys, named):
+    tell = section("tell", "output", "It failed.", next_operation_id="b") * (bad == "tell")
+    then = script("b", "true") * ("b" in (ok, bad))
+    write(project, script("a", code, ok=ok, bad=bad, **keys), tell, then, finish())
+    end = bench().run()
+    assert (end.failing, exit_code(end)) == ((("a",), 5) if named else ((), 0))
+
+
+def test_a_clean_up_does_not_hide_the_failure_before_it(project, bench):
+    steps = script("a", "false", bad="tidy"), script("tidy", "true", ok="failed", bad="failed")
+    write(project, *steps, finish(), finish("failed"))
+    assert bench().run().failing == ("a",)
