@@ -1,15 +1,12 @@
-"""The stamps of many paths at once. In a large project, this loop is most of what undo costs.
+"""Checking the stamps of many paths. In a large project, this loop is most of what undo costs.
 
-It also runs as a program, which has to start quickly and can import nothing of devbuddy.
+It also runs as a program of its own, so it imports nothing of devbuddy.
 """
 
 import os
+import pickle
 import sys
-
-# No hash has this value.
-UNREACHED = -1
-# The bytes of a stamp.
-WIDTH = 8
+from typing import AnyStr
 
 
 def stamped(status: os.stat_result) -> tuple[int, ...]:
@@ -17,19 +14,41 @@ def stamped(status: os.stat_result) -> tuple[int, ...]:
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def stamps_of(paths: bytes) -> bytes:
-    """A stamp for each of `paths`, which are parted by zero bytes."""
-    names = paths.split(b"\0")
-    stamps = memoryview(bytearray(WIDTH * len(names))).cast("q")
-    for place, name in enumerate(names):
+def update(known: dict[AnyStr, int], path: AnyStr, stamp: int | None) -> None:
+    if stamp is None:
+        known.pop(path, None)
+    else:
+        known[path] = stamp
+
+
+def restamped(known: dict[AnyStr, int], prefix: AnyStr) -> list[AnyStr]:
+    """Those of the `known` paths whose stamp is different now, or cannot be had."""
+    lstat, found = os.lstat, []
+    for path, stamp in known.items():
         try:
-            stamps[place] = hash(stamped(os.lstat(name)))
+            if hash(stamped(lstat(prefix + path))) != stamp:
+                found.append(path)
         except OSError:
-            stamps[place] = UNREACHED
-    return stamps.tobytes()
+            found.append(path)
+    return found
+
+
+def serve(root: str) -> None:
+    """Answer each batch of new stamps with `restamped` of all so far, until the input ends."""
+    known: dict[bytes, int] = {}
+    while True:
+        try:
+            news = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        for path, stamp in news.items():
+            update(known, path, stamp)
+        # Short paths are quicker to look up. By the next time, the root may be another folder.
+        os.chdir(root)
+        pickle.dump(restamped(known, b""), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        os.chdir("/")
 
 
 if __name__ == "__main__":
-    # Short paths are quicker to look up.
-    os.chdir(sys.argv[1])
-    sys.stdout.buffer.write(stamps_of(sys.stdin.buffer.read()))
+    serve(sys.argv[1])

@@ -1,53 +1,110 @@
-"""Finding which of a project's known paths have changed, on several cores if they are many.
-
-It takes processes: threads would fight over Python's lock after each `lstat`.
-"""
+"""Finding which of a project's known paths have changed, on several cores if they are many."""
 
 import os
+import pickle
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
-from itertools import compress
-from operator import ne
+import weakref
+from contextlib import suppress
 
 from devbuddy.project import stamps
 
-# With fewer, a process would take about as long to start as it saves.
+# With fewer, a process would not save enough to be worth its memory.
 PATHS_A_PROCESS = 10_000
 _MOST_PROCESSES = 4
+_LOADER = ("LD_", "DYLD_")
 
 
-def restamped(root: str, known: dict[str, int]) -> list[str]:
-    """Those of the `known` paths whose stamp is different now, or cannot be had."""
-    now = b""
-    if len(known) >= 2 * PATHS_A_PROCESS:
-        with suppress(OSError):
-            now = _in_processes(root, known)
-    # A process can fail, as after a command that removed our Python.
-    if len(now) != stamps.WIDTH * len(known):
-        now = stamps.stamps_of(os.fsencode("\0".join(f"{root}/{path}" for path in known)))
-    return list(compress(known, map(ne, known.values(), memoryview(now).cast("q"))))
+class Sweep:
+    """The last stamp of each path, and a look at all of them.
+
+    A large project's paths are shared out among processes: threads would fight over Python's lock
+    after each `lstat`. These stay, so that each look need tell them only what is new.
+    """
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._known: dict[str, int] = {}
+        self._workers: list[_Worker] = []
+
+    def stamp(self, path: str) -> int | None:
+        return self._known.get(path)
+
+    def note(self, path: str, stamp: int | None) -> None:
+        """None forgets the path."""
+        stamps.update(self._known, path, stamp)
+        if self._workers:
+            self._tell(path, stamp)
+
+    def restamped(self) -> list[str]:
+        """The paths whose stamp is different now, or cannot be had."""
+        if len(self._known) >= 2 * PATHS_A_PROCESS:
+            # A process can be killed, or fail to start after a command that removed our Python.
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                return self._ask_workers()
+        return stamps.restamped(self._known, os.path.join(self._root, ""))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.end()
+
+    def _ask_workers(self) -> list[str]:
+        try:
+            if not self._workers:
+                count = min(len(self._known) // PATHS_A_PROCESS, _cores(), _MOST_PROCESSES)
+                self._workers = [_Worker(self._root) for _ in range(count)]
+                for path, stamp in self._known.items():
+                    self._tell(path, stamp)
+            for worker in self._workers:
+                worker.ask()
+            return [path for worker in self._workers for path in worker.answer()]
+        except BaseException:
+            # An answer that is left unread would be taken for the next one.
+            self.close()
+            self._workers = []
+            raise
+
+    def _tell(self, path: str, stamp: int | None) -> None:
+        self._workers[hash(path) % len(self._workers)].news[os.fsencode(path)] = stamp
 
 
-def _in_processes(root: str, known: dict[str, int]) -> bytes:
-    count = min(len(known) // PATHS_A_PROCESS, _cores(), _MOST_PROCESSES)
-    command = [sys.executable, "-I", "-S", stamps.__file__, root]
-    with ExitStack() as stack:
-        pipes = []
-        for _ in range(count):
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-            )
-            stack.enter_context(process)
-            assert process.stdin and process.stdout
-            pipes.append((process.stdin, process.stdout))
-        paths = list(known)
-        # Each reads all before it answers. `communicate` would be slow, as it writes in crumbs.
-        for place, (question, _) in enumerate(pipes):
-            share = paths[len(paths) * place // count : len(paths) * (place + 1) // count]
-            with question:
-                question.write(os.fsencode("\0".join(share)))
-        return b"".join(answer.read() for _, answer in pipes)
+class _Worker:
+    """A process that runs `stamps.serve`. It ends with this object, and with devbuddy."""
+
+    def __init__(self, root: str) -> None:
+        # What it has not been told yet.
+        self.news: dict[bytes, int | None] = {}
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-S", stamps.__file__, root],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # It needs no more than to find its libraries, and is not to hold a key.
+            env={name: value for name, value in os.environ.items() if name.startswith(_LOADER)},
+            # Out of the reach of Ctrl+C.
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout
+        self._questions, self._answers = process.stdin, process.stdout
+        self._kill = process.kill
+        weakref.finalize(self, _reap, process)
+
+    def ask(self) -> None:
+        pickle.dump(self.news, self._questions)
+        self._questions.flush()
+        self.news = {}
+
+    def answer(self) -> list[str]:
+        return [os.fsdecode(path) for path in pickle.load(self._answers)]
+
+    def end(self) -> None:
+        """Safe while another thread waits for its answer."""
+        self._kill()
+
+
+def _reap(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError), process:
+        process.kill()
 
 
 def _cores() -> int:

@@ -11,7 +11,7 @@ from devbuddy.project import scan
 from devbuddy.project.entries import ABSENT, Entry, Kind, child, split, top_down
 from devbuddy.project.scan import UNSETTLED, Keep, Scanner, stamp, uncovered
 from devbuddy.project.stamps import stamped
-from devbuddy.undo.sweep import restamped
+from devbuddy.undo.sweep import Sweep
 
 
 class Seen(NamedTuple):
@@ -31,7 +31,7 @@ class Tree:
         self.uncovered: dict[str, Entry] = {}
         self.size = 0
         self._scanner = scanner
-        self._stamps: dict[str, int] = {}
+        self._sweep = Sweep(str(scanner.root))
         # The names in each covered folder. They hold for as long as the folder's stamp does.
         self._folders: dict[str, set[str]] = {}
         # The folders that have not been listed since their stamp was taken.
@@ -58,7 +58,7 @@ class Tree:
 
     def holds(self, path: str, status: os.stat_result) -> bool:
         """Whether a file is as it was last seen."""
-        return self._stamps.get(path) == hash(stamped(status))
+        return self._sweep.stamp(path) == hash(stamped(status))
 
     def retry(self, room: int) -> None:
         """Have the next refresh take up the files that had no room, if they have now."""
@@ -68,11 +68,14 @@ class Tree:
             if not self.entries[path].is_folder and (room := room - size) >= 0:
                 self._put(path, Entry("surplus"), UNSETTLED)
 
+    def close(self) -> None:
+        self._sweep.close()
+
     def _suspects(self) -> Iterator[tuple[str, os.stat_result | None]]:
         """The paths that may have changed. Each folder is updated before it is entered."""
         yield ".", self._scanner.status(".")
         moved = defaultdict(list)
-        for path in restamped(str(self._scanner.root), self._stamps):
+        for path in self._sweep.restamped():
             if path in self._folders:
                 self._unlisted.add(path)
             if path != ".":
@@ -158,10 +161,9 @@ class Tree:
         old = self.entries.pop(path, ABSENT)
         self.size += entry.size * (entry.kind == "file") - old.size * (old.kind == "file")
         self.uncovered.pop(path, None)
-        if entry.kind == "absent":
-            self._stamps.pop(path, None)
-        else:
-            self.entries[path], self._stamps[path] = entry, new_stamp
+        self._sweep.note(path, None if entry.kind == "absent" else new_stamp)
+        if entry.kind != "absent":
+            self.entries[path] = entry
         if not entry.covered:
             self.uncovered[path] = entry
         if entry.kind == "folder":

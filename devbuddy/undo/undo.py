@@ -138,6 +138,7 @@ class Undo:
     def close(self) -> None:
         self._closed = True
         if self._tracker is not None:
+            self._tracker.recorder.tree.close()
             self._tracker.database.close()
 
     def _has_jobs(self) -> bool:

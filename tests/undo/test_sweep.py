@@ -1,9 +1,11 @@
 """A large project's paths are looked at by several processes. Here a small one's are."""
 
 import os
+import shutil
 import sys
 import time
 
+import psutil
 import pytest
 
 from devbuddy.project import stamps
@@ -22,18 +24,46 @@ def shared_out(bench, monkeypatch):
     time.sleep(0.03)
 
 
+def workers(bench):
+    children = psutil.Process().children()
+    alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in alive if child.cmdline()[-2:] == [stamps.__file__, str(bench.root)]]
+
+
 def test_the_processes_name_just_the_paths_that_changed(bench, shared_out, monkeypatch):
-    names = ["a", "new\nline", "src/b", "src/deep", "src/deep/c", "z", "é 文"]
+    def note(*names):
+        for name in names:
+            look.note(name, hash(stamps.stamped(os.lstat(bench.root / name))))
+
     bench.user("touch 'é 文'")
-    known = {name: hash(stamps.stamped(os.lstat(bench.root / name))) for name in names}
+    look = sweep.Sweep(str(bench.root))
+    note("a", "new\nline", "src", "src/b", "src/deep", "src/deep/c", "z", "é 文")
     # In this process, it is only the last resort.
-    monkeypatch.delattr(stamps, "stamps_of")
-    assert sweep.restamped(str(bench.root), known) == []
-    bench.user("rm a; echo 2 > src/deep/c; chmod 700 'é 文'")
-    assert sweep.restamped(str(bench.root), known) == ["a", "src/deep/c", "é 文"]
+    monkeypatch.delattr(stamps, "restamped")
+    assert look.restamped() == []
+    bench.user("rm a; echo 22 > src/deep/c; chmod 700 'é 文'")
+    assert sorted(look.restamped()) == ["a", "src/deep/c", "é 文"]
+    look.note("a", None)
+    note("src/deep/c")
+    assert look.restamped() == ["é 文"]
+    bench.user('cd ..; mv "$OLDPWD" moved; mkdir "$OLDPWD"')
+    assert len(look.restamped()) == 7
 
 
-@pytest.mark.parametrize("python", [sys.executable, "/no/such/python", "true", "false"])
+def test_a_killed_process_loses_no_change_and_none_outlives_undo(bench, shared_out):
+    bench.task("true")
+    first = workers(bench)
+    assert len(first) == 3
+    first[0].kill()
+    assert bench.task("echo 2 | tee a z src/b") == "changed a, src/b, z"
+    second = workers(bench)
+    assert len(second) == 3
+    assert set(first).isdisjoint(second)
+    bench.undo.close()
+    assert psutil.wait_procs(second, timeout=5)[1] == []
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/no/such/python", shutil.which("true")])
 def test_undo_is_exact_even_if_no_process_helps(bench, shared_out, monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
     with bench.undo.task("edit"):
