@@ -80,8 +80,7 @@ class ChatWindow:
             self._outbox.put(Message(task, task))
         with self._signals():
             try:
-                self._display.start(self._first.hand_over())
-                warming.start()
+                self._display.start(self._first, on_shown=warming.start)
                 while not self._dispatcher.chat.ended and not self._failure:
                     # From before the message is taken, so that an early Esc is not lost.
                     with self._session.cancellation.scope():

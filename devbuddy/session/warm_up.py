@@ -19,10 +19,12 @@ class Background:
         self._modules = ("devbuddy.bash_analysis.reading", *modules)
         self._session = session
         self._thread = threading.Thread(target=self._load, daemon=True)
+        self._unstarted = threading.Lock()
         self._imported = threading.Event()
 
     def start(self) -> None:
-        if self._thread.ident is None:
+        """For any thread, any number of times."""
+        if self._unstarted.acquire(blocking=False):
             self._thread.start()
 
     def wait(self) -> None:

@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from prompt_toolkit.application import Application, create_app_session
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from devbuddy.ui import terminal
+from devbuddy.ui.first_prompt import FirstPrompt, is_text
 from devbuddy.ui.key_input import KeyInput
 from devbuddy.ui.live_area import LiveArea
 from devbuddy.ui.live_screen import LiveScreen
@@ -63,7 +65,8 @@ class Display:
         self._area = area
         self._modes = modes
         self._on_end = on_end
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._on_shown: Callable[[], None] | None = None
+        self._thread = threading.Thread()
         self._running = threading.Event()
         self._due: asyncio.TimerHandle | None = None
         self._woken = False
@@ -72,13 +75,18 @@ class Display:
         app.before_render += self._before_render
         app.after_render += self._after_render
 
-    def start(self, typed: list[bytes]) -> None:
-        """Take over from the first prompt, on whose row the cursor is."""
-        self._input.backlog.extend(typed)
+    def start(self, first: FirstPrompt, on_shown: Callable[[], None]) -> None:
+        """Take over from the `first` prompt, on whose row the cursor is.
+
+        `on_shown` hears of the first frame that reaches the terminal.
+        """
+        self._on_shown = on_shown
+        self._input.shared = True
         self._modes.every_key()
         self._screen.go_live()
         self._screen.changed, self._screen.step_aside = self.refresh, self.aside
         self._output.write_raw("\r")
+        self._thread = threading.Thread(target=self._run, args=[first], daemon=True)
         self._thread.start()
         self._running.wait()
 
@@ -161,10 +169,11 @@ class Display:
         self._output.write_raw(self._screen.take_finished())
         self._output.send()
 
-    def _run(self) -> None:
+    def _run(self, first: FirstPrompt) -> None:
         try:
             with create_app_session(self._input, self._output):
-                self._app.run(self._pre_run, set_exception_handler=False, handle_sigint=False)
+                pre_run = partial(self._pre_run, first)
+                self._app.run(pre_run, set_exception_handler=False, handle_sigint=False)
         except BaseException as error:
             self._on_end(error)
         finally:
@@ -172,24 +181,36 @@ class Display:
             with suppress(OSError):
                 self._output.send()
 
-    def _pre_run(self) -> None:
+    def _pre_run(self, first: FirstPrompt) -> None:
         def fail(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
             if isinstance(error := context.get("exception"), BaseException):
                 self._exit(error)
 
         asyncio.get_running_loop().set_exception_handler(fail)
         self._area.draft.buffer.load_history_if_not_yet_loaded()
-        self._app.create_background_task(self._replay())
+        self._app.create_background_task(self._take_over(first))
         self._running.set()
 
-    async def _replay(self) -> None:
-        while self._input.backlog:
-            self._app.key_processor.feed_multiple(self._input.replay())
-            self._app.key_processor.process_keys()
-            self._area.draft.buffer.load_history_if_not_yet_loaded()
-            # The history and the completions load in tasks, and the next key may need them.
-            await asyncio.sleep(0)
+    async def _take_over(self, first: FirstPrompt) -> None:
+        # The first frame and the first keys are slow, so the first prompt echoes until after them.
+        keys = self._input
+        keys.backlog.extend(first.take_text())
+        while keys.backlog:
+            self._replay()
+        keys.backlog.extend(first.hand_over())
+        keys.shared = False
+        while keys.backlog:
+            # The history and the completions load in tasks, and a key such as Tab needs them.
+            # Text does not, and each such pause costs a frame.
+            if not is_text(keys.backlog[0]):
+                await asyncio.sleep(0)
+            self._replay()
         self._app.invalidate()
+
+    def _replay(self) -> None:
+        self._app.key_processor.feed_multiple(self._input.replay())
+        self._app.key_processor.process_keys()
+        self._area.draft.buffer.load_history_if_not_yet_loaded()
 
     def _exit(self, error: BaseException | None = None) -> None:
         if self._app.future and not self._app.is_done:
@@ -226,8 +247,11 @@ class Display:
 
     def _after_render(self, app: object) -> None:
         # The first prompt stays until this one has caught up with it.
-        if not self._input.backlog:
+        if not self._input.is_behind:
             self._output.send()
+            if on_shown := self._on_shown:
+                self._on_shown = None
+                on_shown()
         if self._area.moving and not self._app.is_done:
             self._redraw_in(_TICK)
 

@@ -19,6 +19,16 @@ _SLOW_START = 3.0
 REST = 1.0
 
 
+def is_text(keys: bytes) -> bool:
+    """Whether these are only characters and Backspace."""
+    return all(byte >= ord(" ") for byte in keys)
+
+
+def _most_columns(text: str) -> int:
+    """The tables are slow to load, so all from the first wide character on count as wide."""
+    return sum(1 if character < "\u1100" else 2 for character in text)
+
+
 class FirstPrompt:
     """Draws `>`, and keeps every byte that is typed, for the real prompt to act on.
 
@@ -56,6 +66,13 @@ class FirstPrompt:
         self._take(self._early)
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
+
+    def take_text(self) -> list[bytes]:
+        """Give up the keys so far, up to the first that is not text, and go on listening."""
+        taken = []
+        while self._chunks and is_text(self._chunks[0]):
+            taken.append(self._chunks.pop(0))
+        return taken
 
     def hand_over(self) -> list[bytes]:
         """Stop listening, and give up the keys, grouped as they came. The row stays as it is."""
@@ -96,8 +113,8 @@ class FirstPrompt:
         if not self._following:
             return
         for key in self._decoder.decode(data):
-            # Any character may be a wide one, and the text has to stay on one row.
-            if key.isprintable() and 2 * len(self._shown) + 5 < self._screen.width:
+            # The text has to stay on one row.
+            if key.isprintable() and _most_columns(self._shown) + 5 < self._screen.width:
                 self._shown += key
             elif key in "\x7f\b":
                 self._shown = self._shown[:-1]

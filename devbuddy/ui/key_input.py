@@ -112,13 +112,15 @@ def _sequence(data: str) -> list[KeyPress]:
 class KeyInput(Vt100Input):
     """The keyboard, for prompt_toolkit. The terminal's modes are left to the caller.
 
-    `backlog` holds what was typed before, and nothing new is read until it has been replayed.
+    `backlog` holds what was typed before, and nothing new is read until it has been replayed,
+    nor while the keyboard is `shared` with the first prompt.
     """
 
     def __init__(self, keyboard: TextIO | None = None) -> None:
         keyboard = keyboard or sys.stdin
         super().__init__(keyboard)
         self.backlog: deque[bytes] = deque()
+        self.shared = False
         self._text = codecs.getincrementaldecoder(keyboard.encoding)("replace")
         self._keys = KeyDecoder()
         self._closed = False
@@ -127,9 +129,13 @@ class KeyInput(Vt100Input):
     def closed(self) -> bool:
         return self._closed
 
+    @property
+    def is_behind(self) -> bool:
+        return self.shared or bool(self.backlog)
+
     def has_more(self) -> bool:
         """Whether something has been typed that has not become a key yet."""
-        return bool(self.backlog) or self._keys.mid_key or self._readable()
+        return self.is_behind or self._keys.mid_key or self._readable()
 
     def replay(self) -> list[KeyPress]:
         data = self.backlog.popleft()
@@ -137,7 +143,7 @@ class KeyInput(Vt100Input):
         return keys + self._keys.flush() if data == b"\x1b" else keys
 
     def read_keys(self) -> list[KeyPress]:
-        if self.backlog or not self._readable():
+        if self.is_behind or not self._readable():
             return []
         try:
             data = os.read(self.fileno(), 1 << 16)

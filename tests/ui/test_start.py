@@ -65,6 +65,17 @@ def test_keys_show_before_the_rest_loads_and_none_is_lost_or_doubled(gemini, pro
     assert not loaded & SLOW_TO_LOAD
 
 
+@pytest.mark.parametrize(("key", "least"), [("a", 70), ("я", 70), ("茶", 35)])
+def test_the_first_prompt_shows_all_that_fits_on_its_row(gemini, project, key, least):
+    with held() as window:
+        window.wait_for_prompt()
+        window.press(key * 150)
+        window.until(lambda: window.cursor_line.count(key) >= least)
+        assert window.cursor_line.startswith("> ")
+        (project / "go").touch()
+        window.until(lambda: window.text.count(key) == 150)
+
+
 def test_the_real_prompt_takes_over_with_the_text_in_place(gemini, project):
     with held() as window:
         window.wait_for_prompt()
