@@ -6,10 +6,11 @@ Fields hold only what JSON can.
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from devbuddy.base.errors import ExitCode, UserError
+from devbuddy.base.records import frozen
 from devbuddy.messages import Call, Image, Part, Text, Thinking
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ T = TypeVar("T")
 _OPAQUE = ("signature", "id", "call_id")
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     """Something that happened in a session."""
 
@@ -76,7 +77,7 @@ def ignore(event: Event) -> None:
 # These make up what the model remembers.
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskStarted(Event):
     text: str
     attached: str = ""
@@ -84,7 +85,7 @@ class TaskStarted(Event):
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Replied(Event):
     text: str
     signature: str = ""
@@ -98,7 +99,7 @@ class Replied(Event):
         return [*self.thinking, *text, *self.calls]
 
 
-@dataclass(frozen=True)
+@frozen
 class Observed(Event):
     """An action's result. `call_id` is empty if the action came as text."""
 
@@ -110,7 +111,7 @@ class Observed(Event):
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Noted(Event):
     """Something that the model is told between its steps."""
 
@@ -118,14 +119,14 @@ class Noted(Event):
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Steered(Event):
     """A message that the user sent in the middle of a task, as it goes to the model."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Compacted(Event):
     """The first `dropped` entries gave way to `summary`; output is trimmed in `trimmed` more."""
 
@@ -137,12 +138,12 @@ class Compacted(Event):
 # These report progress.
 
 
-@dataclass(frozen=True)
+@frozen
 class Requested(Event):
     model: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Retrying(Event):
     reason: str
     seconds: float
@@ -150,7 +151,7 @@ class Retrying(Event):
     attempts: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Used(Event):
     """The tokens of one request. `cached` and `cache_written` are parts of `input`."""
 
@@ -161,19 +162,19 @@ class Used(Event):
     cache_written: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Malformed(Event):
     problem: str
 
 
-@dataclass(frozen=True)
+@frozen
 class TextChunk(Event):
     """A piece of a reply that may turn out to be the answer, or an explanation."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Said(Event):
     """The model's explanation, before an action. If `repeated`, it came as `TextChunk`s too."""
 
@@ -181,7 +182,7 @@ class Said(Event):
     repeated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class AnswerChunk(Event):
     """A piece of an answer. If `repeated`, it came as `TextChunk`s too."""
 
@@ -189,7 +190,7 @@ class AnswerChunk(Event):
     repeated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanItem:
     """One line of a task list. `status` is pending, in_progress or done."""
 
@@ -197,14 +198,14 @@ class PlanItem:
     status: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Planned(Event):
     """The model's task list, as it stands now."""
 
     items: tuple[PlanItem, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Acted(Event):
     """The model chose an action. `unasked` is its wish to skip the question, never a permission."""
 
@@ -214,7 +215,7 @@ class Acted(Event):
     call_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposed(Event):
     """What a tool is about to do, shown once, before any question."""
 
@@ -228,7 +229,7 @@ class Proposed(Event):
     undoable: str = "not_needed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Output(Event):
     """A piece of a command's live output. With `trial`, it is void unless that trial is applied."""
 
@@ -247,7 +248,7 @@ class ChangedPath(TypedDict):
     caution: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Tried(Event):
     """A trial ended, and nothing has changed yet. With no `status`, it is dropped.
 
@@ -261,7 +262,7 @@ class Tried(Event):
     reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Ran(Event):
     """A command ended. `status` is None if it goes on as a job; `folder` is the shell's now."""
 
@@ -275,7 +276,7 @@ class Ran(Event):
     part_failed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Returned(Event):
     """A call of an MCP tool ended."""
 
@@ -284,7 +285,7 @@ class Returned(Event):
     note: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress(Event):
     """Slow work, such as a download. `total` is 0 if unknown; an empty label ends it."""
 
@@ -293,7 +294,7 @@ class Progress(Event):
     total: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice(Event):
     text: str
     level: Literal["info", "success", "warning", "error"] = "info"
@@ -318,7 +319,7 @@ _EXIT_CODES: dict[Status, ExitCode] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskEnded(Event):
     """A task's end. `reason` says why it is not done, or what casts doubt on its answer."""
 

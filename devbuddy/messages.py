@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
+
+from devbuddy.base.records import frozen
 
 # What every provider accepts as a tool's name, and as a call's id.
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     """Words. `signature`, here and below, is an opaque token that its model wants back as it is."""
 
@@ -19,7 +21,7 @@ class Text:
     signature: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     """A picture, with its bytes in base64."""
 
@@ -27,7 +29,7 @@ class Image:
     data: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Thinking:
     """A model's reasoning. It is never shown or acted on, only handed back to that model."""
 
@@ -35,7 +37,7 @@ class Thinking:
     signature: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """A native call. `problem` says why its arguments could not be read, if they could not."""
 
@@ -55,7 +57,7 @@ class Call:
         return _unescaped(self.arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """What came of a call."""
 
@@ -70,7 +72,7 @@ Part = Text | Image | Thinking | Call | Result
 P = TypeVar("P", bound=Part)
 
 
-@dataclass(frozen=True, init=False)
+@frozen
 class Message:
     """One turn. In a conversation that a model is given, all of this holds:
 
@@ -123,7 +125,7 @@ class Message:
         return "\n\n".join(part.text for part in self.of(Text))
 
 
-@dataclass(frozen=True)
+@frozen
 class Declaration:
     """A tool as a model is told of it. `parameters` is a JSON Schema."""
 

@@ -1,17 +1,17 @@
-"""Opening a session, and giving it to the window or to a single task."""
+"""Opening a session, and giving it to the window."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from devbuddy.base import collector, paths
-from devbuddy.base.errors import UserError
+from devbuddy import tui
+from devbuddy.base import paths
+from devbuddy.cli.resuming import resume_if_asked
 from devbuddy.commands import setup
 from devbuddy.commands.choose_mode import MODES_HINT, choose_mode
+from devbuddy.commands.conversation import show_last_exchange
 from devbuddy.commands.mcp import ask_about_new
 from devbuddy.commands.registry import Command
-from devbuddy.events import Notice, TaskEnded
-from devbuddy.llm.adapter import Adapter
 from devbuddy.session import models
 from devbuddy.session.session import Session
 from devbuddy.session.wiring import open_session
@@ -30,9 +30,6 @@ def run_window(
     hints: bool,
 ) -> None:
     """With no `first` prompt, the terminal is one that cannot move its cursor."""
-    from devbuddy import tui
-    from devbuddy.commands.conversation import show_last_exchange
-
     screen = LiveScreen(first) if first else Screen()
     frontend = TerminalFrontend(screen, window=True)
     with closing(screen), open_session({**flags, "json": False}, frontend) as session:
@@ -40,7 +37,7 @@ def run_window(
         _set_up(session, screen)
         if names := ", ".join(map(paths.shorten, session.instruction_files)):
             screen.line(("dim", f"Instructions: {names}"))
-        if resumed := _resume(session, screen, flags):
+        if resumed := resume_if_asked(session, screen, flags):
             show_last_exchange(session, screen)
             screen.rule()
         elif hints and "approve" not in session.settings.sources:
@@ -61,40 +58,3 @@ def _set_up(session: Session, screen: Screen) -> None:
             session.gate.mode = choose_mode(screen, session.gate.mode)
             session.settings.sources["approve"] = "set-up"
     setup.prepare(session.agent.model, screen)
-
-
-def run_one_task(flags: Mapping[str, Any]) -> int:
-    from devbuddy import headless
-
-    screen = Screen.for_progress()
-    with open_session(flags, TerminalFrontend(screen, as_json=bool(flags.get("json")))) as session:
-        try:
-            model = session.agent.model
-            if isinstance(model, models.NoModel):
-                model.check()
-            _resume(session, screen, flags)
-            setup.prepare(model, screen)
-            if isinstance(model, Adapter):
-                model.warm_up()
-            collector.resume()
-            return headless.run(session, screen, flags.get("prompt"))
-        except UserError as error:
-            session.emit(TaskEnded.from_error(error))
-            return error.exit_code
-
-
-def _resume(session: Session, screen: Screen, flags: Mapping[str, Any]) -> bool:
-    if not flags.get("latest") and "resume" not in flags:
-        return False
-    from devbuddy.commands.conversation import resume
-    from devbuddy.commands.picker import pick_conversation
-    from devbuddy.session.conversations import saved
-
-    if "resume" in flags:
-        resume(session, screen, pick_conversation(session.root, flags["resume"], screen))
-    elif found := saved(session.root):
-        resume(session, screen, found[0].path)
-    else:
-        session.emit(Notice("This project has no saved conversation, so this is a new one."))
-        return False
-    return True

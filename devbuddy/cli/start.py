@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def start(flags: Mapping[str, Any]) -> int:
     if "prompt" in flags or not os.isatty(0):
-        from devbuddy.cli.running import run_one_task
+        from devbuddy.cli.one_task import run_one_task
 
         return run_one_task(flags)
     if flags.get("json") or not os.isatty(1):

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from devbuddy import events
 from devbuddy.agent import prompts
+from devbuddy.base.records import frozen
 from devbuddy.base.text import counted
 from devbuddy.ui.screen import Part, Style
 
@@ -13,7 +13,7 @@ _OUTPUT_LINES = 8
 _PROMPTING = (prompts.UNFINISHED, prompts.REPEATED, prompts.DOUBT, prompts.DONE_THEN_ACT)
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """One entry of a written-out conversation. With a `result`, `text` is an action."""
 

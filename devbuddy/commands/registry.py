@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from devbuddy.base.records import frozen
+
 if TYPE_CHECKING:
     from devbuddy.session.session import Session
     from devbuddy.ui.screen import Screen
@@ -23,7 +25,7 @@ class Chat:
     ended: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     """A slash command. `run` gets the text after the name, and raises UserError for bad input."""
 

@@ -2,8 +2,8 @@
 
 import re
 
+from devbuddy.base.fences import fence_after
 from devbuddy.llm import protocol, reasoning
-from devbuddy.llm.fences import fence_after
 from devbuddy.tool import MalformedError
 
 # The start of a line that may yet turn out to be a marker, a tag or a fence.

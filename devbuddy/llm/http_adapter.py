@@ -34,12 +34,11 @@ _STATED_CONTEXT = re.compile(
 # One request is larger than a whole minute's allowance, so no wait would help.
 _OVER_A_MINUTE = re.compile(r"request too large", re.IGNORECASE)
 # As Ollama, vLLM, llama.cpp, OpenRouter, OpenAI and servers that forbid unknown fields word it.
-_NO_TOOLS = re.compile(
+_NO_TOOLS = (
     r"support(s|ed)? (for )?(the )?\W{0,2}(tools?\b|function)|tool[ _]choice\W+requires|--jinja"
     r"|\b(tools?|function)([ _](call\w*|use))?\W{1,3}((is|are) )?(not |un)(currently )?"
     r"(supported|enabled|allowed|available)"
-    r"|(unrecognized|unknown|unsupported|unexpected|extra_forbidden)[^.]{0,50}\btools\b(?![.\[])",
-    re.IGNORECASE,
+    r"|(unrecognized|unknown|unsupported|unexpected|extra_forbidden)[^.]{0,50}\btools\b(?![.\[])"
 )
 _NO_IMAGES = r"image|vision|multi-?modal"
 
@@ -182,7 +181,7 @@ class HttpAdapter(RemoteAdapter):
         for extra, pattern in refusals.items():
             if re.search(pattern, words, re.IGNORECASE) and self._can_drop(extra, asked):
                 return ExtraRefusedError(reason, extra)
-        if asked.tools and _NO_TOOLS.search(words):
+        if asked.tools and re.search(_NO_TOOLS, words, re.IGNORECASE):
             self.calls_tools = False
             return ToolsRefusedError(reason)
         return None

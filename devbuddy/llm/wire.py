@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
+from devbuddy.base.records import frozen
 from devbuddy.base.text import encodable, headline
 from devbuddy.llm import ModelError
 from devbuddy.messages import Call, Declaration, Image, Message, Part, Result, Text, Thinking
@@ -31,7 +32,7 @@ BAD_IMAGE = (
 EMPTY = "(empty)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """All that goes into one request, in no provider's format yet."""
 

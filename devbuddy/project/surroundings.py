@@ -1,11 +1,13 @@
 """Where a command runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from devbuddy.base.records import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Surroundings:
     """The shell state that decides what a command's words mean."""
 

@@ -8,9 +8,10 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
+from devbuddy.base.records import frozen
 from devbuddy.sandbox.mounts import status
 
 _VERSION = 1
@@ -26,7 +27,7 @@ def identity(found: os.stat_result | None) -> str:
     return f"{found.st_ino} {found.st_mtime_ns} {found.st_size}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """Put `source` at `path`, or with no source delete it. What is there may go to `bin`."""
 
@@ -52,7 +53,7 @@ class Move:
         return True
 
 
-@dataclass(frozen=True)
+@frozen
 class SetFolder:
     """Give a folder its rights, and perhaps its owner and time."""
 
@@ -80,7 +81,7 @@ Note = dict[str, Any]
 Around = Callable[[Note], AbstractContextManager[object]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished:
     """A layer that was applied. `left` names the paths that had to stay as they were."""
 

@@ -6,10 +6,11 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from devbuddy.base import paths
+from devbuddy.base.records import frozen
 from devbuddy.sandbox import journal, stand_in
 from devbuddy.sandbox.limits import Lack, NoLayerError
 from devbuddy.sandbox.mounts import Mounts, is_within
@@ -22,7 +23,7 @@ def store() -> Path:
     return paths.data_dir() / "layers"
 
 
-@dataclass(frozen=True)
+@frozen
 class Overlay:
     """One real folder, and the folder that takes its changes.
 

@@ -1,12 +1,13 @@
 """What comes with a task."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
+from devbuddy.base.records import frozen
 from devbuddy.messages import Image
 
 
-@dataclass(frozen=True)
+@frozen
 class Attached:
     """The files that a message names, piped input, and the like."""
 

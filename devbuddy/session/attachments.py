@@ -19,8 +19,7 @@ from devbuddy.editing.seen import Seen
 from devbuddy.events import Emit, Notice
 from devbuddy.masking.masker import Masker
 from devbuddy.messages import Image
-from devbuddy.project.ignore import IgnoreRules
-from devbuddy.project.scan import Scanner
+from devbuddy.project.listing import listing
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session.attached import Attached
 
@@ -28,7 +27,6 @@ LIMIT = 32_000
 _MOST_FILES = 20
 MOST_IMAGES = 8
 _MOST_NAMES = 200
-_MOST_LISTED = 20_000
 
 # In an e-mail address, a URL or `pkg@1.2`, the sign follows other text.
 _MENTION = re.compile(
@@ -176,20 +174,6 @@ def _problem(name: str, error: Exception) -> str:
     if isinstance(error, OSError):
         return f"{name}: {error.strerror}."
     return f"{name} {error}" if isinstance(error, NotTextError) else str(error)
-
-
-def listing(folder: Path, root: Path, start: str = "") -> Iterator[str]:
-    """The names that begin with `start`, in any case, less what is hidden or ignored."""
-    root = resolve(root)
-    base = root if folder.is_relative_to(root) else folder
-    scanner, rules = Scanner(base), IgnoreRules(base)
-    with os.scandir(folder) as found:
-        items = [i for i in islice(found, _MOST_LISTED) if i.name.lower().startswith(start.lower())]
-    for item in sorted(items, key=lambda item: item.name):
-        path, is_folder = os.path.relpath(item.path, base), os.path.isdir(item)
-        hidden = item.name.startswith(".") and not start
-        if not (hidden or scanner.skipped(path, is_folder) or rules.ignores(path, is_folder)):
-            yield item.name + "/" * is_folder
 
 
 def _typable(path: str) -> str:

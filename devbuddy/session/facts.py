@@ -13,6 +13,7 @@ from pathlib import Path
 
 from devbuddy.base.text import counted, headline
 from devbuddy.llm import prompts
+from devbuddy.project.listing import listing
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.shell import process
 
@@ -79,8 +80,6 @@ def git(where: Surroundings) -> str:
 
 
 def top_of_tree(where: Surroundings) -> str:
-    from devbuddy.session.attachments import listing
-
     names: list[str] = []
     with suppress(OSError):
         names = list(islice(listing(where.folder.resolve(), where.root), 1000))

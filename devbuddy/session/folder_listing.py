@@ -9,8 +9,8 @@ from pathlib import Path
 
 from devbuddy.editing.naming import resolve
 from devbuddy.llm import prompts
+from devbuddy.project.listing import listing
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.session.attachments import listing
 
 # A small model reads slowly, so the list is short.
 _LISTED_BYTES = 400

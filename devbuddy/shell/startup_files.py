@@ -6,10 +6,11 @@ import shlex
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from devbuddy.base.cancellation import Cancellation
+from devbuddy.base.records import frozen
 from devbuddy.shell.process import TICK, Process
 from devbuddy.shell.variables import Variable, declared
 
@@ -33,7 +34,7 @@ builtin printf '\\0{_MARK}\\0'
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class Definitions:
     """Aliases by their text, functions by their code, and the variables that these may need."""
 

@@ -7,10 +7,11 @@ import os
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from shlex import quote
 
+from devbuddy.base.records import frozen
 from devbuddy.base.text import for_system
 from devbuddy.shell import pipelines
 from devbuddy.shell.tags import TAG_VARIABLE
@@ -53,7 +54,7 @@ _SIDE_EFFECTS = ("shopt -s inherit_errexit", "shopt -u expand_aliases")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     """The shell's state between two commands."""
 

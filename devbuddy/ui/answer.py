@@ -5,10 +5,10 @@ Each block is rendered once, so the cost grows only with the answer's length.
 
 import re
 
+from devbuddy.base.fences import fence_after
 from devbuddy.base.text import visible
 from devbuddy.ui.screen import Screen, columns
 
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
 _PREVIEW_ROWS = 12
 
 
@@ -49,11 +49,7 @@ class AnswerStream:
             return
         self._block.append("".join(self._line))
         self._line = []
-        if fence := _FENCE.fullmatch(self._block[-1]):
-            if not self._fence:
-                self._fence = fence[1]
-            elif fence[1].startswith(self._fence) and not fence[2].strip():
-                self._fence = ""
+        self._fence = fence_after(self._block[-1].strip(), self._fence)
 
     def _settle(self, gap: str = "") -> None:
         text, self._block, self._rows = "".join(self._block), [], [""]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
@@ -13,6 +12,7 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import History
 
 from devbuddy.base.errors import UserError
+from devbuddy.base.records import frozen
 from devbuddy.base.text import counted, plain
 from devbuddy.ui.key_input import PASTE_LIMIT
 
@@ -20,7 +20,7 @@ _LARGE_LINES, _LARGE_SIZE = 10, 1000
 _PASTE = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     """What the user sent. In `shown`, each large paste is one short label."""
 

@@ -11,7 +11,6 @@ from devbuddy.events import Emit, Event
 from devbuddy.frontend import Frontend
 from devbuddy.shell.tty import User
 from devbuddy.ui import passthrough, terminal
-from devbuddy.ui.live_screen import LiveScreen
 from devbuddy.ui.screen import Screen
 from devbuddy.ui.view import View
 
@@ -78,8 +77,11 @@ class TerminalFrontend(Frontend):
             raise NoUserError("The user gave no answer.") from error
 
     def lend_keyboard(self) -> AbstractContextManager[User | None]:
-        if isinstance(self.screen, LiveScreen):
-            return self.screen.lend_keyboard()
+        if self._window:
+            from devbuddy.ui.live_screen import LiveScreen
+
+            if isinstance(self.screen, LiveScreen):
+                return self.screen.lend_keyboard()
         return passthrough.prompts_only(self.screen)
 
 

@@ -1,21 +1,26 @@
 """The few styles that devbuddy prints in. They use the terminal's own palette."""
 
+from functools import cache
 from typing import Literal
-
-from colorama import Fore
-from colorama import Style as Weight
 
 Style = Literal["", "bold", "dim", "accent", "success", "warning", "error"]
 
-_CODES: dict[Style, str] = {
-    "bold": Weight.BRIGHT,
-    "dim": Weight.DIM,
-    "accent": Fore.CYAN,
-    "success": Fore.GREEN,
-    "warning": Fore.YELLOW,
-    "error": Fore.RED,
-}
-
 
 def paint(style: Style, text: str, colour: bool) -> str:
-    return f"{_CODES[style]}{text}{Weight.RESET_ALL}" if colour and style and text else text
+    return f"{_codes()[style]}{text}{_codes()['']}" if colour and style and text else text
+
+
+@cache
+def _codes() -> dict[Style, str]:
+    """Output to a file or a pipe has no colours, and so does not load these."""
+    import colorama
+
+    return {
+        "": colorama.Style.RESET_ALL,
+        "bold": colorama.Style.BRIGHT,
+        "dim": colorama.Style.DIM,
+        "accent": colorama.Fore.CYAN,
+        "success": colorama.Fore.GREEN,
+        "warning": colorama.Fore.YELLOW,
+        "error": colorama.Fore.RED,
+    }

@@ -65,7 +65,7 @@ def test_keys_show_before_the_rest_loads_and_none_is_lost_or_doubled(gemini, pro
     assert not loaded & SLOW_TO_LOAD
 
 
-@pytest.mark.parametrize(("key", "least"), [("a", 70), ("я", 70), ("茶", 35)])
+@pytest.mark.parametrize(("key", "least"), [("я", 90), ("茶", 45)])
 def test_the_first_prompt_shows_all_that_fits_on_its_row(gemini, project, key, least):
     with held() as window:
         window.wait_for_prompt()
