@@ -44,12 +44,13 @@ def name_of(path: str, root: Path, is_folder: bool = False) -> str:
     return name + "/" * is_folder
 
 
-def in_a_line(found: Sequence[ChangedPath], root: Path, most: int = 10) -> str:
+def in_a_line(found: Sequence[ChangedPath], root: Path) -> str:
     named = [
         f"{row['action']} {name_of(row['path'], root, row['folder'])} ({row['detail']})"
-        for row in found[:most]
+        for row in found[:10]
     ]
-    return ", ".join(named) + (f", and {len(found) - most:,} more" if len(found) > most else "")
+    more = len(found) - len(named)
+    return ", ".join(named) + (f", and {more:,} more" if more else "")
 
 
 def differences(review: Review) -> Iterator[tuple[str, str, str]]:

@@ -21,6 +21,8 @@ from devbuddy.llm.background import stop_if_abandoned
 _HEADERS = {"User-Agent": f"devbuddy/{__version__}", "Accept": "*/*"}
 # After that, something on the way may have dropped an idle connection without a word.
 _KEEP_SECONDS = 5
+# Less than a new TLS connection would take.
+_END_SECONDS = 0.02
 _PUNCTUATION = "!$%&'()*+,/:;=?@[]"
 
 
@@ -76,14 +78,19 @@ class _Direct:
         try:
             stop_if_abandoned()
             with self._errors():
+                connection.sock.settimeout(self._silence)
                 # A server may refuse a long request, and hang up, before all of it is sent.
                 with suppress(ConnectionError, ssl.SSLEOFError):
                     connection.request(method, _target(url), body, {**_HEADERS, **headers})
                 reply = connection.getresponse()
             with reply:
                 named = {name.lower(): value for name, value in reply.getheaders()}
-                yield Response(reply.status, named, self._pieces(reply))
-                is_reusable = not reply.will_close and (reply.isclosed() or reply.length == 0)
+                try:
+                    yield Response(reply.status, named, self._pieces(reply))
+                except GeneratorExit:  # from a reader that has all it needs
+                    is_reusable = _can_go_on(connection, reply)
+                    raise
+                is_reusable = _can_go_on(connection, reply)
         finally:
             if is_reusable:
                 self._idle.append((connection, time.monotonic()))
@@ -115,7 +122,6 @@ class _Direct:
         except (OSError, UnicodeError) as error:
             connection.close()
             raise network.not_connected(self._base_url, error) from error
-        connection.sock.settimeout(self._silence)
         self._connections.add(connection.sock)
         return connection
 
@@ -144,6 +150,17 @@ class _FinalResponse(http.client.HTTPResponse):
         while self.status in (102, 103):
             self.headers = None  # type: ignore[assignment]
             super().begin()
+
+
+def _can_go_on(connection: http.client.HTTPConnection, reply: http.client.HTTPResponse) -> bool:
+    """A reader stops at a stream's last event, which comes just before the body's end."""
+    if reply.will_close:
+        return False
+    try:
+        connection.sock.settimeout(_END_SECONDS)
+        return not reply.read1(1) and not reply.length
+    except (OSError, http.client.HTTPException):
+        return False
 
 
 def _target(url: str) -> str:

@@ -87,6 +87,10 @@ def signal_group(group: int, number: int) -> bool:
 
 def _brand_of(pid: int) -> str | None:
     # Unlike the environment, this can be read even from a program that guards its memory.
+    if sys.platform == "linux":
+        with suppress(PermissionError):
+            return f"{resource.prlimit(pid, _RLIMIT_LOCKS)[0]:x}"
+    # For another user's process there is only the slow way.
     with suppress(OSError):
         if found := re.search(rb"file locks +(\d+)", _about(pid, "limits")):
             return f"{int(found[1]):x}"

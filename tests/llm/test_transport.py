@@ -6,7 +6,7 @@ import socket
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -72,6 +72,18 @@ def test_a_connection_is_used_again_until_the_server_closes_it(address):
         assert [get(url, send) for _ in range(3)] == [(200, b"ok")] * 3
         assert server.hung_up.wait(5)
         assert get(url, send) == (200, b"ok")
+
+
+def test_a_stream_that_is_left_at_its_last_event_keeps_its_connection():
+    def pieces():
+        with send("GET", url, {}, None) as response:
+            yield from response.body
+
+    with serving([CHUNKED + b"0\r\n\r\n", OK, OK]) as server:
+        send = opened(url := f"http://{server.place}/")
+        for _ in range(3):
+            with closing(pieces()) as stream:
+                assert next(stream) == b"ok"
 
 
 def test_the_rest_of_an_unread_reply_is_not_taken_for_the_next(address):
