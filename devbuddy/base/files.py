@@ -87,14 +87,19 @@ def read_text(
     return text
 
 
-def write_atomic(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Replace `path` by rename, so that a reader or a crash never meets half a file."""
+def write_atomic(path: Path, data: bytes, mode: int | None = 0o600) -> None:
+    """Replace `path` by rename, so that a reader or a crash never meets half a file.
+
+    With no `mode`, it gets that of any new file.
+    """
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     draft = path.with_name(f".devbuddy-{os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(os.open(draft, flags, 0o666 if mode is None else 0o600), "wb") as file:
             file.write(data)
             file.flush()
-            os.fchmod(file.fileno(), mode)
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         os.replace(draft, path)
     finally:

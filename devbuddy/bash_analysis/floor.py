@@ -15,7 +15,8 @@ def wiped_home(calls: Sequence[Call]) -> Path | None:
     if not wiped:
         return None
     home = Path(resolved(Path.home()))
-    swept = {folder for folder, pattern in calls[0].scope.traces.listed if not pattern.strip("*")}
+    listed = {listing for call in calls if call.wiped for listing in call.scope.traces.listed}
+    swept = {folder for folder, pattern in listed if not pattern.strip("*")}
     for folder in (*reversed(home.parents), home):
         if folder in wiped or (str(folder) in swept and _is_emptied(folder, wiped)):
             return folder

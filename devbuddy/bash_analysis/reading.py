@@ -1,6 +1,7 @@
 """What a command does, as far as can be established without running it."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
@@ -98,6 +99,13 @@ def read_command(command: str, where: Surroundings) -> Reading:
     ):
         return reading
     return Reading(reading.calls, tuple(likely_calls(command, where)))
+
+
+def read_scripts(scripts: Iterable[str], where: Surroundings) -> Reading:
+    """Each runs in a shell of its own, so no variable and no `cd` carries from one to the next."""
+    readings = [read_command(script, where) for script in scripts]
+    calls = tuple(call for reading in readings for call in reading.calls)
+    return Reading(calls, tuple(call for reading in readings for call in reading.likely))
 
 
 def _only_renamed(calls: tuple[Call, ...]) -> tuple[Path, ...]:

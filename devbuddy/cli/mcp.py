@@ -14,6 +14,7 @@ from devbuddy.masking.masker import Masker
 from devbuddy.mcp_client import HttpServer, entries
 from devbuddy.mcp_client.approvals import Approvals
 from devbuddy.mcp_client.entries import Entry
+from devbuddy.mcp_client.placement import with_full_paths
 from devbuddy.ui.screen import Screen, Style
 
 _PROJECT = click.option("--project", is_flag=True, help="In this project's .mcp.json.")
@@ -59,7 +60,8 @@ def add(
     elif header:
         raise UserError("--header is for a URL. Use --env for a command.")
     else:
-        written = {"command": target[0], "args": [*target[1:]], "env": _pairs(env, "=", "--env")}
+        program, *args = target if project else with_full_paths(target, Path.cwd())
+        written = {"command": program, "args": args, "env": _pairs(env, "=", "--env")}
     entry = Entry(name, "project" if project else "user", {k: v for k, v in written.items() if v})
     entry.unexpanded()
     file = entries.add(entry, _root())

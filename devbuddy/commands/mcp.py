@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
-from devbuddy.base.text import counted, exact
+from devbuddy.base.text import counted, exact, headline
 from devbuddy.commands.registry import Chat, Command
 
 if TYPE_CHECKING:
@@ -52,9 +52,9 @@ def _mcp(chat: Chat, argument: str) -> None:
         case "" | "list":
             _list(chat)
         case "restart" | "trust":
-            if name and name not in known:
-                raise UserError(f"There is no MCP server {name}. /mcp lists them.")
             servers.reload()
+            if name and all(server.name != name for server in servers.all):
+                raise UserError(f"There is no MCP server {name}. /mcp lists them.")
             if action.lower() == "trust":
                 for entry in (e for e in servers.unapproved() if name in ("", e.name)):
                     servers.approvals.keep(entry, ask_about(screen, entry))
@@ -92,7 +92,6 @@ def _describe(screen: Screen, server: Server) -> None:
 
 
 def _list_tools(screen: Screen, server: Server) -> None:
-    from devbuddy.base.text import headline
     from devbuddy.mcp_client.names import tool_names
 
     _describe(screen, server)

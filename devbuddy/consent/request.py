@@ -64,13 +64,20 @@ class Request:
 
     @classmethod
     def for_command(cls, command: str, where: Surroundings, unasked: bool = False) -> Request:
-        reading = _read(command, where)
+        # Not needed for the first prompt.
+        from devbuddy.bash_analysis.reading import read_command
+
+        reading = read_command(command, where)
         request = cls("command", command, where, reading.label, reading=reading)
         return replace(request, risky=reading.risky, unasked=unasked)
 
     @classmethod
-    def for_scripts(cls, name: str, code: str, where: Surroundings, label: str) -> Request:
-        return cls("script", name, where, label, preview=code, reading=_read(code, where))
+    def for_scripts(
+        cls, name: str, preview: str, where: Surroundings, label: str, scripts: Sequence[str]
+    ) -> Request:
+        from devbuddy.bash_analysis.reading import read_scripts
+
+        return cls("script", name, where, label, preview=preview, reading=read_scripts(scripts, where))
 
     def edited_to(self, command: str) -> Request:
         return self.remake(command) if self.remake else Request.for_command(command, self.where)
@@ -105,13 +112,6 @@ class Request:
             risky=self.risky,
             undoable=self.coverage.level.value,
         )
-
-
-def _read(code: str, where: Surroundings) -> Reading:
-    # Not needed for the first prompt.
-    from devbuddy.bash_analysis.reading import read_command
-
-    return read_command(code, where)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,16 @@ def denial(request: Request, rules: Iterable[Rule]) -> Deny | None:
 
 def doubt(request: Request, rules: Iterable[Rule]) -> str:
     """Why a command is asked about: it is known to write where a rule denies edits."""
+    calls = request.reading.calls if request.reading else ()
+    gone = [path for call in calls for path in (*call.wiped, *(start for start, _ in call.moved))]
     for rule in rules:
-        fences = rule.verdict == "deny" and rule.tool in _WRITERS and rule.words[1:]
-        if fences and any(_reaches(rule, request, resolved(p)) for p in request.effects.written):
+        if not (rule.verdict == "deny" and rule.tool in _WRITERS and rule.words[1:]):
+            continue
+        # A folder that is deleted or moved takes along what it holds.
+        above = {str(folder).lower() for top in _tops(rule, request) for folder in Path(top).parents}
+        if any(str(path).lower() in above for path in gone) or any(
+            _reaches(rule, request, resolved(path)) for path in request.effects.written
+        ):
             return f"This changes files that your rule `deny {rule.text}` protects."
     return ""
 
@@ -46,8 +53,12 @@ def _names(rule: Rule, request: Request) -> bool:
     return _reaches(rule, request, request.text)
 
 
+def _tops(rule: Rule, request: Request) -> list[str]:
+    return [resolved(request.where.root / os.path.expanduser(word)) for word in rule.words[1:]]
+
+
 def _reaches(rule: Rule, request: Request, path: str) -> bool:
-    tops = [resolved(request.where.root / os.path.expanduser(word)) for word in rule.words[1:]]
+    tops = _tops(rule, request)
     # macOS opens `DATA` as `data`.
     fold = str.lower if rule.verdict == "deny" else str
     return not tops or any(Path(fold(path)).is_relative_to(fold(top)) for top in tops)

@@ -104,11 +104,8 @@ def load(path: Path) -> Document:
 def save(path: Path, data: bytes) -> None:
     """Write a file whole, with the mode and, where we may, the owner that it had."""
     if not path.exists():
-        # The mask can only be read by setting it. A strict one is safe for other threads.
-        mask = os.umask(0o077)
-        os.umask(mask)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(path, data, 0o666 & ~mask)
+        write_atomic(path, data, mode=None)
         return
     old = path.stat()
     write_atomic(path, data, stat.S_IMODE(old.st_mode))

@@ -7,6 +7,7 @@ start in. No list of them would be whole, so it is the safe case that is listed.
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,17 +26,29 @@ def away_from_project(launch: McpServer, root: Path) -> McpServer:
     """Unless its entry says where, or its code is fixed. Raises UserError."""
     if isinstance(launch, HttpServer) or launch.cwd or _runs_fixed_script(launch):
         return launch
-    is_relative = "/" in launch.command and launch.command[0] not in "/~"
-    for word in [launch.command] * is_relative + list(filter(_SCRIPT.fullmatch, launch.args)):
-        if os.path.exists(root / for_system(word)):
-            advice = 'Give its full path, or set "cwd": "." to run that of any project'
-            raise UserError(f"{word} would be this project's code. {advice}.")
+    for word in _code_in(root, [launch.command, *launch.args]):
+        advice = 'Give its full path, or set "cwd": "." to run that of any project'
+        raise UserError(f"{word} would be this project's code. {advice}.")
     folder = paths.data_dir() / "mcp"
     try:
         paths.make_private(folder)
     except OSError as error:
         raise UserError(f"{folder} cannot be made: {error.strerror}.") from error
     return replace(launch, args=[_anchored(word, root) for word in launch.args], cwd=str(folder))
+
+
+def with_full_paths(words: Sequence[str], folder: Path) -> list[str]:
+    """A command that was typed in `folder`, so that it runs the same code in every project."""
+    code = _code_in(folder, words)
+    return [os.path.normpath(folder / word) if word in code else word for word in words]
+
+
+def _code_in(folder: Path, words: Sequence[str]) -> list[str]:
+    """The program and the scripts that a command names by their paths from `folder`."""
+    program, *arguments = words
+    is_relative = "/" in program and program[0] not in "/~"
+    named = [program] * is_relative + list(filter(_SCRIPT.fullmatch, arguments))
+    return [word for word in named if os.path.exists(folder / for_system(word))]
 
 
 def _runs_fixed_script(launch: StdioServer) -> bool:

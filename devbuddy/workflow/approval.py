@@ -1,6 +1,7 @@
 """Consent to a workflow's scripts: asked once for each content, and kept outside the project."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,9 +40,13 @@ def _approve(
     approved = trusted or mark.exists()
     # A deny rule wins over any yes. Without one, approved scripts need not even be parsed.
     has_deny_rules = any(rule.verdict == "deny" for _, rule in gate.rules.listed())
-    if not has_deny_rules and (approved or gate.mode == "all"):
+    if approved and not has_deny_rules:
         return
-    request = Request.for_scripts(workflow.name, preview, Surroundings(root, root), label)
+    where = Surroundings(root, root, session.shell.environment)
+    codes = [outline(state.script) for state in scripts]
+    if gate.mode == "all" and not (has_deny_rules or _wipes_home(codes, where)):
+        return
+    request = Request.for_scripts(workflow.name, preview, where, label, codes)
     if approved:
         _obey(gate.forbids(request), workflow)
     else:
@@ -56,6 +61,13 @@ def _approve(
             if gate.mode != "all":
                 paths.make_private(mark.parent)
                 mark.touch()
+
+
+def _wipes_home(codes: Sequence[str], where: Surroundings) -> bool:
+    from devbuddy.bash_analysis.reading import read_scripts
+
+    deleting = [code for code in codes if re.search(r"\b(?:rm|find)\b", code)]
+    return bool(read_scripts(deleting, where).wiped_home)
 
 
 def _obey(answer: Verdict | None, workflow: Workflow) -> None:

@@ -26,7 +26,7 @@ class Trial:
         if kind == "command":
             request = Request.for_command(text, where, unasked)
         elif kind == "script":
-            request = Request.for_scripts(text, preview, where, "")
+            request = Request.for_scripts(text, preview, where, "", [preview])
         self.verdict = self.gate(request)
         if len(self.offers) > asked:
             return "asks"

@@ -180,3 +180,14 @@ def test_typed_rules_for_tools_work_or_are_refused(gemini, project):
         window.wait_for("Finished.")
     assert (project / "a").read_text() == "new\n"
     assert "`deny read_file` forbids" in gemini.results()[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [("rm -r db", "asks"), ("mv db old", "asks"), ("rm -r db/seeds", "runs"), ("mkdir -p db", "runs")],
+)
+def test_a_denied_path_goes_with_the_folder_above_it(trial, project, command, verdict):
+    (project / "db/migrations").mkdir(parents=True)
+    trial.gate.mode = "all"
+    trial.gate.rules.add(prefix_rule("deny", "edit_file db/migrations"), "run")
+    assert trial(command) == verdict

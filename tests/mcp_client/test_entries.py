@@ -11,6 +11,9 @@ from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.cli.mcp import command
 from devbuddy.events import Notice
+from io import StringIO
+from devbuddy.commands.dispatch import Dispatcher
+from devbuddy.ui.screen import Screen
 from devbuddy.mcp_client import HttpServer, StdioServer, entries, names
 from devbuddy.mcp_client.approvals import Approvals
 from devbuddy.mcp_client.entries import Entry
@@ -143,6 +146,23 @@ def test_add_leaves_a_programs_options_to_it(project):
     (found,), _ = read(project)
     launch = StdioServer("box", "docker", ["run", "-e", "B=2", "--project", "--", "x"], {"A": "1"})
     assert (found.origin, found.launch({})) == ("user", launch)
+
+
+def test_add_stores_the_full_path_of_the_users_script(project):
+    (project / "server.js").touch()
+    mcp("add", "own", "--", "node", "server.js", "absent.js", ".")
+    mcp("add", "--project", "theirs", "--", "node", "server.js")
+    own, theirs = (found.launch({}).args for found in read(project)[0])
+    assert (own, theirs) == ([str(project / "server.js"), "absent.js", "."], ["server.js"])
+
+
+def test_restart_goes_by_the_files_as_they_are_now(open_session, configure):
+    configure(old={"command": "true", "disabled": True})
+    chat = Dispatcher(open_session("DONE: ok"), Screen(shown := StringIO()), ())
+    configure(new={"command": "true", "disabled": True})
+    assert chat.handle("/mcp restart new")
+    configure()
+    assert not chat.handle("/mcp restart new") and "no MCP server new" in shown.getvalue()
 
 
 def test_any_change_ends_an_approval_and_yes_is_none(open_session, configure, server_log):

@@ -134,3 +134,10 @@ def test_where_text_is_evaluated_only_plain_words_get_in(code):
 def test_a_value_is_never_the_command(code, project):
     with pytest.raises(UserError, match="would run as a command"):
         output(code, "touch m")
+
+
+def test_a_script_that_would_overflow_the_parser_takes_only_plain_words():
+    script = ("cat <<" + "E" * 2000 + "\n", Slot("variable", "v"), "\n" + "E" * 2000)
+    assert "\nword\n" in bind(script, lambda slot: "word")[0]
+    with pytest.raises(UserError, match="plain words"):
+        bind(script, lambda slot: "$(id)")

@@ -231,3 +231,13 @@ def test_a_failure_is_the_same_whatever_its_ids_folders_and_order(project, bench
 def test_an_interpreters_message_names_the_state(project, bench):
     write(project, script("lint", "cd no_such_folder", bad="fix"), request("fix", "lint"), finish())
     assert "\nlint: line 1: cd: no_such_folder" in bench().run(external=True).text
+
+
+def test_a_script_that_deletes_the_home_folder_asks_even_under_yes(project, bench):
+    # No variable carries from one script to the next. The `rm` is never reached.
+    steps = script("a", "out=build", ok="b"), script("b", 'exit 0; rm -rf ~/"$out"')
+    write(project, *steps, finish())
+    b = bench()
+    assert b.session.gate.mode == "all"
+    with pytest.raises(UserError, match="asks in every mode"):
+        b.run()
