@@ -79,6 +79,8 @@ def ignore(event: Event) -> None:
 
 @frozen
 class TaskStarted(Event):
+    """The user's task, with what came along."""
+
     text: str
     attached: str = ""
     folder: str = ""
@@ -87,6 +89,8 @@ class TaskStarted(Event):
 
 @frozen
 class Replied(Event):
+    """A model's reply, as it will remember it."""
+
     text: str
     signature: str = ""
     calls: tuple[Call, ...] = ()
@@ -128,7 +132,10 @@ class Steered(Event):
 
 @frozen
 class Compacted(Event):
-    """The first `dropped` entries gave way to `summary`; output is trimmed in `trimmed` more."""
+    """A shrinking of the transcript.
+
+    The first `dropped` entries gave way to `summary`; output is trimmed in `trimmed` more.
+    """
 
     dropped: int
     trimmed: int
@@ -140,11 +147,15 @@ class Compacted(Event):
 
 @frozen
 class Requested(Event):
+    """The start of a request to a model."""
+
     model: str
 
 
 @frozen
 class Retrying(Event):
+    """A failed request, which is made again after `seconds`."""
+
     reason: str
     seconds: float
     attempt: int
@@ -164,6 +175,8 @@ class Used(Event):
 
 @frozen
 class Malformed(Event):
+    """A reply that could not be used."""
+
     problem: str
 
 
@@ -296,6 +309,8 @@ class Progress(Event):
 
 @frozen
 class Notice(Event):
+    """A line for the user. The model does not see it."""
+
     text: str
     level: Literal["info", "success", "warning", "error"] = "info"
 

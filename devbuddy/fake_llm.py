@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class _Fake:
+    """A model that notes its prompts, and answers with `_next`."""
+
     name = "scripted"
     context_tokens = 1_000_000
 

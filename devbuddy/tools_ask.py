@@ -6,6 +6,8 @@ from devbuddy.tool import Arguments, Observation, Tool, schema, text_field
 
 
 class AskTool(Tool):
+    """A tool that puts the model's question to the user."""
+
     description = (
         "Ask the user one question, and wait for the answer: for a choice that is theirs and that "
         "you cannot settle by looking, or a risk that they seem not to know of."

@@ -67,9 +67,12 @@ class _FileTool(Tool):
             problem = f"{typed.strip()}: {error.strerror} (in {self.where().folder})."
             if isinstance(error, FileNotFoundError):
                 problem += suggestion(locate(typed, self.where().folder), self.where())
-        # The rest of it is advice for the model.
-        self.emit(Notice(f"Not done: {_brief(problem)}", "warning"))
-        return Observation(problem, failed=True)
+        return self._not_done(problem)
+
+    def _not_done(self, problem: str, lead: str = "") -> Observation:
+        """The user gets its first sentence. The rest is advice for the model."""
+        self.emit(Notice(f"Not done: {headline(problem.partition('. ')[0], 160)}", "warning"))
+        return Observation(lead + problem, failed=True)
 
     def target(self, typed: str) -> Target:
         target = Target.find(typed, self.where(), self.masker)
@@ -97,6 +100,8 @@ class _FileTool(Tool):
 
 
 class ReadFile(_FileTool):
+    """A tool that shows a file's lines, or an image."""
+
     name = "read_file"
     description = (
         "Read a text file (no line numbers are added), a notebook's cells, or an image. "
@@ -140,6 +145,8 @@ class ReadFile(_FileTool):
 
 
 class _Writer(_FileTool):
+    """A file tool that changes its file."""
+
     def change(self, target: Target, old: Document | None, text: str, whole: bool) -> Observation:
         """Show the change, ask, and write. `old` is None for a new file."""
         from devbuddy.masking.write_back import restore
@@ -193,6 +200,8 @@ class _Writer(_FileTool):
 
 
 class WriteFile(_Writer):
+    """A tool that creates a file, or replaces one whole."""
+
     name = "write_file"
     description = (
         "Create a file and its folders, or replace one that you have read whole. "
@@ -211,10 +220,7 @@ class WriteFile(_Writer):
         return f"{arguments.get('path', '')}\n{arguments.get('content', '')}"
 
     def act(self, arguments: Arguments) -> Observation:
-        target, body = (
-            self.target(arguments["path"]),
-            arguments["content"],
-        )
+        target, body = self.target(arguments["path"]), arguments["content"]
         if arguments["path"].rstrip("\"'`").endswith("/"):
             raise NotTextError("names a folder. Give a file's path.")
         old = load(target.path) if os.path.lexists(target.path) else None
@@ -224,6 +230,8 @@ class WriteFile(_Writer):
 
 
 class EditFile(_Writer):
+    """A tool that replaces parts of a file."""
+
     name = "edit_file"
     description = (
         "Replace exact text in a file. The edits apply in order: all of them, or none. "
@@ -259,7 +267,8 @@ class EditFile(_Writer):
         try:
             text = apply(edits, may_quote=not (target.caution or self.forbids(_request(target))))
         except UserError as error:
-            raise UserError(self.masker.mask_file(target.path, old.text, str(error))) from error
+            problem = self.masker.mask_file(target.path, old.text, str(error))
+            return self._not_done(problem, lead="Nothing was changed. ")
         return self.change(target, old, text, whole=False)
 
 
@@ -282,7 +291,3 @@ def file_tools(
 def _request(target: Target, tool: str = "read_file") -> Request:
     kind: Literal["read", "write"] = "read" if tool == "read_file" else "write"
     return Request(kind, str(target.path), target.where, tool=tool, secret=target.secret)
-
-
-def _brief(problem: str) -> str:
-    return headline(problem.removeprefix("Nothing was changed. ").partition(". ")[0], 160)

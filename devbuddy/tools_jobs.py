@@ -9,6 +9,8 @@ from devbuddy.tool import Arguments, Observation, Tool, number_field, schema
 
 
 class JobTool(Tool):
+    """A tool that lists, reads, awaits and stops the shell's jobs."""
+
     description = "Manage the background jobs that `command &` started."
     parameters = schema(
         {"action": {"type": "string", "enum": ["list", "output", "wait", "stop"]}},

@@ -12,6 +12,8 @@ _LINE = re.compile(r"\s*(?:[-*]\s+|\d+\.\s+)?(?:\[(.)\])?\s*(.+)")
 
 
 class TaskListTool(Tool):
+    """A tool that shows the user the model's plan."""
+
     description = (
         "Show the user your plan and how far you are, for work of many steps. Send the whole "
         "list each time, in the same reply as your next calls: never in a reply of its own."

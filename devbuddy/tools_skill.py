@@ -13,6 +13,8 @@ _ROOM = 8000
 
 
 class Loadable(Protocol):
+    """What the tool needs of a skill."""
+
     @property
     def description(self) -> str: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from acp import schema
 
 from devbuddy.base import diffs
-from devbuddy.base.text import visible
+from devbuddy.base.text import fenced, visible
 from devbuddy.messages import Image
 
 Content = (
@@ -33,17 +33,12 @@ def prose(text: str) -> str:
     return _LINK_OR_TAG.sub(r"\\\g<0>", visible(text))
 
 
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-    return f"{fence}{language}\n{text.rstrip(chr(10))}\n{fence}"
-
-
 def words(text: str) -> Content:
     return schema.ContentToolCallContent(type="content", content=text_block(prose(text)))
 
 
 def code(text: str, language: str = "") -> Content:
-    block = text_block(fenced(visible(text), language))
+    block = text_block(fenced(visible(text).rstrip("\n"), language))
     return schema.ContentToolCallContent(type="content", content=block)
 
 

@@ -15,6 +15,7 @@ from devbuddy.acp.tool_call import ToolCall
 from devbuddy.acp.view import EditorView
 from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.errors import NoUserError
+from devbuddy.base.text import fenced
 from devbuddy.consent.gate import Answer
 from devbuddy.consent.request import Deny, Request
 from devbuddy.consent.rules import Rule
@@ -116,7 +117,7 @@ class EditorFrontend(Frontend):
 
     def _show_printed(self) -> None:
         if text := self._printed.getvalue().strip("\n"):
-            self.view.paragraph(content.fenced(text))
+            self.view.paragraph(fenced(text))
         self._printed.seek(0)
         self._printed.truncate()
 

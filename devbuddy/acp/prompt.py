@@ -9,9 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from devbuddy.acp.content import fenced
 from devbuddy.base.files import decode_with_doubt
-from devbuddy.base.text import size
+from devbuddy.base.text import fenced, size
 from devbuddy.editing.document import NotTextError
 from devbuddy.editing.images import MAX_SIZE, image_from
 from devbuddy.editing.naming import name_of, resolve

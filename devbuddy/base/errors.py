@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class ExitCode(IntEnum):
+    """What devbuddy exits with."""
+
     DONE = 0
     FAILED = 1
     USAGE = 2

@@ -33,6 +33,11 @@ def project_root(folder: Path) -> Path:
     return folder
 
 
+def holds_home(root: Path) -> bool:
+    """Whether this is the home folder or one above it, rather than a project."""
+    return Path.home().resolve().is_relative_to(root.resolve())
+
+
 def project_data_dir(root: Path) -> Path:
     """Where a project's conversations, rules, undo data and runs go: never inside it."""
     import hashlib

@@ -81,6 +81,12 @@ def clip(text: str, limit: int, *, hint: str = "", total: int | None = None) -> 
     return head.decode(errors="ignore") + marker + tail.decode(errors="ignore")
 
 
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that nothing in `text` can close."""
+    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+
+
 def headline(text: str, width: int = 60) -> str:
     """The start of a text, on one line."""
     words = " ".join(text[: width * 8].split())

@@ -18,7 +18,7 @@ _OPENERS, _CLOSERS = ("if", "while", "until", "for", "{"), ("fi", "done", "}")
 
 @dataclass
 class Redirect:
-    """A heredoc's target is its body."""
+    """A redirect and its target, which for a heredoc is its body."""
 
     operator: str
     target: Word
@@ -54,6 +54,8 @@ def parse(source: str, *, substituted: bool = False) -> Script:
 
 
 class _Parser:
+    """One pass from a script's tokens to its steps."""
+
     def __init__(self, source: str, substituted: bool) -> None:
         self.source = source
         self.substituted = substituted

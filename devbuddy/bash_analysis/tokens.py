@@ -50,6 +50,8 @@ _HEREDOC_ROOM = 900
 
 @dataclass(frozen=True)
 class Token:
+    """A span of the source, and its kind."""
+
     kind: Kind
     start: int
     end: int
@@ -57,6 +59,8 @@ class Token:
 
 @dataclass
 class Tokens:
+    """All of a script's tokens, in order."""
+
     row: list[Token] = field(default_factory=list)
     # Where each `$(` or `<(` starts, and where it ends.
     substitutions: dict[int, int] = field(default_factory=dict)

@@ -14,7 +14,7 @@ _MOST_LINKS = 40
 
 @dataclass
 class Traces:
-    """One for a whole script, subshells and all. Its paths have their links resolved."""
+    """What a script has done so far, subshells and all. Its paths have their links resolved."""
 
     written: set[str] = field(default_factory=set)
     # Where it has put something that may be a link, or hold one.

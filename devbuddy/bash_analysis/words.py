@@ -36,6 +36,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Word:
+    """A word as it is written, and its pieces."""
+
     source: str
     pieces: tuple[Piece, ...]
     understood: bool

@@ -84,13 +84,12 @@ def _here() -> Path:
 
 def _root() -> Path:
     """The project whose history covers this folder, even if a task removed its `.git`."""
-    from devbuddy.base.paths import project_root
-    from devbuddy.project.scan import too_wide
+    from devbuddy.base.paths import holds_home, project_root
     from devbuddy.undo.tracker import store_folder
 
     here = _here()
     root = project_root(here)
-    above = () if (root / ".git").exists() else (p for p in root.parents if not too_wide(p))
+    above = () if (root / ".git").exists() else (p for p in root.parents if not holds_home(p))
     candidates = (root, here.resolve(), *above)
     known = next((folder for folder in candidates if store_folder(folder).is_dir()), None)
     return _renamed_project() or known or root

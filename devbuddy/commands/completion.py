@@ -13,6 +13,8 @@ from devbuddy.commands.registry import Chat
 
 
 class ChatCompleter(Completer):
+    """The prompt's completer of slash commands, their arguments and @paths."""
+
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
 

@@ -1,12 +1,11 @@
 """A conversation written out for a person: for /history and /export."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from devbuddy import events
 from devbuddy.agent import prompts
 from devbuddy.base.records import frozen
-from devbuddy.base.text import counted
+from devbuddy.base.text import counted, fenced
 from devbuddy.ui.screen import Part, Style
 
 _OUTPUT_LINES = 8
@@ -69,14 +68,9 @@ def as_markdown(conversation: Iterable[Turn]) -> str:
         if turn.result is None:
             blocks.append(f"**{turn.role}:**\n\n{turn.text}")
         else:
-            blocks += [_fenced(turn.text, "console"), _fenced(turn.result, "text")]
+            blocks += [fenced(turn.text, "console"), fenced(turn.result, "text")]
     return "\n\n".join(blocks) + "\n"
 
 
 def _indented(text: str, margin: str) -> str:
     return margin + text.replace("\n", "\n" + margin)
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * (max(map(len, re.findall("`+", text + " ``"))) + 1)
-    return f"{fence}{language}\n{text}\n{fence}"

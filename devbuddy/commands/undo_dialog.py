@@ -24,6 +24,8 @@ _MOST_ROWS = 20
 
 @frozen
 class Outcome:
+    """How an undo or a redo went."""
+
     # Whether all that was asked for was done.
     complete: bool
     # For the model, if files may have changed.
@@ -35,6 +37,8 @@ class Outcome:
 
 @dataclass
 class UndoDialogue:
+    """An undo or a redo with its user: the plan, the questions and the report."""
+
     undo: Undo
     screen: Screen
     # How the user asks for an undo and for a redo, here.

@@ -32,7 +32,7 @@ Trier = Callable[[Request, Try, Settle[T]], Outcome[T] | Observation | Request]
 
 @dataclass(frozen=True)
 class Actor:
-    """Carries out requests for a tool, under consent and undo."""
+    """A tool's way to carry out its requests, under consent and undo."""
 
     approve: Approver
     emit: Emit

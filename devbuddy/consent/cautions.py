@@ -13,15 +13,12 @@ PACKAGES = re.compile(r"/(?:node_modules|(?:site|dist)-packages)/")
 
 
 class Caution(StrEnum):
+    """Why a change needs a yes even in `auto`. The value is shown beside it."""
+
     OUTSIDE = "outside the project"
     SECRET = "may hold secrets"
     OBEYED = "tools obey it later"
     LOST = "cannot be undone"
-
-
-def holds_home(root: Path) -> bool:
-    """In such a project, "inside the project" promises nothing."""
-    return Path.home().resolve().is_relative_to(root.resolve())
 
 
 def caution_for(paths: Iterable[str], root: Path, obeyed: Obeyed) -> Caution | None:

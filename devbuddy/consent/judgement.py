@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from devbuddy.base.paths import shorten
+from devbuddy.base.paths import holds_home, shorten
 from devbuddy.bash_analysis.call import Call, Effect
 from devbuddy.bash_analysis.reading import Reading
 from devbuddy.bash_analysis.scope import UNKNOWN
 from devbuddy.consent import denials, matching
-from devbuddy.consent.cautions import Caution, holds_home
+from devbuddy.consent.cautions import Caution
 from devbuddy.consent.request import TRYING_MODES, Deny, Mode, Request
 from devbuddy.consent.routine import is_routine
 from devbuddy.consent.rules import Rule
@@ -23,6 +23,8 @@ _BEYOND_A_RULE = (Caution.SECRET, Caution.OBEYED)
 
 @dataclass(frozen=True)
 class Judgement:
+    """What the rules make of one command, from which each mode's answer follows."""
+
     request: Request
     reading: Reading
     uncovered: list[Call]

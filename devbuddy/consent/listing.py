@@ -18,6 +18,7 @@ _VERBS = {"delete": "deletes", "replace": "replaces", "create": "creates"}
 _LARGEST_TEXT = 1_000_000
 # Counting lines means comparing them, which a long list has no time for.
 _MOST_COUNTED = 50
+_MOST_IN_A_LINE = 10
 # Of a large folder only some names are shown, and of a deleted file only its start.
 _MOST_IN_FULL, _MOST_NAMED, _MOST_DELETED_LINES = 20, 30, 12
 
@@ -47,7 +48,7 @@ def name_of(path: str, root: Path, is_folder: bool = False) -> str:
 def in_a_line(found: Sequence[ChangedPath], root: Path) -> str:
     named = [
         f"{row['action']} {name_of(row['path'], root, row['folder'])} ({row['detail']})"
-        for row in found[:10]
+        for row in found[:_MOST_IN_A_LINE]
     ]
     more = len(found) - len(named)
     return ", ".join(named) + (f", and {more:,} more" if more else "")

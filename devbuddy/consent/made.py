@@ -8,7 +8,7 @@ from devbuddy.sandbox.mounts import status
 
 
 class Made:
-    """What trials have made there. A file that someone else has since changed is theirs."""
+    """The temporary files that trials have made. One that another has changed is theirs."""
 
     def __init__(self) -> None:
         self._identities: dict[str, str] = {}

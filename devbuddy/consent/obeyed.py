@@ -52,7 +52,7 @@ class _Aliases:
 
 
 class Obeyed:
-    """Tells such files in one project. It looks at the project once, so make one for each use."""
+    """One project's obeyed files. It looks at the project once, so make one for each use."""
 
     def __init__(self, root: Path) -> None:
         self._root = str(root)

@@ -77,7 +77,9 @@ class Request:
     ) -> Request:
         from devbuddy.bash_analysis.reading import read_scripts
 
-        return cls("script", name, where, label, preview=preview, reading=read_scripts(scripts, where))
+        return cls(
+            "script", name, where, label, preview=preview, reading=read_scripts(scripts, where)
+        )
 
     def edited_to(self, command: str) -> Request:
         return self.remake(command) if self.remake else Request.for_command(command, self.where)
@@ -134,7 +136,7 @@ class Deny:
 
 @dataclass(frozen=True)
 class Try:
-    """Try the command on a layer, and come back with what it did.
+    """The answer that a command be tried on a layer, and asked about afterwards.
 
     It answers a request that has `can_try`, or with `allow_file`, one that has a `closed_file`.
     """

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 
+from devbuddy.base.paths import holds_home
 from devbuddy.bash_analysis.call import Effect
-from devbuddy.consent.cautions import Caution, caution_for, holds_home
+from devbuddy.consent.cautions import Caution, caution_for
 from devbuddy.consent.obeyed import Obeyed
 from devbuddy.consent.request import Request
 from devbuddy.undo.undoable import Undoable

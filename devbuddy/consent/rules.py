@@ -78,7 +78,10 @@ def prefix_rule(verdict: Verdict, text: str) -> Rule:
 
 
 class Rules:
-    """The files are read afresh each time, so an edit or another devbuddy counts at once."""
+    """The user's rules: of this run, this project and every project.
+
+    The files are read afresh each time, so an edit or another devbuddy counts at once.
+    """
 
     def __init__(self, root: Path) -> None:
         self.files: dict[Scope, Path] = {

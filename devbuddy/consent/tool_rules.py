@@ -24,7 +24,9 @@ def doubt(request: Request, rules: Iterable[Rule]) -> str:
         if not (rule.verdict == "deny" and rule.tool in _WRITERS and rule.words[1:]):
             continue
         # A folder that is deleted or moved takes along what it holds.
-        above = {str(folder).lower() for top in _tops(rule, request) for folder in Path(top).parents}
+        above = {
+            str(folder).lower() for top in _tops(rule, request) for folder in Path(top).parents
+        }
         if any(str(path).lower() in above for path in gone) or any(
             _reaches(rule, request, resolved(path)) for path in request.effects.written
         ):

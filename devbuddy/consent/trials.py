@@ -35,10 +35,13 @@ _WITHOUT = (
 
 
 class Trials:
-    """Nothing is loaded or probed until the first trial. With `enabled` off there is none."""
+    """A session's source of trials.
+
+    Nothing is loaded or probed until the first trial. With `enabled` off there is none.
+    """
 
     def __init__(
-        self, undo: Undo, masker: Masker, emit: Emit, mode: Callable[[], Mode], enabled: bool = True
+        self, undo: Undo, masker: Masker, emit: Emit, mode: Callable[[], Mode], enabled: bool
     ) -> None:
         self.root = undo.root.resolve()
         self.masker = masker

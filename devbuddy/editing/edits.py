@@ -59,7 +59,7 @@ def apply_edits(text: str, edits: Sequence[Edit], *, may_quote: bool) -> str:
         except UserError as error:
             noun = "Block" if edit.divider else "Edit"
             where = f"{noun} {number} of {len(edits)}: " if len(edits) > 1 else ""
-            raise type(error)(f"Nothing was changed. {where}{error}") from error
+            raise type(error)(f"{where}{error}") from error
     return text
 
 

@@ -51,13 +51,12 @@ class Notebook:
             except UserError:
                 raise error from None
             except ValueError:
-                raise UserError("Nothing was changed. That would break the JSON.") from None
+                raise UserError("That would break the JSON.") from None
             return text
         before, *texts = _HEADING.split(sources.removesuffix("\n"))
         if before or len(texts) != len(self.data["cells"]):
             raise UserError(
-                "Nothing was changed. An edit must stay inside one cell. To add or remove cells, "
-                "use a script."
+                "An edit must stay inside one cell. To add or remove cells, use a script."
             )
         cells = [_with_source(*pair) for pair in zip(self.data["cells"], texts, strict=True)]
         return self._dump({**self.data, "cells": cells})

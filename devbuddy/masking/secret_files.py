@@ -41,7 +41,7 @@ def looks_secret(path: Path) -> bool:
     return named_secret(os.path.abspath(path)) or named_secret(resolved(path))
 
 
-def may_hold_secret(folder: Path, only: Sequence[str] = ()) -> bool:
+def may_hold_secret(folder: Path, only: Sequence[str]) -> bool:
     """Whether a search of `folder`, in files named like `only`, could meet a secret file.
 
     A tree that is too large to look through at once counts as holding one.

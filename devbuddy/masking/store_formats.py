@@ -46,6 +46,8 @@ _NAMED_VALUES = {
 
 
 class Entry(NamedTuple):
+    """A value in a store, with its key and its place in the text."""
+
     key: str
     value: str
     start: int

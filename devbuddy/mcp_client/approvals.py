@@ -14,7 +14,10 @@ _VERSION = 1
 
 
 class Approvals:
-    """The file is read afresh each time. One that cannot be read approves nothing."""
+    """The user's answers on one project's servers.
+
+    The file is read afresh each time. One that cannot be read approves nothing.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -17,6 +17,8 @@ Rules = Callable[[str], bool | None]
 
 
 class IgnoreRules:
+    """A project's ignore files, each read when its folder is first met."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._chains: dict[str, list[tuple[int, Rules]]] = {}

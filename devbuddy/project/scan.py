@@ -67,11 +67,6 @@ def same(one: Entry, other: Entry) -> bool:
     return one == other
 
 
-def too_wide(root: Path) -> bool:
-    """Whether this is the home folder or one above it, rather than a project."""
-    return Path.home().resolve().is_relative_to(root)
-
-
 class Scanner:
     """A reader of one project's files, which knows the paths to skip."""
 
@@ -205,4 +200,4 @@ def fingerprint(root: Path) -> str:
 @lru_cache(maxsize=1)
 def _remembered(root: Path) -> tuple[Scanner, bool, dict[str, tuple[int, Entry]]]:
     """The dictionary holds what earlier fingerprints read, so only changed files are read again."""
-    return Scanner(root), too_wide(root), {}
+    return Scanner(root), paths.holds_home(root), {}

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from devbuddy.base.paths import project_data_dir, shorten
+from devbuddy.base.paths import holds_home, project_data_dir, shorten
 from devbuddy.base.text import size
 from devbuddy.events import Emit, Notice, Progress
 from devbuddy.project import scan
@@ -42,7 +42,7 @@ class Tracker:
         # Why undo is off, and why it covers only the paths that an action names, if that is so.
         self.off = ""
         self._unwatched = ""
-        if scan.too_wide(root):
+        if holds_home(root):
             self._unwatched = f"{shorten(root)} is too wide to watch as a whole"
         self._emit = emit
         self._closed = closed

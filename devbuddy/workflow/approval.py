@@ -15,6 +15,8 @@ from devbuddy.workflow.model import State, Workflow, outline
 
 
 class DeclinedError(UserError):
+    """A no to a workflow's scripts."""
+
     exit_code = ExitCode.NEEDS_USER
 
 

@@ -9,6 +9,8 @@ from devbuddy.events import Event, Status
 
 @dataclass(frozen=True)
 class Exit:
+    """A way out of a request, and the command that takes it."""
+
     state: str
     title: str
     command: str
@@ -16,6 +18,8 @@ class Exit:
 
 @dataclass(frozen=True)
 class WorkflowStarted(Event):
+    """A run's start, or its going on after a stop."""
+
     workflow: str
     title: str
     resumed: bool = False
@@ -68,7 +72,7 @@ class WorkflowWaiting(Event):
 
 @dataclass(frozen=True)
 class WorkflowEnded(Event):
-    """The run reached a finish, whose message is `text`, or it stopped for `reason`.
+    """A run's end: at a finish, whose message is `text`, or at a stop, for `reason`.
 
     `stale` scripts passed before the files last changed; `failing` ones failed when they last ran.
     `children` are the child workflows that are either. With any of these, a run is not `green`.
@@ -111,5 +115,7 @@ class RunStatus(Event):
 
 @dataclass(frozen=True)
 class RunsAborted(Event):
+    """The runs that were dropped, and how many are left."""
+
     workflows: tuple[str, ...]
     left: int

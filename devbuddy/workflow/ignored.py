@@ -9,6 +9,7 @@ import stat
 from itertools import islice
 from pathlib import Path
 
+from devbuddy.base.paths import holds_home
 from devbuddy.project import scan
 from devbuddy.project.ignore import IgnoreRules
 from devbuddy.project.stamps import stamped
@@ -16,7 +17,7 @@ from devbuddy.project.stamps import stamped
 
 def ignored_stamp(root: Path) -> str:
     """A text that changes when such a file is written or removed. No file is read."""
-    if scan.too_wide(root):
+    if holds_home(root):
         return ""
     scanner, total = scan.Scanner(root), hashlib.sha256()
     counted = set(islice(scanner.walk(leave_out=IgnoreRules(root).ignores), scan.MAX_PATHS))

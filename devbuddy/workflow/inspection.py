@@ -14,6 +14,8 @@ from devbuddy.workflow.validator import errors, validate
 
 @dataclass(frozen=True)
 class WorkflowFound(Event):
+    """A workflow's file, as `list` and `validate` report it."""
+
     name: str
     id: str
     path: str

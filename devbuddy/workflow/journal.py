@@ -27,7 +27,7 @@ class DamagedError(UserError):
 
 
 class BusyError(UserError):
-    """Another process holds the project's runs."""
+    """A refusal, as another process holds the project's runs."""
 
 
 @dataclass(frozen=True)

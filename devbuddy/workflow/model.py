@@ -32,6 +32,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Problem:
+    """A fault at a line of a workflow's file."""
+
     line: int
     message: str
     level: Literal["error", "warning"] = "error"
@@ -77,6 +79,8 @@ class Route:
 
 @dataclass(frozen=True)
 class State:
+    """One section of a workflow: what it does, and where it leads."""
+
     id: str
     kind: Kind
     title: str = ""

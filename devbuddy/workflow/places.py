@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from devbuddy.bash_analysis.programs.wrappers import SHELLS, command_start
+from devbuddy.bash_analysis.tokens import syntax_tree
 from devbuddy.workflow.model import Slot, Text
 
 if TYPE_CHECKING:
@@ -43,23 +44,17 @@ def places(script: Text) -> Iterator[tuple[Slot, re.Match[bytes], Place, Node | 
     slots = {n: part for n, part in enumerate(script) if isinstance(part, Slot)}
     if not slots:
         return
-    import tree_sitter
-    import tree_sitter_bash
-
     source = with_stand_ins(script)
-    root = (
-        tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-        .parse(source)
-        .root_node
-    )
+    # A character for each byte, so that the tree's offsets fit `source`.
+    root = syntax_tree(source.decode("latin-1"))
     is_shell = not SHELLS.isdisjoint(map(os.path.basename, interpreter(source.decode())))
     for found in _STAND_IN.finditer(source):
         if (slot := slots.get(int(found[1]))) is None:
             continue
-        node = root.descendant_for_byte_range(*found.span())
+        node = root and root.descendant_for_byte_range(*found.span())
         if source.startswith(b"#!") and b"\n" not in source[: found.start()]:
             yield slot, found, "command", None
-        elif is_shell and node is not None:
+        elif is_shell and root and node:
             yield slot, found, _place(node, root.has_error), node
         else:
             yield slot, found, "evaluated", None

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from devbuddy.base.text import clip, counted, headline
+from devbuddy.base.text import clip, counted, fenced, headline
 from devbuddy.workflow import catalog
 from devbuddy.workflow.events import Exit, WorkflowEnded, WorkflowWaiting
 from devbuddy.workflow.journal import Step
@@ -67,9 +67,12 @@ def request(
     shown = {part.value for part in state.body if isinstance(part, Slot) and part.kind != "goto"}
     unshown = joined(*(output for name, output in streams if not name or name not in shown))
     code = re.sub(r"\A#!.*\n+", "", outline(script.script))
-    parts = [f"`{script.id}` {_verdict(failure, script)}. Its script:", _fenced(clip(code, 600))]
+    parts = [
+        f"`{script.id}` {_verdict(failure, script)}. Its script:",
+        fenced(clip(code, 600).strip("\n")),
+    ]
     if unshown.strip():
-        parts += ["It printed:", _fenced(clip(unshown, limit))]
+        parts += ["It printed:", fenced(clip(unshown, limit))]
     return "\n\n".join([*parts, *_attempts(run, failure, limit), text])
 
 
@@ -113,11 +116,6 @@ def _verdict(failure: Step, script: State) -> str:
     if failure.timed_out:
         return f"timed out after {script.timeout:g} s"
     return f"failed with exit code {failure.status}"
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * (_longest_fence(text) + 1)
-    return "\n".join([fence, text.strip("\n"), fence])
 
 
 def _longest_fence(text: str) -> int:

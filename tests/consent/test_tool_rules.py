@@ -154,7 +154,7 @@ def test_scripts_are_advised_yes_only_where_that_would_help(project, where, code
     gate = Gate("ask", project, nobody)
     add(gate, "deny rm")
     with pytest.raises(NoUserError) as refusal:
-        gate(Request.for_scripts("flow", code, where(), ""))
+        gate(Request.for_scripts("flow", code, where(), "", [code]))
     assert ("--yes" in str(refusal.value)) == yes_helps
 
 
@@ -184,7 +184,12 @@ def test_typed_rules_for_tools_work_or_are_refused(gemini, project):
 
 @pytest.mark.parametrize(
     ("command", "verdict"),
-    [("rm -r db", "asks"), ("mv db old", "asks"), ("rm -r db/seeds", "runs"), ("mkdir -p db", "runs")],
+    [
+        ("rm -r db", "asks"),
+        ("mv db old", "asks"),
+        ("rm -r db/seeds", "runs"),
+        ("mkdir -p db", "runs"),
+    ],
 )
 def test_a_denied_path_goes_with_the_folder_above_it(trial, project, command, verdict):
     (project / "db/migrations").mkdir(parents=True)

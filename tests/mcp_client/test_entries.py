@@ -1,6 +1,7 @@
 """The files, a project's approval, and the commands that change them."""
 
 import json
+from io import StringIO
 
 import pytest
 from click.testing import CliRunner
@@ -10,14 +11,13 @@ from hypothesis import strategies as st
 from devbuddy.base import paths
 from devbuddy.base.errors import UserError
 from devbuddy.cli.mcp import command
-from devbuddy.events import Notice
-from io import StringIO
 from devbuddy.commands.dispatch import Dispatcher
-from devbuddy.ui.screen import Screen
+from devbuddy.events import Notice
 from devbuddy.mcp_client import HttpServer, StdioServer, entries, names
 from devbuddy.mcp_client.approvals import Approvals
 from devbuddy.mcp_client.entries import Entry
 from devbuddy.messages import NAME
+from devbuddy.ui.screen import Screen
 from tests.support.mcp_server import entry
 from tests.support.replies import Calls
 from tests.support.window import Window, run

@@ -19,6 +19,8 @@ def project_path(source: Source, path: str) -> str:
 
 
 class Includes:
+    """The other files that a template may take in."""
+
     def __init__(self, source: Source) -> None:
         self.texts = dict(source.included or {})
         # Of each file whose encoding had to be guessed.

@@ -36,6 +36,8 @@ _FRAME = "<template>"
 
 
 class _Jinja(SandboxedEnvironment):
+    """Jinja's sandbox, as workflows are rendered in it."""
+
     def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = super().call(context, callee, *args, **kwargs)
         return Printed(result) if isinstance(callee, Macro | BlockReference) else result

@@ -22,6 +22,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Fence:
+    """A fenced block in a section."""
+
     language: str
     markers: frozenset[str]
     line: int

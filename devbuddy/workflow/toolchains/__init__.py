@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
+from devbuddy.base.paths import holds_home
 from devbuddy.project.ignore import IgnoreRules
-from devbuddy.project.scan import MAX_PATHS, Scanner, too_wide
+from devbuddy.project.scan import MAX_PATHS, Scanner
 from devbuddy.workflow.toolchains import others, python
 from devbuddy.workflow.toolchains.folder import HOOKS, Check, Folder, Role
 
@@ -49,7 +50,7 @@ def _checks(folder: Folder, root: Path) -> Iterator[Check]:
 def _survey(root: Path) -> Folder:
     rules = IgnoreRules(root)
     walk = islice(Scanner(root).walk(".", rules.ignores), MAX_PATHS)
-    paths = [] if too_wide(root) else [Path(path) for path, skipped in walk if not skipped]
+    paths = [] if holds_home(root) else [Path(path) for path, skipped in walk if not skipped]
     folders = {Path(): Folder(root)}
 
     def owner(path: Path) -> Folder:
