@@ -158,9 +158,6 @@ class Masker:
         self.placeholders.avoid(text)
         hide = self.placeholders.hide
         values = {*self._known, *values}
-        if "\\" in text and depth < _DEEPEST_JSON:
-            inner = partial(self._mask, values=values, depth=depth + 1)
-            text = mask_json_strings(text, inner, self.placeholders)
         if ":" in text or "\n@@" in text:
             from devbuddy.masking.store_excerpts import values_in
 
@@ -169,6 +166,9 @@ class Masker:
         for _ in range(_ROUNDS):
             before = text
             text = mask_values(mask_private_keys(text, hide), values, hide)
+            if "\\" in text and depth < _DEEPEST_JSON:
+                inner = partial(self._mask, values=values, depth=depth + 1)
+                text = mask_json_strings(text, inner, self.placeholders)
             text = mask_near_names(mask_assignments(mask_patterns(text, hide), hide), hide)
             if text == before:
                 break

@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +92,9 @@ def test_a_flood_is_thinned_between_words(shift):
     live.close()
     assert "not shown" in "".join(shown) and TOKEN in shown[-1]
     assert {word for word in "".join(shown).split() if word in TOKEN} == {TOKEN}
+
+
+def test_a_value_in_a_store_goes_whole_though_a_part_of_it_has_a_shape():
+    content = json.dumps({"motto": f'"open sesame" {TOKEN} please'})
+    masked = Masker({}).mask_file(Path("/shop/secrets.json"), content)
+    assert re.fullmatch(r'\{"motto": "\[masked-secret-\d\]"\}', masked)
