@@ -1,7 +1,7 @@
 """Sending a request to a model's server, and reading the reply as it comes.
 
-httpx2 takes as long to import as all the rest of a short task. So the standard library makes the
-usual connection, straight to the server, and httpx2 the others, such as those through a proxy.
+httpx2 is slow to import, so the standard library makes the usual connection, straight to the
+server. httpx2 makes the others, such as those through a proxy.
 """
 
 import http.client
