@@ -29,7 +29,10 @@ _TEMPLATE = {"chat_template_kwargs": {"enable_thinking": False, "date_string": N
 
 
 class LocalLLM(Adapter):
-    """`source` is a Hugging Face repository, a folder of safetensors or a .gguf file."""
+    """A model that llama.cpp runs here.
+
+    `source` is a Hugging Face repository, a folder of safetensors or a .gguf file.
+    """
 
     context_tokens = 8192
     # Few templates of small models hold calls, so it gets them only if the user insists.

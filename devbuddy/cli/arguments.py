@@ -25,6 +25,8 @@ SUBCOMMANDS = {
 
 
 class _Root(click.Group):
+    """The top-level command, which imports a subcommand only when it is named."""
+
     def list_commands(self, context: click.Context) -> list[str]:
         return list(SUBCOMMANDS)
 

@@ -29,7 +29,7 @@ def command(context: click.Context) -> None:
 
 
 class _Add(click.Command):
-    """All that follows a program's name is the program's, as in `docker run -e A=b`."""
+    """A command that leaves a program its own options, as in `docker run -e A=b`."""
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         valued = ("-e", "--env", "-H", "--header")

@@ -79,6 +79,8 @@ def read_changes(layer: Layer, timed: Collection[str]) -> list[Change]:
 
 
 class _Reader:
+    """One pass over an overlay, which finds its changes."""
+
     def __init__(self, layer: Layer, overlay: Overlay, timed: Collection[str]) -> None:
         self._layer = layer
         self._overlay = overlay

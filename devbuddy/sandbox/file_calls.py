@@ -64,7 +64,7 @@ NAMES = frozenset({*_CREATES, *_REMOVES, *_ALTERS, *_ASKS, *_RUNS, *_OPENS, *_MO
 
 
 class FileCalls:
-    """Reads a call's arguments, and puts it to the rules."""
+    """A reader of each file call's arguments, which puts the call to the rules."""
 
     def __init__(self, inside: Inside, rules: FileRules) -> None:
         self._inside = inside

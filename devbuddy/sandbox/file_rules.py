@@ -34,7 +34,10 @@ _MISLED = {
 
 
 class FileRules:
-    """`privileged` says that the trial runs as the real root, and can write anyone's files."""
+    """The rules for what a trial may do to a path.
+
+    `privileged` says that the trial runs as the real root, and can write anyone's files.
+    """
 
     def __init__(
         self, layer: Layer, inside: Inside, is_secret: Callable[[str], bool], privileged: bool

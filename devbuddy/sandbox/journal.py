@@ -29,7 +29,10 @@ def identity(found: os.stat_result | None) -> str:
 
 @frozen
 class Move:
-    """Put `source` at `path`, or with no source delete it. What is there may go to `bin`."""
+    """A step that renames.
+
+    Put `source` at `path`, or with no source delete it. What is there may go to `bin`.
+    """
 
     path: str
     expected: str
@@ -55,7 +58,7 @@ class Move:
 
 @frozen
 class SetFolder:
-    """Give a folder its rights, and perhaps its owner and time."""
+    """A step that gives a folder its rights, and perhaps its owner and time."""
 
     path: str
     expected: str

@@ -83,7 +83,7 @@ class Lack(Enum):
 
 
 class NoLayerError(Exception):
-    """No layer could be set up, so the command was not started."""
+    """A failure to set up a layer. The command was not started."""
 
     def __init__(self, lack: Lack, detail: str = "") -> None:
         super().__init__(f"{lack.reason} ({detail})" if detail else lack.reason)
@@ -91,13 +91,15 @@ class NoLayerError(Exception):
 
 
 class Clash(Enum):
+    """What has happened to a real file since the trial began."""
+
     CHANGED = "was changed by something else"
     VANISHED = "was removed by something else"
     OPEN = "is open in another program"
 
 
 class ConflictError(Exception):
-    """Applying would lose someone else's work, so nothing was applied."""
+    """A refusal to apply a layer, as that would lose someone else's work."""
 
     def __init__(self, clash: Clash, path: str) -> None:
         super().__init__(f"{path} {clash.value}")

@@ -26,7 +26,7 @@ _NSCD = ("/run/nscd/socket", "/var/run/nscd/socket")
 
 
 class SocketCalls:
-    """Answers the calls that name an address."""
+    """The judge of the calls that name an address."""
 
     def __init__(self, layer: Layer, inside: Inside, files: FileRules) -> None:
         self._layer = layer

@@ -23,7 +23,10 @@ _LINGERING = 0.3
 
 
 class Supervisor:
-    """If it fails or dies, the listener closes, and the kernel refuses every watched call."""
+    """A thread that answers a trial's system calls.
+
+    If it fails or dies, the listener closes, and the kernel refuses every watched call.
+    """
 
     def __init__(self, layer: Layer, is_secret: Callable[[str], bool]) -> None:
         self.limit: Limit | None = None
@@ -119,7 +122,7 @@ class Supervisor:
 
 
 class _Calls:
-    """Hands each call to the part that knows its kind."""
+    """A switchboard that hands each call to the part that knows its kind."""
 
     def __init__(self, layer: Layer, inside: Inside, rules: FileRules) -> None:
         self._inside = inside

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from devbuddy.base.errors import UserError
 from devbuddy.base.files import decode_with_doubt
-from devbuddy.base.text import clip, counted, size
+from devbuddy.base.text import clip, counted, fenced, size
 from devbuddy.editing.document import NotTextError, load, parse
 from devbuddy.editing.excerpt import excerpt
 from devbuddy.editing.images import load_image
@@ -79,9 +79,7 @@ def attach(
         if not text:
             parts.append(f"Attached {name}: {extent}.")
             continue
-        fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-        text = text.removesuffix("\n")
-        parts.append(f"Attached {name}:\n{fence}\n{text}\n{fence}")
+        parts.append(f"Attached {name}:\n{fenced(text)}")
     return Attached("\n\n".join(parts), tuple(reader.images))
 
 

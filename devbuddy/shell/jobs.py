@@ -33,6 +33,8 @@ class Stream:
 
 
 class Job:
+    """A command that goes on in the background."""
+
     def __init__(self, number: int, command: str, process: Process, output: Stream) -> None:
         self.number = number
         self.command = command
@@ -74,6 +76,8 @@ class Job:
 
 
 class Jobs(list[Job]):
+    """A shell's jobs, numbered from 1."""
+
     def add(self, command: str, process: Process, output: Stream) -> Job:
         self.append(Job(len(self) + 1, command, process, output))
         return self[-1]

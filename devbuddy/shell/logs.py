@@ -10,6 +10,8 @@ _KEPT = 20
 
 
 class Logs:
+    """A private folder with the whole output of the last long commands."""
+
     def __init__(self) -> None:
         self._folder: Path | None = None
 

@@ -48,9 +48,8 @@ def _is_binary(sample: bytes) -> bool:
 class Capture:
     """The head and the true tail of a stream, with a count of what lies between."""
 
-    def __init__(self, forward: Callable[[bytes], None] | None = None) -> None:
+    def __init__(self) -> None:
         self.total = 0
-        self._forward = forward
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
         self._tail_size = 0
@@ -64,8 +63,6 @@ class Capture:
             self._tail_size += len(data)
             while self._tail_size - len(self._tail[0]) >= _TAIL_SIZE:
                 self._tail_size -= len(self._tail.popleft())
-        if self._forward:
-            self._forward(data)
 
     @property
     def is_binary(self) -> bool:

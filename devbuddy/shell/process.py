@@ -16,7 +16,7 @@ from devbuddy.base.cancellation import Cancellation
 from devbuddy.base.records import frozen
 from devbuddy.providers import KEY_VARIABLES
 from devbuddy.shell import lifeline, tags
-from devbuddy.shell.output import Capture, Live, Mask
+from devbuddy.shell.output import Capture, Mask
 
 TICK = 0.1
 _QUICK = 0.03
@@ -190,14 +190,12 @@ def run(
     environment: Mapping[str, str],
     timeout: float,
     tag: str | None = None,
-    on_output: Callable[[str], None] | None = None,
     limit: int = 64_000,
     mask: Mask = str,
     cancellation: Cancellation | None = None,
 ) -> Finished:
     """Run a program with no input. What it leaves running ends when devbuddy does."""
-    live = Live(on_output or (lambda text: None))
-    stdout, stderr = Capture(live.feed), Capture(live.feed)
+    stdout, stderr = Capture(), Capture()
     process = Process(tag)
     outputs = process.pipe(stdout.feed), process.pipe(stderr.feed)
     deadline = time.monotonic() + timeout
@@ -207,12 +205,10 @@ def run(
             if cancellation:
                 cancellation.check()
             process.pump(min(TICK, timeout))
-            live.tick()
     finally:
         if timed_out := process.status is None:
             process.end()
         process.drain()
-        live.close()
         if process.may_live_on():
             process.detach()
             atexit.register(process.end)

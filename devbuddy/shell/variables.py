@@ -17,6 +17,8 @@ _ESCAPES = dict(zip(b"abEefnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))
 
 @frozen
 class Variable:
+    """A shell variable, with the flags of `declare`."""
+
     value: str
     flags: str = "x"
     # bash's own words, for an array.

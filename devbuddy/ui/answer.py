@@ -13,6 +13,8 @@ _PREVIEW_ROWS = 12
 
 
 class AnswerStream:
+    """An answer on the screen, while it arrives."""
+
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._block: list[str] = []

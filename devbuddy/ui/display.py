@@ -46,7 +46,7 @@ class FrameOutput(Vt100_Output):
 
 
 class Display:
-    """Runs an application on a thread of its own, and prints a screen's text above it.
+    """A thread that runs an application, and prints a screen's text above it.
 
     `on_end` hears that it has stopped unasked: with EOFError if the terminal is gone.
     """

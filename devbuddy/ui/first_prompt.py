@@ -30,7 +30,7 @@ def _most_columns(text: str) -> int:
 
 
 class FirstPrompt:
-    """Draws `>`, and keeps every byte that is typed, for the real prompt to act on.
+    """A stand-in `>` that keeps every byte that is typed, for the real prompt to act on.
 
     It shows only what it is sure of: plain characters and Backspace, up to the first other key.
     Its `with` block is the window's whole life, and leaves the terminal as it was found.

@@ -16,7 +16,7 @@ from devbuddy.ui.view import View
 
 
 class TerminalFrontend(Frontend):
-    """Shows events on a screen, or prints them as JSON, and asks on the terminal.
+    """A front end that shows events, or prints them as JSON, and asks on the terminal.
 
     Only in the `window` is somebody sure to be watching, so only there are choices offered.
     """

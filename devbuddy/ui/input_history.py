@@ -13,7 +13,7 @@ _KEPT_BYTES = 200_000
 
 
 class InputHistory(History):
-    """A file that cannot be read or written costs the history, never the chat."""
+    """Earlier input, in a file. One that cannot be used costs the history, never the chat."""
 
     def __init__(self, mask: Callable[[str], str], *, save: bool) -> None:
         super().__init__()

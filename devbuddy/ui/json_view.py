@@ -9,6 +9,8 @@ from devbuddy.ui.whole_lines import WholeLines, output_text
 
 
 class JsonView:
+    """A reader of events that prints each as a line of JSON."""
+
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
         self._lines = WholeLines(self._print)

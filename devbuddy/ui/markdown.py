@@ -30,14 +30,14 @@ _SLOT = "\0"
 
 
 class _CodeSlot(CodeBlock):
-    """rich would pad and wrap code, and a copied command would then run as two."""
+    """A stand-in for code, which rich would wrap so that a copied command ran as two."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Text(f"{_SLOT}.")
 
 
 class _WholeTable(TableElement):
-    """rich would cut words short to fit a table. One that is too wide becomes a list."""
+    """A table whose words are never cut short. One that is too wide becomes a list."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):

@@ -20,6 +20,8 @@ class Inbox(Protocol):
 
 @dataclass
 class Entry:
+    """A message, and what it waits for."""
+
     message: Message
     state: Waiting
 

@@ -15,6 +15,8 @@ _USUAL_WIDTH = 80
 
 
 class OutputLines:
+    """A command's output on the screen, while it arrives."""
+
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._column = 0

@@ -23,6 +23,8 @@ _ANSWER_WIDTH = 4
 
 
 class Question:
+    """A request for consent, as the terminal puts it."""
+
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 

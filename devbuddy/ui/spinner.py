@@ -9,6 +9,8 @@ _ERASE_LINE = "\r\x1b[K"
 
 
 class Spinner:
+    """A moving line that is gone once it is hidden."""
+
     def __init__(self, write: Callable[[str], None], style: Callable[[str], str]) -> None:
         self._write = write
         self._style = style

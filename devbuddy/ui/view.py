@@ -27,7 +27,10 @@ _FILE_VERBS = {"read": "read", "write": "write", "script": "run the scripts of"}
 
 
 class View:
-    """With `answers` off, showing a task's answer is left to the caller."""
+    """A reader of events that shows them.
+
+    With `answers` off, showing a task's answer is left to the caller.
+    """
 
     def __init__(self, screen: Screen, *, answers: bool = True) -> None:
         # The project, in which files are named by their relative paths.

@@ -21,7 +21,7 @@ _BUT_FOR_CACHES = Coverage(Undoable.IN_PROJECT, "undo covers all but caches")
 
 
 class CoverageCheck:
-    """Goes by the survey that the snapshot will make, so that the two cannot disagree."""
+    """A forecast of what a snapshot will leave out, by the survey that it will make."""
 
     def __init__(
         self,

@@ -60,6 +60,8 @@ class BrokenRowsError(Exception):
 
 
 class Database:
+    """One project's undo store."""
+
     def __init__(self, folder: Path, waiting: Callable[[], None]) -> None:
         """`waiting` is called again and again while somebody else has the store."""
         self.folder = folder

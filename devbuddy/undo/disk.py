@@ -18,6 +18,8 @@ _BYTECODE = "__pycache__"
 
 
 class Disk:
+    """The real files, as an undo reads and changes them."""
+
     def __init__(self, scanner: Scanner, keep: Keep) -> None:
         self._scanner = scanner
         self._full = scanner.full

@@ -33,6 +33,8 @@ AND owner IN (SELECT id FROM steps UNION SELECT id FROM tasks WHERE time > :sinc
 
 
 class Task(NamedTuple):
+    """A task that changed something, as the history lists it."""
+
     id: str
     title: str
     time: float
@@ -42,7 +44,10 @@ class Task(NamedTuple):
 
 
 class History:
-    """Changes belong to a running step at first, and to its task when the step ends."""
+    """The recorded tasks and their changes.
+
+    Changes belong to a running step at first, and to its task when the step ends.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -21,6 +21,8 @@ _NEW_FOLDER = Entry("folder", stat.S_IFDIR | 0o755)
 
 @dataclass
 class Plan:
+    """What an undo or a redo will do, and what it leaves alone."""
+
     # To be made. Each `before` is what is really there, so that the way back loses nothing.
     changes: dict[str, Change] = field(default_factory=dict)
     # The way back leads here instead, where an interrupted run left a path halfway.
@@ -52,6 +54,8 @@ class Plan:
 
 
 class Planner:
+    """The maker of a `Plan`, from a task's changes and the disk as it is now."""
+
     def __init__(
         self, disk: Disk, changes: list[Change], aside: str, *, force: bool, resumed: bool
     ) -> None:

@@ -31,6 +31,8 @@ INTERVAL = "+job"
 
 
 class Running(NamedTuple):
+    """A step that has begun and not ended."""
+
     id: str
     task: str
     title: str
@@ -39,6 +41,8 @@ class Running(NamedTuple):
 
 
 class Recorder:
+    """The taker of a project's snapshots, which turns them into changes."""
+
     def __init__(self, scanner: scan.Scanner, database: Database, tick: Callable[[], None]) -> None:
         """`tick` is called often during long work, and may raise to end it."""
         self._scanner = scanner

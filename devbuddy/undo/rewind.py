@@ -45,6 +45,8 @@ class Move:
 
 
 class Rewind:
+    """A project's history, as it is moved back and forth."""
+
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._database = tracker.database

@@ -17,6 +17,8 @@ GUESS_SIZE = 200_000_000
 
 
 class Found(NamedTuple):
+    """What a survey saw at one path."""
+
     status: os.stat_result
     # Why no copy is kept, if none is.
     left_out: Kind | None

@@ -35,6 +35,8 @@ def store_folder(root: Path) -> Path:
 
 
 class Tracker:
+    """The watcher of one project's changes."""
+
     def __init__(self, root: Path, emit: Emit, closed: Callable[[], bool]) -> None:
         self.scanner = scan.Scanner(root)
         self.database = Database(store_folder(root), self._tick)

@@ -25,6 +25,8 @@ class Seen(NamedTuple):
 
 
 class Tree:
+    """The project's paths, as they were last seen."""
+
     def __init__(self, scanner: Scanner, rows: Iterable[tuple[str, Entry, int]]) -> None:
         """`rows` has each folder before what it holds."""
         self.entries: dict[str, Entry] = {}

@@ -54,11 +54,15 @@ class Step:
 
 
 class Job(Protocol):
+    """What undo needs to know of a background job."""
+
     @property
     def running(self) -> bool: ...
 
 
 class Undo:
+    """A session's undo, which groups its steps into tasks."""
+
     def __init__(self, root: Path, emit: Emit, *, titles: bool = True) -> None:
         """With `titles` off, none of the user's words are stored."""
         self.root = root

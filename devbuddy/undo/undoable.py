@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class Undoable(StrEnum):
+    """How much of an action undo could take back."""
+
     NOT_NEEDED = "not_needed"
     FULLY = "fully"
     # Its effect is unknown, and whatever it does to the project's files is recorded.

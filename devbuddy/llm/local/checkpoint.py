@@ -16,7 +16,10 @@ _LARGEST_FILE = 100_000_000
 
 
 class Checkpoint:
-    """Its members raise ValueError or KeyError for a model that cannot be converted."""
+    """A folder of safetensors.
+
+    Its members raise ValueError or KeyError for a model that cannot be converted.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -22,6 +22,8 @@ _DELICATE = {"token_embd", "output", "attn_k", "attn_v"}
 
 @dataclass(frozen=True)
 class _Tensor:
+    """One tensor, and where its bytes are."""
+
     name: str
     file: Path
     offset: int

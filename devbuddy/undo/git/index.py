@@ -15,6 +15,8 @@ _SUBMODULE = (0o160000).to_bytes(4)
 
 
 class Index(NamedTuple):
+    """Git's index file, taken apart."""
+
     header: bytes
     entries: list[bytes]
     # The extensions that git cannot do without. The others are caches.

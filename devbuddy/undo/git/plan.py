@@ -33,6 +33,8 @@ _ONLY_COPY = "may hold work that is not in the files"
 
 @dataclass
 class GitPlan:
+    """What an undo or a redo will do to git, and what it leaves alone."""
+
     changes: dict[str, Change] = field(default_factory=dict)
     # Left alone, with the reason. Force overrides a doubt, and nothing overrides a conflict.
     doubts: dict[str, str] = field(default_factory=dict)
@@ -62,6 +64,8 @@ def plan_git(
 
 
 class _Planner:
+    """The maker of one repository's part of a `GitPlan`."""
+
     def __init__(
         self, repository: Repository, content: Content, plan: GitPlan, force: bool
     ) -> None:

@@ -27,6 +27,8 @@ Save = Callable[[bytes], Entry]
 
 
 class GitError(OSError):
+    """A failure of git, which callers treat like one of the system."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(0, problem)
 
