@@ -9,6 +9,7 @@ from typing import NamedTuple
 from devbuddy import config
 from devbuddy.base import files, paths
 from devbuddy.base.errors import UserError
+from devbuddy.masking.masker import Masker
 from devbuddy.providers import KEY_VARIABLES, PROVIDERS, Provider
 
 # Servers that need no key are given a word such as "ollama", which is no secret.
@@ -54,6 +55,14 @@ def known() -> list[str]:
     with suppress(UserError):
         values += config.read_toml(key_file()).values()
     return [value for value in values if isinstance(value, str)]
+
+
+def masker() -> Masker:
+    """One that knows every key, and the environment's other secrets."""
+    found = Masker(os.environ)
+    for key in known():
+        found.learn(key)
+    return found
 
 
 def save(provider: Provider, key: str) -> None:

@@ -1,6 +1,5 @@
 """Turning words into one command for the user's own shell. Nothing is run, and nothing saved."""
 
-import os
 import platform
 import re
 
@@ -10,11 +9,12 @@ from devbuddy.base.text import encodable, headline, visible
 from devbuddy.bash_analysis.reading import read_command
 from devbuddy.llm import Message, ModelError, TransientError
 from devbuddy.llm.adapter import Adapter
-from devbuddy.masking.masker import Masker
+from devbuddy.llm.reasoning import without_reasoning
 from devbuddy.masking.placeholders import has_placeholder
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session import keys
 from devbuddy.session.folder_listing import folder_listing
+from devbuddy.tool import MalformedError
 
 LONGEST = 8000
 
@@ -39,10 +39,7 @@ def suggest(model: Adapter, words: str, shell: str, where: Surroundings) -> Sugg
     """One request, and no retry: the user is waiting, and can press the key again."""
     if len(words) > LONGEST:
         raise UserError(f"The line has over {LONGEST:,} characters. Shorten it, or use the chat.")
-    masker = Masker(os.environ)
-    for key in keys.known():
-        masker.learn(key)
-    text = masker.mask(encodable(f"{folder_listing(words, where)}\n\n{words}".strip()))
+    text = keys.masker().mask(encodable(f"{folder_listing(words, where)}\n\n{words}".strip()))
     system = "macOS, with BSD tools" if platform.system() == "Darwin" else platform.system()
     model.prepare()
     try:
@@ -58,8 +55,12 @@ def suggest(model: Adapter, words: str, shell: str, where: Surroundings) -> Sugg
 
 
 def command_in(reply: str) -> str:
-    """The command in a reply, without the wrapping that models add."""
-    text = re.sub(r"\A(DONE:|ACT: *bash\b)\s*", "", reply.replace("\r\n", "\n").strip())
+    """The command in a reply, without the reasoning and the wrapping that models add."""
+    try:
+        text = without_reasoning(reply.replace("\r\n", "\n"))
+    except MalformedError as error:
+        raise ModelError("The model's reasoning did not end. Press the key again.") from error
+    text = re.sub(r"\A(DONE:|ACT: *bash\b)\s*", "", text.strip())
     if (found := _FENCE.search(text)) or (found := re.fullmatch(r"(`+)([^`]+)\1", text)):
         text = found[2]
     lines = text.strip().removeprefix("$ ").split("\n")

@@ -1,6 +1,5 @@
 """Plugging the model, the tools, consent, undo and a front end together."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -22,7 +21,6 @@ from devbuddy.events import Emit, Notice
 from devbuddy.frontend import Frontend
 from devbuddy.llm import Model, prices
 from devbuddy.loop import Agent
-from devbuddy.masking.masker import Masker
 from devbuddy.session import keys, models, toolbox
 from devbuddy.session.context import SessionContext
 from devbuddy.session.conversations import Conversation
@@ -69,7 +67,7 @@ def _assemble(
     wrapper: Sequence[str],
 ) -> Session:
     """A session with no tools yet. `stack` closes what this opens."""
-    root, masker = paths.project_root(folder), _masker()
+    root, masker = paths.project_root(folder), keys.masker()
     frontend.attach(masker.mask)
     cancellation, seen = Cancellation(), Seen()
     readers: list[Emit] = []
@@ -144,13 +142,6 @@ def _approve(session: Session, request: Request) -> Verdict:
     if not isinstance(verdict, Deny):
         session.context.visit(request)
     return verdict
-
-
-def _masker() -> Masker:
-    masker = Masker(os.environ)
-    for key in keys.known():
-        masker.learn(key)
-    return masker
 
 
 def _usage(settings: config.Settings, next_model: Callable[[], str]) -> Usage:

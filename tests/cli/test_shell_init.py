@@ -174,14 +174,21 @@ def test_an_empty_line_after_a_failure_opens_the_chat_on_it(kind, home, project,
         "$ ls -l\r\n",
         "Try:\n```zsh\n# list\nls -l\n```\nIt lists.",
         "DONE: ls -l",
+        "<think>\nOr:\n```\nrm -r a\n```\n</think>\n\n`ls -l`",
+        "The template opened it, so it's half.</think>ls -l",
     ],
 )
 def test_the_command_is_taken_out_of_its_wrapping(reply):
     assert command_in(reply) == "ls -l"
 
 
+@pytest.mark.parametrize("command", ["grep -c '</think>' log", 'sed "s|<think>.*</think>||" log'])
+def test_a_tag_in_a_command_is_no_reasoning(command):
+    assert command_in(command) == command
+
+
 @pytest.mark.parametrize(
-    "reply", ["", "# It cannot be done.", "ls\x1b[2K", "ls\rrm x", "ls \u202ex"]
+    "reply", ["", "# It cannot be done.", "ls\x1b[2K", "ls\rrm x", "ls \u202ex", "<think>\nls"]
 )
 def test_a_reply_that_is_no_plain_command_is_refused(reply):
     with pytest.raises(UserError):
