@@ -18,8 +18,10 @@ from devbuddy.base.text import for_system
 from devbuddy.mcp_client.launch import HttpServer, McpServer, StdioServer
 
 _SCRIPT = re.compile(r"[^/~-].*\.(?:[cm]?[jt]s|py|rb|sh|php|jar)")
-# `.` and `./data`, alone or as an option's value.
-_FROM_HERE = re.compile(r"(--?[\w-]+=)?(\.\.?(?:/.*)?)")
+# `.` and `./data`: alone, as a setting's value, or as what a container mounts.
+_FROM_HERE = re.compile(r"((?:^|(?<=,))[\w-]+=|^)(\.\.?(?:/[^,:]*)?)(?=[,:]|$)")
+# The variables that say where code is found.
+_CODE_PATH = re.compile(r"[A-Z]*(PATH|LIB)|(NODE|GEM|LD|DYLD)_\w+|BASH_ENV")
 
 
 def away_from_project(launch: McpServer, root: Path) -> McpServer:
@@ -34,7 +36,9 @@ def away_from_project(launch: McpServer, root: Path) -> McpServer:
         paths.make_private(folder)
     except OSError as error:
         raise UserError(f"{folder} cannot be made: {error.strerror}.") from error
-    return replace(launch, args=[_anchored(word, root) for word in launch.args], cwd=str(folder))
+    args = [_anchored(word, root) for word in launch.args]
+    env = {k: v if _CODE_PATH.fullmatch(k) else _anchored(v, root) for k, v in launch.env.items()}
+    return replace(launch, args=args, env=env, cwd=str(folder))
 
 
 def with_full_paths(words: Sequence[str], folder: Path) -> list[str]:
@@ -64,6 +68,5 @@ def _runs_fixed_script(launch: StdioServer) -> bool:
     return False
 
 
-def _anchored(argument: str, root: Path) -> str:
-    found = _FROM_HERE.fullmatch(argument)
-    return f"{found[1] or ''}{root / found[2]}" if found else argument
+def _anchored(word: str, root: Path) -> str:
+    return _FROM_HERE.sub(lambda found: f"{found[1]}{root / found[2]}", word)

@@ -297,6 +297,24 @@ def test_a_server_of_the_users_starts_outside_and_still_gets_the_project(project
     assert away_from_project(chosen, project) == chosen
 
 
+@pytest.mark.parametrize(
+    ("word", "meant"),
+    [
+        (".:/work:ro", "ROOT:/work:ro"),
+        ("--volume=./data:/data", "--volume=ROOT/data:/data"),
+        ("type=bind,src=.,dst=/work", "type=bind,src=ROOT,dst=/work"),
+        ("FILE=./a,b.json", "FILE=ROOT/a,b.json"),
+        ("https://host.invalid/?a=.", "https://host.invalid/?a=."),
+        (".env", ".env"),
+    ],
+)
+def test_a_mount_or_a_variable_that_starts_from_here_means_the_project(project, word, meant):
+    code = {"PATH": ".:/bin", "PYTHONPATH": ".", "NODE_PATH": "./lib"}
+    given = StdioServer("s", "docker", [word], {"MEMORY_FILE_PATH": word, **code})
+    launch, meant = away_from_project(given, project), meant.replace("ROOT", str(project))
+    assert (launch.args, launch.env) == ([meant], {"MEMORY_FILE_PATH": meant, **code})
+
+
 def test_a_projects_script_is_not_run_for_the_user_or_an_editor(configure, project):
     (project / "server.js").touch()
     configure(own={"command": "node", "args": ["server.js"]})
