@@ -1,11 +1,14 @@
 """A record must behave as the frozen dataclass that it stands for."""
 
+import inspect
+import pickle
 import random
 from dataclasses import FrozenInstanceError, asdict, dataclass, field, replace
 
 import pytest
 
 from devbuddy.base.records import frozen
+from devbuddy.events import TaskEnded
 
 PLAIN = dataclass(frozen=True)
 
@@ -48,6 +51,22 @@ def test_any_arguments_give_what_a_dataclass_gives(child):
         assert found == behaviour(real, values, named)
         refused += found is TypeError
     assert 50 < refused < 250
+
+
+def test_the_signature_names_the_fields():
+    ours, real = (inspect.signature(define(how, how)).parameters for how in (frozen, PLAIN))
+    assert list(ours) == list(real)
+    assert [ours[name] == real[name] for name in ("first", "second", "aside")] == [True] * 3
+
+
+def test_a_record_can_be_pickled():
+    end = TaskEnded("done", "answer", aside=True)
+    assert pickle.loads(pickle.dumps(end)) == end
+
+
+def test_a_field_that_takes_no_argument_is_refused():
+    with pytest.raises(TypeError, match="init=False"):
+        frozen(type("Own", (), {"__annotations__": {"own": int}, "own": field(init=False)}))
 
 
 def test_a_check_that_would_be_skipped_is_refused():
