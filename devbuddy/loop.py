@@ -49,8 +49,8 @@ _STOP_REASONS = {"declined": "Not run.", "interrupted": "Interrupted."}
 class Agent:
     """A model with tools and a memory, which does one task after another.
 
-    `tools` is read anew at each step, so it may change. `mask` hides secrets in all that the model
-    is told.
+    `tools` is read anew for each request and each call, as one call may change them for the next.
+    `mask` hides secrets in all that the model is told.
     """
 
     def __init__(

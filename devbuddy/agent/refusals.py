@@ -64,7 +64,7 @@ class Refusals:
             self._tried, self._said = {}, ""
             return False
         self._tried |= {name: _Form(self._form(name) + 1) for name in blamed}
-        self._said = self._said or text
+        self._said = self._said or error.without_advice
         return True
 
     def confirm(self) -> Iterator[str]:
@@ -72,7 +72,7 @@ class Refusals:
         self._accepted.update(tool.name for tool in self._sent)
         for form, fate in (_Form.PLAIN, "Sent in a plainer form"), (_Form.LEFT_OUT, "Left out"):
             if names := ", ".join(name for name, tried in self._tried.items() if tried is form):
-                said = headline(self._said.partition(". Try /new")[0], 200)
+                said = headline(self._said, 200)
                 yield f"{fate}, as a schema was refused: {headline(names, 150)}. {said}"
         self._known |= self._tried
         self._tried, self._said = {}, ""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from devbuddy.agent import prompts
 from devbuddy.base.text import clip, headline
@@ -21,7 +22,15 @@ from devbuddy.llm.prompts import observation
 from devbuddy.messages import Call, Image, Result, Text, describe
 from devbuddy.tool import MalformedError
 
-Entry = TaskStarted | Replied | Observed | Noted | Steered
+
+class Summary(NamedTuple):
+    """What stands for the entries that were dropped."""
+
+    text: str
+
+
+_Told = TaskStarted | Replied | Observed | Noted | Steered
+Entry = _Told | Summary
 
 # Sizes are in bytes. Three to a token is low for prose, and about right for command output.
 BYTES_PER_TOKEN = 3
@@ -80,7 +89,7 @@ class Transcript:
             self.entries, self.messages, self.size, self._open = [], [], 0, []
             for entry in entries:
                 self._append(entry)
-        elif isinstance(event, Entry):
+        elif isinstance(event, _Told):
             self._append(event)
             if not isinstance(event, Noted):
                 self.unanswered = not isinstance(event, Replied)
@@ -178,7 +187,7 @@ class Transcript:
         spared = task if recent else None
         entries = [entry if entry is spared else _trimmed(entry) for entry in pinned + old] + recent
         if plan.dropped:
-            entries.insert(0, Noted(prompts.summary(plan.summary or "(left out)")))
+            entries.insert(0, Summary(plan.summary or "(left out)"))
         return entries
 
     def _size_after(self, plan: Compacted) -> int:
@@ -203,6 +212,8 @@ def _message(entry: Entry) -> Message:
             return Message("user", [Text(entry.text), *entry.images])
         case Noted() | Steered():
             return Message("user", entry.text)
+        case Summary():
+            return Message("user", prompts.summary(entry.text))
 
 
 def _size(entry: Entry) -> int:
@@ -224,9 +235,7 @@ def _trimmed(entry: Entry) -> Entry:
     match entry:
         case TaskStarted():
             return replace(entry, attached=short(entry.attached, entry.images), images=())
-        case Observed():
-            return replace(entry, text=short(entry.text, entry.images), images=())
-        case Noted() if not entry.text.startswith(prompts.summary("")):
+        case Observed() | Noted():
             return replace(entry, text=short(entry.text, entry.images), images=())
     return entry
 
@@ -239,6 +248,6 @@ def _outline(entries: list[Entry]) -> str:
         elif isinstance(entry, Observed):
             result = "failed" if entry.failed else headline(entry.text)
             lines.append(f"- {entry.tool} {headline(entry.argument)} -> {result}")
-        elif isinstance(entry, Noted):
-            lines.append(entry.text.removeprefix(prompts.summary(""))[:2000])
+        elif isinstance(entry, Noted | Summary):
+            lines.append(entry.text[:2000])
     return "\n".join(lines)

@@ -41,6 +41,15 @@ class ModelError(UserError):
 
     exit_code = ExitCode.FAILED
 
+    def __init__(self, reason: str, *, advice: str = "") -> None:
+        self._advice = advice and f". {advice}"
+        super().__init__(reason + self._advice)
+
+    @property
+    def without_advice(self) -> str:
+        """For a caller that has got round the failure."""
+        return str(self).removesuffix(self._advice)
+
 
 class TransientError(ModelError):
     """A failure that is worth another try, after `delay` seconds if the server named a time."""

@@ -51,13 +51,14 @@ def explain(error: APIError, model: str, key: str) -> ModelError:
         return ModelError(
             f"Gemini is not open to this region or account ({said}). Set up billing, {_OTHER_MODEL}"
         )
-    reason = f"Gemini refused the request ({error.code}: {said}). Try /new, {_OTHER_MODEL}"
+    reason = f"Gemini refused the request ({error.code}: {said})"
+    advice = f"Try /new, {_OTHER_MODEL}"
     if re.search(r"function calling is not (enabled|supported)", body, re.IGNORECASE):
-        return ToolsRefusedError(reason)
+        return ToolsRefusedError(reason, advice=advice)
     for extra, words in _EXTRAS.items():
         if re.search(words, body, re.IGNORECASE):
-            return ExtraRefusedError(reason, extra)
-    return ModelError(reason)
+            return ExtraRefusedError(reason, extra, advice=advice)
+    return ModelError(reason, advice=advice)
 
 
 def require_whole(finish: str | None, detail: str) -> None:

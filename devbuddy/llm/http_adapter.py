@@ -41,6 +41,7 @@ _NO_TOOLS = (
     r"|(unrecognized|unknown|unsupported|unexpected|extra_forbidden)[^.]{0,50}\btools\b(?![.\[])"
 )
 _NO_IMAGES = r"image|vision|multi-?modal"
+_OTHER_MODEL = "Check the model's name, or try another model."
 
 
 class HttpAdapter(RemoteAdapter):
@@ -154,10 +155,9 @@ class HttpAdapter(RemoteAdapter):
             if stated := _STATED_CONTEXT.search(body):
                 self.context_tokens = int(stated[1])
             return TooLongError(f"{said}. The conversation is too long for this model.")
-        lasting = f"{said}. Check the model's name, or try another model."
         # llama.cpp refuses with 500, and OpenRouter with 404.
         refused = status in (400, 404, 415, 422, 500, 501)
-        if asked and refused and (error := self._refusal(body, asked, lasting, status)):
+        if asked and refused and (error := self._refusal(body, asked, said, status)):
             return error
         if status in (408, 409, 429) or status >= 500:
             wait = response.headers.get("retry-after", "")
@@ -167,7 +167,7 @@ class HttpAdapter(RemoteAdapter):
             return UserError(
                 f"{said}. {self._name_advice if about_model else self._address_advice}"
             )
-        return ModelError(lasting)
+        return ModelError(said, advice=_OTHER_MODEL)
 
     def _refusal(self, body: str, asked: Request, reason: str, status: int) -> ModelError | None:
         # The rest of a body may quote the request, and a model's name may hold any word.
@@ -180,8 +180,8 @@ class HttpAdapter(RemoteAdapter):
         refusals |= {"bad_images": BAD_IMAGE, "images": _NO_IMAGES}
         for extra, pattern in refusals.items():
             if re.search(pattern, words, re.IGNORECASE) and self._can_drop(extra, asked):
-                return ExtraRefusedError(reason, extra)
+                return ExtraRefusedError(reason, extra, advice=_OTHER_MODEL)
         if asked.tools and re.search(_NO_TOOLS, words, re.IGNORECASE):
             self.calls_tools = False
-            return ToolsRefusedError(reason)
+            return ToolsRefusedError(reason, advice=_OTHER_MODEL)
         return None

@@ -56,8 +56,8 @@ class Request:
 class ExtraRefusedError(ModelError):
     """The server refused a part of the request that it can do without."""
 
-    def __init__(self, reason: str, extra: Extra) -> None:
-        super().__init__(reason)
+    def __init__(self, reason: str, extra: Extra, *, advice: str = "") -> None:
+        super().__init__(reason, advice=advice)
         self.extra = extra
 
 

@@ -43,25 +43,21 @@ class Job:
         # With `cmd &`, bash has gone already, and the job's own status with it.
         self._has_status = process.status is None
         self._started = time.monotonic()
-        self._ending = ""
+        self._ended = self._stopped = False
         process.detach()
 
     @property
     def running(self) -> bool:
-        if not self._ending and self.process.status is not None and not self.process.survivors():
-            self._ending = (
-                f"ended, {f'exit {self.process.status}' if self._has_status else 'status unknown'}"
-            )
-        return not self._ending
+        if not self._ended and self.process.status is not None:
+            self._ended = not self.process.survivors()
+        return not self._ended
 
     @property
     def failed(self) -> bool:
-        return self._ending.startswith("ended, exit") and self.process.status != 0
+        return self._ended and self._has_status and not self._stopped and self.process.status != 0
 
     def describe(self) -> str:
-        age = time.monotonic() - self._started
-        state = f"running for {age:.0f} s" if self.running else self._ending
-        return f"job {self.number} ({state}): {headline(self.command)}"
+        return f"job {self.number} ({self._state()}): {headline(self.command)}"
 
     def wait(self, seconds: float, cancellation: Cancellation) -> None:
         deadline = time.monotonic() + seconds
@@ -71,8 +67,14 @@ class Job:
     def stop(self) -> None:
         if self.running:
             self.process.end()
-            if not self.process.survivors():
-                self._ending = "stopped"
+            self._ended = self._stopped = not self.process.survivors()
+
+    def _state(self) -> str:
+        if self.running:
+            return f"running for {time.monotonic() - self._started:.0f} s"
+        if self._stopped:
+            return "stopped"
+        return f"ended, exit {self.process.status}" if self._has_status else "ended, status unknown"
 
 
 class Jobs(list[Job]):

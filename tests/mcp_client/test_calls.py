@@ -199,7 +199,7 @@ def test_the_other_providers_refusals_and_images(open_session, small, monkeypatc
         session = open_session()
         assert session.run_task("go").status == "done"
     assert (service.rejected, service.declared()) == ([], service.declared(0))
-    assert [ECHO in line for line in warnings(session)] == [True]
+    assert [ECHO in line and "another model" not in line for line in warnings(session)] == [True]
     assert service.everything().count(image["data"]) == 2
 
 
@@ -209,6 +209,7 @@ def test_a_tool_that_is_refused_in_any_form_is_left_out(gemini, open_session, sm
     assert session.run_task("go").status == "done"
     assert set(gemini.declared(0)) - set(gemini.declared()) == {ECHO}
     assert [line[:8] for line in warnings(session)] == ["Left out"]
+    assert "/new" not in warnings(session)[0]
 
 
 def test_another_refusal_blames_no_tool(gemini, open_session, small):
