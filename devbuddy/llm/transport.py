@@ -9,6 +9,7 @@ import re
 import selectors
 import ssl
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
@@ -23,6 +24,7 @@ _HEADERS = {"User-Agent": f"devbuddy/{__version__}", "Accept": "*/*"}
 _KEEP_SECONDS = 5
 # Less than a new TLS connection would take.
 _END_SECONDS = 0.02
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _PUNCTUATION = "!$%&'()*+,/:;=?@[]"
 
 
@@ -126,9 +128,12 @@ class _Direct:
         return connection
 
     def _pieces(self, reply: http.client.HTTPResponse) -> Iterator[bytes]:
+        # Some gateways compress a reply, though they were asked not to.
+        is_packed = reply.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        unpack = zlib.decompressobj(_GZIP_OR_ZLIB).decompress if is_packed else bytes
         with self._errors():
             while piece := reply.read1(1 << 16):
-                yield piece
+                yield unpack(piece)
             if reply.length:
                 raise http.client.IncompleteRead(b"", reply.length)
 
@@ -138,7 +143,7 @@ class _Direct:
             yield
         except TimeoutError as error:
             raise network.too_slow(self._base_url) from error
-        except (OSError, http.client.HTTPException) as error:
+        except (OSError, http.client.HTTPException, zlib.error) as error:
             raise network.broken(self._base_url) from error
 
 

@@ -1,11 +1,13 @@
 """Both ways to a model's server, against servers on loopback that send exactly these bytes."""
 
+import gzip
 import json
 import random
 import socket
 import ssl
 import subprocess
 import threading
+import zlib
 from contextlib import closing, contextmanager, suppress
 
 import pytest
@@ -98,6 +100,15 @@ def test_the_rest_of_an_unread_reply_is_not_taken_for_the_next(address):
 def test_a_reply_that_is_not_whole_is_a_broken_connection(address, reply):
     with serving([reply]) as server, pytest.raises(TransientError, match="broke"):
         get(address(server) + "/")
+
+
+@pytest.mark.parametrize(("name", "pack"), [(b"gzip", gzip.compress), (b"Deflate", zlib.compress)])
+def test_a_compressed_reply_is_unpacked(address, name, pack):
+    head = b"HTTP/1.1 200 OK\r\nContent-Encoding: %s\r\n\r\n" % name
+    with serving([head + pack(b"ok")], [head + b"\xff is not packed"]) as server:
+        assert get(address(server) + "/") == (200, b"ok")
+        with pytest.raises(TransientError, match="broke"):
+            get(address(server) + "/")
 
 
 def test_interim_replies_are_skipped(address):
