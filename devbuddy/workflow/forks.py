@@ -9,7 +9,7 @@ from devbuddy.workflow.journal import Step
 from devbuddy.workflow.model import Slot, State, Workflow
 
 # Donna has no failure finish, so its authors name one.
-_BAD_END = re.compile(r"(?<![a-z])(fail|blocked|error|abort|broken|not_)", re.IGNORECASE)
+_BAD_END = re.compile(r"(?<![a-z])(?<!\bno_)(fail|blocked|error|abort|broken|not_)", re.IGNORECASE)
 # A script that is a question, such as "is there work?", has two good ends.
 _GOOD_END = re.compile(
     r"(?<![a-z])(done|finish|end|ok|success|complete|nothing|no_|none|empty|skip|clean|already"

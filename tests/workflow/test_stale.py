@@ -92,7 +92,10 @@ def test_a_check_that_went_on_without_its_tool_is_no_pass(project, bench, code, 
 
 @pytest.mark.parametrize(
     ("name", "code"),
-    [("tests_failed", 5), ("gave_up", 5), ("red", 5), ("not_done", 5), ("nothing_to_do", 0)],
+    [
+        *((name, 5) for name in ("tests_failed", "gave_up", "red", "not_done", "mono_error")),
+        *((name, 0) for name in ("nothing_to_do", "no_errors", "no_failures")),
+    ],
 )
 def test_a_failure_that_leads_straight_to_a_finish_named_for_it_exits_5(project, bench, name, code):
     write(project, script("a", "false", bad=name), finish(), finish(name))
