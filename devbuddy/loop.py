@@ -22,6 +22,7 @@ from devbuddy.agent.inbox import Inbox
 from devbuddy.agent.progress import STOP_AT, WARN_AT, ProgressChecks
 from devbuddy.agent.protocols import Action, Choice, Step, is_small, sees_images
 from devbuddy.agent.requester import NoUsableReplyError, Requester
+from devbuddy.agent.slips import SlipChecks
 from devbuddy.agent.transcript import input_budget, result_budget
 from devbuddy.agent.usage import Usage
 from devbuddy.base.cancellation import Cancellation
@@ -86,7 +87,7 @@ class Agent:
             debug or DebugLog(),
         )
         self._record = self.requester.record
-        self._progress = ProgressChecks()
+        self._progress, self._slips = ProgressChecks(), SlipChecks()
 
     @property
     def model(self) -> Model:
@@ -100,10 +101,11 @@ class Agent:
             self.requester.prepare()
         if self.requester.transcript.unanswered:
             self.note(prompts.UNFINISHED)
-        self._progress = ProgressChecks(task)
+        self._progress, self._slips = ProgressChecks(), SlipChecks(task)
         if is_small(self.model):
-            beside = [context.beside_task(task), hints.hint(task), attached]
-            attached = "\n\n".join(filter(None, beside))
+            commands = hints.commands_for(task)
+            self._slips = SlipChecks(task, needs_action=bool(commands) and not attached)
+            attached = examples.beside_task(task, context.beside_task(task), attached, commands)
         attached, room = self._safe(attached), input_budget(self.model)
         folder = str(context.folder())
         self._record(TaskStarted(self._safe(task), clip(attached, room), folder, tuple(images)))
@@ -189,15 +191,14 @@ class Agent:
                     reason = _STOP_REASONS.get(result.stop, str(result))
                     return TaskEnded(result.stop, reason=reason)
                 results.append(seen)
-                self._progress.note_change(result.changed)
                 if result.refused:
                     skipped = prompts.AFTER_REFUSAL
                     break
         finally:
             for action in pending:
                 self._observe(action, Observation(skipped))
-        if is_small(self.model) and result.changed and not result.failed:
-            self.note(examples.CHECK)
+        if is_small(self.model) and (remark := hints.after(result)):
+            self.note(remark)
         if step.note:
             self.note(step.note)
         return self._check_progress(results)
@@ -208,6 +209,8 @@ class Agent:
             self._record(Acted(action.tool, action.argument, action.unasked, action.call_id))
             result = self._call(action)
             self._warn_if_unseen(result.images)
+            if is_small(self.model):
+                self._slips.note(action.argument, result)
         finally:
             seen = self._observe(action, result)
         return result, seen
@@ -234,7 +237,8 @@ class Agent:
     def _finish(self, step: Step, steps_left: int) -> TaskEnded | None:
         if steps_left and self.inbox.has_mail():
             return None
-        if steps_left and is_small(self.model) and (slip := self._progress.slip(step.text)):
+        small = is_small(self.model)
+        if steps_left and small and (slip := self._slips.challenge(step.text)):
             self._record(Notice(f"{slip.notice}, so the model is asked again."))
             self.note(slip.note)
             return None
@@ -243,6 +247,10 @@ class Agent:
             self._record(Notice(f"{doubt}, so the model is asked to think again.", "warning"))
             self.note(prompts.DOUBT)
             return None
+        if small and (slip := self._slips.remaining(step.text)):
+            if slip.certain:
+                return TaskEnded("stuck", reason=f"Not done. {slip.notice}. Give the model a hint.")
+            doubt = doubt or slip.notice
         return TaskEnded("done", step.text, doubt and f"{doubt}.", step.conclusion)
 
     def _warn_if_unseen(self, images: Sequence[Image]) -> None:

@@ -28,6 +28,8 @@ class Observation(str):
     refused: bool
     # Whether files changed. None if they did not and were not meant to, or it is unknown.
     changed: bool | None
+    # The bare output of a command that only reads. None for any other action.
+    found: str | None
 
     def __new__(
         cls,
@@ -38,10 +40,11 @@ class Observation(str):
         images: Sequence[Image] = (),
         refused: bool = False,
         changed: bool | None = None,
+        found: str | None = None,
     ) -> Self:
         self = super().__new__(cls, text)
         self.failed, self.stop, self.images, self.refused = failed, stop, images, refused
-        self.changed = changed
+        self.changed, self.found = changed, found
         return self
 
 

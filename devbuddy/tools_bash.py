@@ -200,6 +200,7 @@ class BashTool(Tool):
             failed=result.failed,
             stop="interrupted" if result.ending == "interrupt" else None,
             changed=bool(changes) if changes or idle else None,
+            found=output.strip() if request.reading and request.reading.read_only else None,
         )
 
 

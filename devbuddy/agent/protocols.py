@@ -8,6 +8,7 @@ one form, and a conversation can cross from one protocol to the other.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from shutil import which
 from typing import Literal
 
 from devbuddy.agent import prompts
@@ -118,7 +119,17 @@ class TextProtocol(Protocol):
     def read(self, reply: Replied) -> Step:
         if reply.calls:
             raise MalformedError("native tool calls do not work here")
-        return self._from_text(reply, protocol.parse(reply.text))
+        found = protocol.parse(reply.text)
+        if isinstance(found, protocol.Act) and self._is_bare_command(found):
+            command = f"{found.tool} {found.argument}".rstrip()
+            kept = f"{found.prose}\n{text_prompts.action('bash', command)}".lstrip()
+            found = replace(found, tool="bash", argument=command, kept=kept)
+        return self._from_text(reply, found)
+
+    def _is_bare_command(self, act: protocol.Act) -> bool:
+        """A small model leaves out `bash`, and takes "no such tool" for "not installed"."""
+        unknown = act.tool not in self._tools and "bash" in self._tools
+        return unknown and is_small(self._model) and bool(which(act.tool) or act.tool == "for")
 
     def repair(self, problem: str) -> str:
         return text_prompts.repair(problem)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from shlex import quote
 
-from devbuddy.base.text import counted
+from devbuddy.base.text import counted, fenced
 from devbuddy.llm import Message, examples
 from devbuddy.tool import Tools
 
 SMALL_CONTEXT = 16_384
+_FIRST_LINES, _WIDEST = 3, 100
 
 BASH_USAGE = "bash COMMAND: runs it in bash. The folder and variables carry over. stdin is closed."
 
@@ -62,6 +63,21 @@ def files(paths: Sequence[str], more: bool) -> str:
     return f"Files here: {' '.join(map(_word, paths))}{' ...' * more}"
 
 
+def start_of_file(path: str, text: str) -> str:
+    """Enough to show its form. A table's columns are numbered, as a small model miscounts them."""
+    lines = text.splitlines()
+    if not lines:
+        return ""
+    rows = [line[:_WIDEST] + "…" * (len(line) > _WIDEST) for line in lines[:_FIRST_LINES]]
+    heading = f"{_word(path)} starts with:"
+    if path.lower().endswith((".csv", ".tsv")):
+        separator = max(",;\t|", key=lines[0].count)
+        columns = (f"${n} is {name}" for n, name in enumerate(rows[0].split(separator), 1))
+        split = "" if separator == "," else f", with -F{separator!r}"
+        rows.append(f"Its columns{split}: {', '.join(columns)}")
+    return "\n".join([heading, *rows])
+
+
 def observation(text: str, failed: bool) -> str:
     return f"Observation: {text}\n{examples.FAILED}" if failed else f"Observation: {text}"
 
@@ -73,8 +89,7 @@ def action(tool: str, argument: str) -> str:
         return f"ACT: {tool} {argument}".rstrip()
     if tool == "bash":
         line, body = "", argument
-    fence = "`" * (max(map(len, re.findall("`+", f"{body} ``"))) + 1)
-    return "\n".join([f"ACT: {tool} {line}".rstrip(), fence, body.removesuffix("\n"), fence])
+    return "\n".join([f"ACT: {tool} {line}".rstrip(), fenced(body)])
 
 
 def dropped(count: int) -> str:

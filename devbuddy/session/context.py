@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from devbuddy.agent.context import Context
@@ -10,8 +11,9 @@ from devbuddy.agent.protocols import is_small
 from devbuddy.agent.transcript import output_budget
 from devbuddy.base.text import size
 from devbuddy.config import Settings
-from devbuddy.consent.request import Mode, Request
+from devbuddy.consent.request import Deny, Mode, Request
 from devbuddy.llm import Model, prompts
+from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
 from devbuddy.session.instructions import Instructions
 
@@ -40,6 +42,8 @@ class SessionContext(Context):
     mode: Callable[[], Mode]
     settings: Settings
     own_rules: Instructions
+    masker: Masker
+    forbids: Callable[[Request], Deny | None]
     # Paths that the work has reached. Forks share both.
     read: Callable[[], Iterable[Path]]
     reached: dict[Path, None] = field(default_factory=dict)
@@ -60,10 +64,11 @@ class SessionContext(Context):
         where = self.where()
         if is_small(model):
             # Every word costs a small model time, and a new date would cost it its cache.
+            # Given the folder's path, it would spell that out in every command.
             self._described = {"mode": self._mode()} if self.mode() == "plan" else {}
             self.forget_news()
             tools = "" if os.uname().sysname == "Linux" else f" {facts.flavour(where)}."
-            place = f"System: {prompts.system_name()}.{tools} Folder: {where.folder}"
+            place = f"System: {prompts.system_name()}.{tools}"
             return "\n".join([place, *self._described.values()])
         self._described = self._changing()
         self.forget_news()
@@ -88,9 +93,11 @@ class SessionContext(Context):
         return self.own_rules.text
 
     def beside_task(self, task: str) -> str:
-        from devbuddy.session.folder_listing import folder_listing
+        from devbuddy.session.folder_listing import folder_listing, readable_text
 
-        return folder_listing(task, self.where())
+        where = self.where()
+        read = partial(readable_text, where=where, masker=self.masker, forbids=self.forbids)
+        return folder_listing(task, where, read)
 
     def visit(self, request: Request) -> None:
         """Note the paths that an approved action names."""

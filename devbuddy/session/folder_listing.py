@@ -1,14 +1,18 @@
-"""The names in the folder, for a small model, which would sooner guess a name than look."""
+"""A glance at the folder, for a small model, which would sooner guess than look."""
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from devbuddy.editing.naming import resolve
+from devbuddy.base.errors import UserError
+from devbuddy.consent.request import Deny, Request
+from devbuddy.editing.document import load
+from devbuddy.editing.naming import Target, resolve
 from devbuddy.llm import prompts
+from devbuddy.masking.masker import Masker
 from devbuddy.project.listing import listing
 from devbuddy.project.surroundings import Surroundings
 
@@ -16,10 +20,17 @@ from devbuddy.project.surroundings import Surroundings
 _LISTED_BYTES = 400
 _MOST_FOLDERS = 20
 _MOST_PATHS = 500
+_MOST_OPENED = 2
+_LARGEST = 1_000_000
 
 
-def folder_listing(task: str, where: Surroundings) -> str:
-    """The paths that `task` names, and the nearest others. Never those outside the project."""
+def folder_listing(
+    task: str, where: Surroundings, read: Callable[[str], str] = lambda name: ""
+) -> str:
+    """The paths that `task` names and the nearest others, then how the named files start.
+
+    Nothing outside the project is listed. `read` gives as much of a file as may be shown.
+    """
     folder, root = resolve(where.folder), resolve(where.root)
     if not folder.is_relative_to(root):
         return ""
@@ -27,7 +38,22 @@ def folder_listing(task: str, where: Surroundings) -> str:
     shown = _fitting(sorted(paths, key=lambda path: not _is_named(path, task)))
     # A path inside a folder names the folder too.
     implied = {f"{above}/" for path in shown for above in Path(path).parents}
-    return prompts.files(sorted(set(shown) - implied), len(shown) < len(paths)) if paths else ""
+    names = prompts.files(sorted(set(shown) - implied), len(shown) < len(paths))
+    named = [path for path in shown if _is_named(path, task)][:_MOST_OPENED]
+    starts = (prompts.start_of_file(path, read(path)) for path in named)
+    return "\n".join(filter(None, [names, *starts])) if paths else ""
+
+
+def readable_text(
+    name: str, where: Surroundings, masker: Masker, forbids: Callable[[Request], Deny | None]
+) -> str:
+    """A file's text, masked, if `read_file` would give it without a question. Else nothing."""
+    with suppress(UserError, OSError):
+        target = Target.find(f"./{name}", where, masker)
+        request = Request("read", str(target.path), where, tool="read_file")
+        if not (target.caution or forbids(request)) and target.path.stat().st_size <= _LARGEST:
+            return masker.mask_file(target.path, load(target.path).text)
+    return ""
 
 
 def _paths(folder: Path, root: Path) -> Iterator[str]:

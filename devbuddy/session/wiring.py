@@ -91,7 +91,9 @@ def _assemble(
     inbox = Inbox()
     gate = Gate(settings.approve, root, frontend.approve, user_is_waiting=inbox.has_mail)
     where, rules = partial(shell.surroundings, root), Instructions(root, folder, emit)
-    context = SessionContext(where, lambda: gate.mode, settings, rules, seen.paths)
+    context = SessionContext(
+        where, lambda: gate.mode, settings, rules, masker, gate.forbids, seen.paths
+    )
     agent: Agent = Agent(
         model,
         {},

@@ -72,13 +72,15 @@ def test_an_answer_that_owns_up_costs_no_further_request_and_is_still_flagged(an
     assert "failed" in Agent(llm, {"bash": failing}).run("t").reason
 
 
-@pytest.mark.parametrize(("context_tokens", "requests"), [(8_000, 2), (1_000_000, 1)])
+@pytest.mark.parametrize(
+    ("context_tokens", "requests", "status"), [(8_000, 2, "stuck"), (1_000_000, 1, "done")]
+)
 def test_an_action_in_an_answer_never_runs_and_a_small_model_is_asked_again(
-    context_tokens, requests
+    context_tokens, requests, status
 ):
     llm, ran = FakeLLM("DONE: I will fix it.\nACT: run x"), []
     llm.context_tokens = context_tokens
-    assert Agent(llm, {"run": ran.append}).run("t").status == "done"
+    assert Agent(llm, {"run": ran.append}).run("t").status == status
     assert (ran, len(llm.prompts)) == ([], requests)
 
 

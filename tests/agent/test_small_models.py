@@ -12,6 +12,8 @@ TOOLS = {
     "echo": str,
     "edit": lambda argument: Observation("edited", changed=True),
     "idle": lambda argument: Observation("nothing", changed=False),
+    "run": lambda argument: Observation(f"exit 0\n{argument}", found=argument),
+    "fail": lambda argument: Observation(argument, failed=True),
 }
 
 
@@ -43,6 +45,7 @@ def test_done_after_an_edit_that_changed_nothing_is_challenged_once():
         ("137 a.txt", "有13行", True),
         ("1543", "1,543 in all.", False),
         ("4.8333", "About 4.83.", False),
+        ("70000 a", "It has 70KB.", False),
         ("a b", "Two:\n1. a\n2. b", False),
         ("a.log", "a.log is over 30 days old.", False),
     ],
@@ -54,23 +57,66 @@ def test_a_number_that_no_result_shows_is_challenged_once(seen, answer, challeng
 
 
 @pytest.mark.parametrize(
-    ("task", "system", "shape"),
+    ("task", "steps", "note"),
     [
-        ("Add a licence line at the TOP of a.py", "Linux", "1i TEXT"),
-        ("Добавь заголовок в начало a.md", "Linux", "1i TEXT"),
-        ("Prepend // to every line of a.c", "Linux", "s/^/TEXT/"),
-        ("Insert b after the line a in x", "Linux", "/OLD/a NEW"),
-        ("Set the level in log.toml to 3", "macOS", "`cat`"),
-        ("Add b to the end of x", "Linux", ""),
-        ("What is at the top of x?", "Linux", ""),
-        ("Prepend old_ to the file names", "Linux", ""),
-        ("Add a licence line at the top of a.py", "macOS", ""),
+        ("How many lines are in a.txt?", [], prompts.NOTHING_RAN),
+        ("What did Ada write?", ["run all"], prompts.unused("Ada")),
     ],
 )
-def test_a_hint_comes_only_with_a_task_that_it_fits(monkeypatch, task, system, shape):
-    monkeypatch.setattr("devbuddy.llm.prompts.system_name", lambda: system)
-    _, found, hint = prompts_for("DONE: ok", task=task)[0].partition("Hint: ")
-    assert bool(found) == bool(shape) and shape in hint
+def test_an_answer_that_comes_too_soon_is_sent_back_once(task, steps, note):
+    replies = [*(f"ACT: {step}" for step in steps), "DONE: I could not."]
+    asked = prompts_for(*replies, task=task)
+    assert len(asked) == len(replies) + 1
+    assert asked[-1].count(note) == 1
+    assert len(prompts_for(*replies, task=task, context_tokens=100_000)) == len(replies)
+
+
+@pytest.mark.parametrize(
+    ("task", "steps"),
+    [
+        ("Thanks!", []),
+        ("Delete the old logs", ["edit a", "run"]),
+        ("Delete node_modules", ["echo unseen by undo"]),
+        ("Go to src", ["run"]),
+        ("What did Ada write?", ["run --author=ada"]),
+    ],
+)
+def test_an_answer_that_follows_the_work_stands(task, steps):
+    assert len(prompts_for(*(f"ACT: {s}" for s in steps), "DONE: ok", task=task)) == len(steps) + 1
+
+
+@pytest.mark.parametrize(
+    ("task", "action", "answer", "status", "reason"),
+    [
+        ("Delete the old logs", "run a", "Deleted.", "stuck", "No file has changed."),
+        ("t", "edit a", "Now this:\nACT: edit b", "stuck", "That answer ends in an action."),
+        ("Which file has it?", "run", "None.", "done", "found nothing"),
+        ("How many have it?", "run 0", "0", "done", "found nothing"),
+        ("t", "idle a", "Replaced.", "done", "The last edit changed nothing."),
+    ],
+)
+def test_the_user_is_told_when_the_model_insists(task, action, answer, status, reason):
+    llm = ScriptedLLM([f"ACT: {action}", *[f"DONE: {answer}"] * 2])
+    llm.context_tokens = 8192
+    end = Agent(llm, TOOLS).run(task)
+    assert end.status == status
+    assert reason in end.reason
+
+
+def test_a_known_error_is_explained():
+    asked = prompts_for("ACT: fail sed: unknown option to `s'", "ACT: edit a", "DONE: ok")
+    assert "s|OLD|NEW|g." in asked[1]
+
+
+@pytest.mark.parametrize(
+    ("action", "context_tokens", "ran"),
+    [("ls -l", 8192, ["ls -l"]), ("ls -l", 100_000, []), ("no_such_tool x", 8192, [])],
+)
+def test_a_bare_command_of_a_small_model_goes_to_bash(action, context_tokens, ran):
+    llm, commands = ScriptedLLM([f"ACT: {action}", *["DONE: I could not."] * 2]), []
+    llm.context_tokens = context_tokens
+    Agent(llm, {"bash": lambda command: commands.append(command) or "ok"}).run("t")
+    assert commands == ran
 
 
 def test_the_examples_keep_to_the_protocol():

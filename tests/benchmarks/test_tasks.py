@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-
 import pytest
 from click.testing import CliRunner
 
@@ -10,12 +7,7 @@ from benchmarks.tasks.catalog import GROUPS, SMOKE, TASKS
 from benchmarks.tasks.task import HELPERS, prepared
 from devbuddy.fake_llm import ScriptedLLM
 from tests.support.openai_server import as_json, says, scripted, serving
-
-TRIAL = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-needs_sandbox = pytest.mark.skipif(
-    not shutil.which("bwrap") or subprocess.run(TRIAL, capture_output=True).returncode != 0,
-    reason="bubblewrap does not work here",
-)
+from tests.support.sandbox import needs_sandbox
 
 
 @needs_sandbox

@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 
+from devbuddy.consent.request import Deny
+from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.session.folder_listing import folder_listing
+from devbuddy.session.folder_listing import folder_listing, readable_text
 from tests.support.window import run
 
 
@@ -11,8 +15,10 @@ def put(folder, files):
         (folder / name).write_text(text)
 
 
-def look(project, task, folder=None):
-    return folder_listing(task, Surroundings(folder or project, project))
+def look(project, task, folder=None, forbids=lambda request: None):
+    where = Surroundings(folder or project, project)
+    read = partial(readable_text, where=where, masker=Masker({}), forbids=forbids)
+    return folder_listing(task, where, read)
 
 
 def test_paths_are_listed_as_a_command_needs_them(project):
@@ -39,6 +45,32 @@ def test_nothing_outside_the_project_is_listed(project, home):
     (project / "link").symlink_to(home / "other")
     assert look(project, "t") == "Files here: link/"
     assert look(project, "t", project / "link") == ""
+
+
+@pytest.mark.parametrize("form", ["{}", "\ufeff{}", "crlf"])
+def test_a_named_table_is_shown_with_its_columns_numbered(project, form):
+    text = "day,sum\n1,2\n3,4\n5,6\n"
+    saved = text.replace("\n", "\r\n") if form == "crlf" else form.format(text)
+    put(project, {"a.CSV": saved, "b.txt": "not named"})
+    assert look(project, "Sum a.CSV").splitlines()[1:] == [
+        *("a.CSV starts with:", "day,sum", "1,2", "3,4"),
+        "Its columns: $1 is day, $2 is sum",
+    ]
+
+
+def test_only_what_read_file_gives_unasked_is_shown(project, home):
+    put(home, {"outside": "private"})
+    put(project, {"id_rsa": "private", "blob": "private\0", "plain": "private"})
+    (project / "link").symlink_to(home / "outside")
+    for name in ("id_rsa", "blob", "link"):
+        assert "private" not in look(project, f"Read {name}")
+    assert "private" in look(project, "Read plain")
+    assert "private" not in look(project, "Read plain", forbids=lambda _: Deny("No.", "policy"))
+
+
+def test_a_secret_at_the_start_of_a_file_is_masked(project):
+    put(project, {"app.ini": "[db]\npassword = hunter2-Xk29\n"})
+    assert "[db]\npassword = [masked" in look(project, "Read app.ini")
 
 
 @pytest.mark.parametrize(("tokens", "shown"), [("8000", True), ("100000", False)])

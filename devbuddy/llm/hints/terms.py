@@ -1,0 +1,96 @@
+"""A request as a set of terms, in which its names and values count only by their kind."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_FILLER = (
+    "a an and another any are as at be been but by can do does for from has have i in inside "
+    "into is it its me my of on one or please so some that the their them there they this to too "
+    "up was what when where which who whose with you"
+)
+_TYPES = "txt|text|log|pdf|jpe?g|png|py|python|php|java|js|md|markdown|sh|html|tmp|xml|csv|json"
+# Endings that say what is to be done with a file.
+_TELLING = "csv|tsv|json|tar|tgz|gz|zip|b64|conf|cfg|ini|toml|ya?ml"
+_ONE_LINE = 200
+_QUESTION = re.compile(
+    r"^(?:what|which|who|when|where|how|is|are|does|count|tell|show|print|display|list)\b|"
+    r"сколько|покаж|как[оиа]|多少|哪|什么",
+    re.IGNORECASE,
+)
+_WRITING = "save delete move rename"
+_CHANGES = "append change copy create delete move pack prepend rename replace save add"
+_VALUE = re.compile(
+    r"""(?<!\w)["'`]([\w .-]+)["'`](?!\w)|(?<=[a-z] )([A-Z][a-z]+)\b(?<!Python)(?<!Unix)"""
+    r"|(?<![\w/.])(\.[a-z]\w{0,4}) files|\b([\w-]{2,}\.[a-z]{2,4})\b"
+)
+_KINDS = (
+    (r"^empty\b|\b(?:truncate|wipe|clear)\b", " delete contents "),
+    (r"""(?<!\w)(?:'[^']+'|"[^"]+"|`[^`]+`)(?!\w)""", " text "),
+    (r"\d ?[*^+] ?\d", " calculate "),
+    (r"\b\d{4}-\d\d-\d\d\b", " date "),
+    (r"\.\w+ (?:extension|suffix)", " extension ending "),
+    (r"(?<![\w*])\*?\.(?!gz\b|tar\b)[a-z]\w{0,4}\b", " extension "),
+    (rf"\b(?:{_TYPES})(?:(?<!log)s\b| (?=files|scripts|文件))", " extension "),
+    (r"[\w./-]*\.tar\.\w+", " tar "),
+    (rf"[\w./-]*\.({_TELLING})\b", r" \1 file "),
+    (r"[\w./-]+\.[a-z]\w{0,4}\b", " file "),
+    (r"\b(?:\d+(?:st|nd|rd|th)|second|third|fourth|fifth|tenth)\b", " nth "),
+    (r"\b(?:\d+(?:\.\d+)?|three|four|five|ten)(?=[kmg]i?b\b|\b)", " 0 "),
+    (r"(?<=in the )current (?=folder|dir)", " "),
+    (r"\b\w*_\w+", " "),
+    ("-", " "),
+)
+
+
+def terms(text: str) -> frozenset[str]:
+    text = text.lower()
+    for pattern, kind in _KINDS:
+        text = re.sub(pattern, kind, text, flags=re.ASCII)
+    synonyms, meanings = _synonyms()
+    text = synonyms.sub(lambda found: f" {meanings[(found.lastindex or 1) - 1]} ", text)
+    return frozenset(map(_stem, set(re.findall(r"[a-z0-9]+", text)) - set(_FILLER.split())))
+
+
+def is_question(task: str) -> bool:
+    """Whether it only asks to be told or shown something."""
+    return bool(_QUESTION.search(task[:_ONE_LINE].strip())) and not terms(task[:_ONE_LINE]) & terms(
+        _WRITING
+    )
+
+
+def asks_for_change(task: str) -> bool:
+    """Whether it opens with a verb that can only mean a change to files."""
+    opening = " ".join(task[:_ONE_LINE].split()[:2])
+    return not is_question(task) and bool(terms(opening) & terms(_CHANGES))
+
+
+def values(task: str) -> list[str]:
+    """Quoted words, names and extensions: the right command is likely to hold them."""
+    found = _VALUE.findall(task) if len(task) <= _ONE_LINE else []
+    return [next(filter(None, groups)) for groups in found]
+
+
+def data_lines(name: str) -> list[str]:
+    lines = Path(__file__).with_name(name).read_text("utf-8").splitlines()
+    return [line for line in lines if line and not line.startswith(";")]
+
+
+@cache
+def _synonyms() -> tuple[re.Pattern[str], list[str]]:
+    """A group for each word, the longest first, and the term that each group stands for."""
+    groups = [line.split(", ") for line in data_lines("words.txt")]
+    meanings = {word: group[0] for group in groups for word in group}
+    words = sorted(meanings, key=len, reverse=True)
+    return re.compile("|".join(f"({_pattern(w)})" for w in words)), [meanings[w] for w in words]
+
+
+def _pattern(word: str) -> str:
+    if word[0] >= "一":
+        return word
+    ending = r"\w*" if word.endswith("*") else "(?:s|e?d|ing)?"
+    return rf"\b{re.escape(word.removesuffix('*'))}{ending}\b"
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)$", "", word)

@@ -1,0 +1,126 @@
+"""The cheat sheet: its commands work, and the right ones go with a task."""
+
+import random
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from benchmarks.tasks.task import Task, prepared
+from devbuddy.llm import hints
+from devbuddy.llm.hints.sheet import cheat_sheet
+from devbuddy.llm.hints.terms import asks_for_change, data_lines, is_question, terms, values
+from tests.support.sandbox import needs_sandbox
+
+FILES = """
+mkdir -p start/DIR/sub start/OTHERDIR; cd start
+printf '%s\\n' a,1,2 TEXT,3,4 | tee FILE OTHER TARGET PATH DIR/a.c 'DIR/B c' > DIR/sub/d
+ln -s TARGET LINKED; echo '[{"KEY": 1}]' > FILE.json
+gzip < FILE > FILE.gz; base64 FILE > FILE.b64
+tar -czf FILE.tar.gz PATH; python3 -m zipfile -c FILE.zip PATH
+git init -q --template=; git add -A; git commit -qm one; git branch OLD; git tag v1
+echo 2 > two; git add two; git commit -qm two; echo more >> FILE; sha256sum FILE > LIST
+"""
+# A program that is not installed, a file that the sample has already, and chatter.
+EXCUSED = re.compile(r"command not found|already exists|Switched to|Cannot index array")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("share", range(6))
+def test_every_command_runs_as_it_is_written(share):
+    commands = [entry.command for entry in cheat_sheet(gnu=True).entries][share::6]
+    script = "".join(
+        f"cp -a start {number}; (cd {number}; eval {shlex.quote(command)}) 2>&1 >/dev/null"
+        f" | sed 's/^/{number} /'\n"
+        for number, command in enumerate(commands)
+    )
+    with prepared(Task("sheet", "", FILES, "", "")) as sandbox:
+        (sandbox.project / "run").write_text(f"{script}echo end")
+        *errors, end = sandbox.bash("bash run").stdout.splitlines()
+    found = {commands[int(line.split()[0])]: line for line in errors if not EXCUSED.search(line)}
+    assert end == "end"
+    assert found == {}
+
+
+@needs_sandbox
+def test_no_command_for_a_question_changes_a_file():
+    commands = [entry.command for entry in cheat_sheet(gnu=True, only_reading=True).entries]
+    script = "".join(f"(eval {shlex.quote(command)}) &>/dev/null\n" for command in commands)
+    state = "find . -path ./.git/index -o -type d -print -o -printf '%p %m %s %T@\\n' | sort"
+    with prepared(Task("sheet", "", FILES, "", "")) as sandbox:
+        (sandbox.project / "run").write_text(script)
+        before = sandbox.bash(f"cd start; {state}").stdout
+        assert sandbox.bash(f"cd start; bash ../run; {state}").stdout == before
+    assert "./FILE " in before
+
+
+def test_the_commands_for_bsd_parse_and_avoid_what_only_gnu_has():
+    commands = [entry.command for entry in cheat_sheet(gnu=False).entries]
+    assert subprocess.run(["bash", "-n"], input="\n".join(commands), text=True).returncode == 0
+    only_gnu = re.compile(r"sed -i (?!'')|-printf|stat -c|date (-u )?-d|\btac\b|sum\b(?<!cksum)")
+    assert [c for c in commands if only_gnu.search(c) and "shasum" not in c] == []
+
+
+@pytest.mark.parametrize(
+    ("task", "system", "shape"),
+    [
+        ("Add a licence line at the TOP of a.py", "Linux", "1i TEXT"),
+        ("Добавь строку в начало a.md", "Linux", "1i TEXT"),
+        ("Add a licence line at the top of a.py", "macOS", "cat FILE"),
+        ("Prepend // to every line of a.c", "Linux", "s|^|TEXT|"),
+        ("Insert b after the line a in x", "Linux", "/OLD/a TEXT"),
+        ("Add a line to the end of x.md", "Linux", ">> FILE"),
+        ("drop the blank lines in a.txt", "macOS", "sed -i '' "),
+        ("Prepend old_ to the file names", "Linux", "PREFIX"),
+        ("哪个文件最大？", "Linux", "sort -rn"),
+        ("print a.txt sorted", "Linux", "sort FILE"),
+        ("sum the 2nd column of a.tsv", "Linux", "awk '{s += $2}"),
+        ("base64 decode aGk=", "Linux", "base64 -d"),
+    ],
+)
+def test_a_task_gets_the_command_that_fits(monkeypatch, task, system, shape):
+    monkeypatch.setattr("devbuddy.llm.prompts.system_name", lambda: system)
+    found = hints.commands_for(task)
+    assert len(found) <= 3
+    assert any(shape in command for _, command in found)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "",
+        "thanks",
+        "Привет!",
+        "print hello world",
+        "show network interfaces",
+        "count the lines " * 40,
+    ],
+)
+def test_talk_and_long_tasks_get_none(task):
+    assert hints.commands_for(task) == []
+
+
+def test_nothing_that_deletes_is_suggested_unasked():
+    words = {word for line in data_lines("commands.txt") if line[0] == "#" for word in line.split()}
+    innocent = sorted(word for word in words if "delet" not in terms(word))
+    chance = random.Random(1)
+    tasks = [" ".join(chance.sample(innocent, 4)) for _ in range(150)]
+    for task in ["Which folders are empty?", "files older than 9 days", *tasks]:
+        for _, command in hints.commands_for(task):
+            assert not re.search(r"-delete|^rm |exec rm|^: >", command), task
+
+
+@pytest.mark.parametrize(
+    ("task", "question", "change", "named"),
+    [
+        ("How many commits did Ada make", True, False, ["Ada"]),
+        ("Remove the .log files", False, True, [".log"]),
+        ("does it say 'no way'?", True, False, ["no way"]),
+        ("Add up the numbers in ab.txt", False, False, ["ab.txt"]),
+        ("Удали a.txt", False, True, []),
+        ("sort a.txt", False, False, []),
+    ],
+)
+def test_what_a_task_asks_for(task, question, change, named):
+    assert (is_question(task), asks_for_change(task), values(task)) == (question, change, named)
