@@ -105,6 +105,8 @@ class Agent:
         if is_small(self.model):
             commands = hints.commands_for(task)
             self._slips = SlipChecks(task, needs_action=bool(commands) and not attached)
+            if context.only_plans():
+                self._slips.set_task_aside()
             attached = examples.beside_task(task, context.beside_task(task), attached, commands)
         attached, room = self._safe(attached), input_budget(self.model)
         folder = str(context.folder())
@@ -165,6 +167,7 @@ class Agent:
         for steps_left in reversed(range(self.max_steps)):
             for text in self.inbox.take():
                 self._record(Steered(self._safe(text)))
+                self._slips.set_task_aside(text)
             step = self._next_step()
             if end := self._act(step) if step.actions else self._finish(step, steps_left):
                 return end

@@ -26,6 +26,10 @@ class Context:
         """What a small model is shown along with each task."""
         return ""
 
+    def only_plans(self) -> bool:
+        """Whether a task is to be answered with a plan, and change nothing."""
+        return False
+
     def before_step(self) -> None:
         """Called before the tools are read for a request. It may wait for more to come."""
 

@@ -99,6 +99,9 @@ class SessionContext(Context):
         read = partial(readable_text, where=where, masker=self.masker, forbids=self.forbids)
         return folder_listing(task, where, read)
 
+    def only_plans(self) -> bool:
+        return self.mode() == "plan"
+
     def visit(self, request: Request) -> None:
         """Note the paths that an approved action names."""
         calls = request.reading.calls if request.reading else ()

@@ -89,6 +89,7 @@ def test_an_answer_that_follows_the_work_stands(task, steps):
     ("task", "action", "answer", "status", "reason"),
     [
         ("Delete the old logs", "run a", "Deleted.", "stuck", "No file has changed."),
+        ("Please delete a", "run a", "Deleted.", "stuck", "No file has changed."),
         ("t", "edit a", "Now this:\nACT: edit b", "stuck", "That answer ends in an action."),
         ("Which file has it?", "run", "None.", "done", "found nothing"),
         ("How many have it?", "run 0", "0", "done", "found nothing"),
@@ -101,6 +102,37 @@ def test_the_user_is_told_when_the_model_insists(task, action, answer, status, r
     end = Agent(llm, TOOLS).run(task)
     assert end.status == status
     assert reason in end.reason
+
+
+def small(*replies):
+    llm = ScriptedLLM(list(replies))
+    llm.context_tokens = 8192
+    return llm
+
+
+def test_a_plan_needs_no_change_and_no_command(open_session):
+    session = open_session(approve="plan")
+    for steps in ([], ["ACT: bash ls"]):
+        session.agent.requester.model = small(*steps, "DONE: The plan.")
+        end = session.run_task("Delete the old logs")
+        assert (end.status, end.answer, end.reason) == ("done", "The plan.", "")
+
+
+def test_a_task_that_the_user_has_corrected_is_not_held_to_its_wording():
+    def look(argument):
+        agent.inbox.put("No, only list those over 7 days old.")
+        return Observation("a.log", found="a.log")
+
+    agent = Agent(small("ACT: look", "DONE: a.log is over 7 days old."), {"look": look})
+    end = agent.run("Delete the logs of Ada")
+    assert (end.status, end.reason) == ("done", "")
+
+
+@pytest.mark.parametrize(
+    "task", ["Explain changes to a", "Find copies of a", "Don't delete, just list", "Any changes?"]
+)
+def test_a_task_that_only_mentions_a_change_needs_none(task):
+    assert len(prompts_for("ACT: run a", "DONE: a", task=task)) == 2
 
 
 def test_a_known_error_is_explained():
