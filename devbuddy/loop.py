@@ -103,7 +103,7 @@ class Agent:
             self.note(prompts.UNFINISHED)
         self._progress, self._slips = ProgressChecks(), SlipChecks(task)
         if is_small(self.model):
-            commands = hints.commands_for(task)
+            commands = hints.commands_for(task, context.named_paths(task))
             self._slips = SlipChecks(task, needs_action=bool(commands) and not attached)
             if context.only_plans():
                 self._slips.set_task_aside()

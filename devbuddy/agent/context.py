@@ -30,6 +30,10 @@ class Context:
         """Whether a task is to be answered with a plan, and change nothing."""
         return False
 
+    def named_paths(self, task: str) -> list[str]:
+        """The files and folders here that a task names. Folders end in `/`."""
+        return []
+
     def before_step(self) -> None:
         """Called before the tools are read for a request. It may wait for more to come."""
 

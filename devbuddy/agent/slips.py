@@ -11,7 +11,6 @@ from devbuddy.tool import Observation
 _DIGITS = re.compile("[0-9]+")
 # A size may have been converted, and a fraction rounded.
 _WHOLE_NUMBER = re.compile(r"(?<![0-9.])[0-9]++(?!\.[0-9]| ?(?:[KMG]i?B?|kB)\b)")
-_BEFORE_A_VERB = re.compile(r"(please|now|then|also|just|git|\w+ly|пожалуйста|теперь),?", re.I)
 
 
 class Slip(NamedTuple):
@@ -72,7 +71,7 @@ class SlipChecks:
         elif last.changed is False:
             yield Slip("The last edit changed nothing", prompts.NOTHING_CHANGED)
         elif not (last.failed or self._changed_files):
-            if self._only_read and _orders_change(self._task):
+            if self._only_read and asks_for_change(self._task):
                 yield Slip("No file has changed", prompts.NO_FILE_CHANGED, certain=True)
             if unseen := _numbers(answer) - self._numbers:
                 yield Slip("No result shows that number", prompts.unseen_number(min(unseen)))
@@ -81,13 +80,6 @@ class SlipChecks:
             if last.found in ("", "0") and is_question(self._task):
                 # Asked to try again, it only sends the same command.
                 yield Slip("The last command found nothing, and may be at fault")
-
-
-def _orders_change(task: str) -> bool:
-    """Not "Explain changes" or "Don't delete", which only mention one."""
-    first, second, *_ = *task.split(maxsplit=2), "", ""
-    is_led_in = asks_for_change(first) or _BEFORE_A_VERB.fullmatch(first)
-    return asks_for_change(task) and bool(is_led_in or not asks_for_change(second))
 
 
 def _numbers(text: str) -> set[str]:

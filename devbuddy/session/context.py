@@ -102,6 +102,11 @@ class SessionContext(Context):
     def only_plans(self) -> bool:
         return self.mode() == "plan"
 
+    def named_paths(self, task: str) -> list[str]:
+        from devbuddy.session.folder_listing import named_paths
+
+        return named_paths(task, self.where())
+
     def visit(self, request: Request) -> None:
         """Note the paths that an approved action names."""
         calls = request.reading.calls if request.reading else ()

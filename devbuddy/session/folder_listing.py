@@ -31,10 +31,7 @@ def folder_listing(
 
     Nothing outside the project is listed. `read` gives as much of a file as may be shown.
     """
-    folder, root = resolve(where.folder), resolve(where.root)
-    if not folder.is_relative_to(root):
-        return ""
-    paths = list(islice(_paths(folder, root), _MOST_PATHS))
+    paths = _nearby(where)
     shown = _fitting(sorted(paths, key=lambda path: not _is_named(path, task)))
     # A path inside a folder names the folder too.
     implied = {f"{above}/" for path in shown for above in Path(path).parents}
@@ -42,6 +39,15 @@ def folder_listing(
     named = [path for path in shown if _is_named(path, task)][:_MOST_OPENED]
     starts = (prompts.start_of_file(path, read(path)) for path in named)
     return "\n".join(filter(None, [names, *starts])) if paths else ""
+
+
+def named_paths(task: str, where: Surroundings) -> list[str]:
+    """A folder that is only the way to a named file does not count."""
+    return [
+        path
+        for path in _nearby(where)
+        if _is_named(path, task) or re.search(_as_folder(path), task, re.ASCII)
+    ]
 
 
 def readable_text(
@@ -54,6 +60,15 @@ def readable_text(
         if not (target.caution or forbids(request)) and target.path.stat().st_size <= _LARGEST:
             return masker.mask_file(target.path, load(target.path).text)
     return ""
+
+
+def _nearby(where: Surroundings) -> list[str]:
+    folder, root = resolve(where.folder), resolve(where.root)
+    return list(islice(_paths(folder, root), _MOST_PATHS)) if folder.is_relative_to(root) else []
+
+
+def _as_folder(path: str) -> str:
+    return rf"(?<![\w/.-])(?:\./)?{re.escape(path.removesuffix('/'))}/?(?![./]?[\w-])"
 
 
 def _paths(folder: Path, root: Path) -> Iterator[str]:

@@ -92,6 +92,7 @@ def test_a_task_gets_the_command_that_fits(monkeypatch, task, system, shape):
         "",
         "thanks",
         "Привет!",
+        "count the lines\nof a.txt",
         "print hello world",
         "show network interfaces",
         "count the lines " * 40,
@@ -99,6 +100,47 @@ def test_a_task_gets_the_command_that_fits(monkeypatch, task, system, shape):
 )
 def test_talk_and_long_tasks_get_none(task):
     assert hints.commands_for(task) == []
+
+
+@pytest.mark.parametrize(
+    ("task", "named", "first"),
+    [
+        ("add 'Line' to the beginning of a.txt", ["x/a.txt"], "sed -i '1i TEXT' x/a.txt"),
+        (
+            "keep only the last 5 lines of a.txt",
+            ["a.txt"],
+            "tail -n 5 a.txt > a.txt.tmp && mv a.txt.tmp a.txt",
+        ),
+        ("unpack a.tar.gz", ["a.tar.gz"], "tar -xf a.tar.gz"),
+        ("Pack the site folder into s.tar.gz", ["site/"], "tar -czf NEW.tar.gz site"),
+        ("move all .md files to the old folder", ["old/"], "mkdir -p NEW && mv DIR/*.c NEW/"),
+        ("count the lines of a.txt", ["a.txt", "x/a.txt"], "wc -l < FILE"),
+        ("count the lines of a.txt", ["$(x) a.txt"], "wc -l < FILE"),
+        ("count the lines of a.txt", ["-a.txt"], "wc -l < FILE"),
+    ],
+)
+def test_a_path_is_filled_in_only_if_it_is_plain_and_beyond_doubt(monkeypatch, task, named, first):
+    monkeypatch.setattr("devbuddy.llm.prompts.system_name", lambda: "Linux")
+    assert hints.commands_for(task, named)[0][1] == first
+
+
+def test_a_change_to_each_line_is_suggested_only_when_asked_for():
+    found = hints.commands_for("add 'Line of text here' to the beginning of a.txt")
+    assert found
+    assert not any("s|^|" in command for _, command in found)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "remove the word x from a.txt",
+        "Delete all empty lines in a.txt",
+        "delete everything in a.txt except x",
+    ],
+)
+def test_deleting_from_a_file_is_never_taken_for_deleting_files(task):
+    for _, command in hints.commands_for(task, ["a.txt"]):
+        assert not re.search(r"\brm\b|-delete", command)
 
 
 def test_nothing_that_deletes_is_suggested_unasked():
@@ -120,6 +162,11 @@ def test_nothing_that_deletes_is_suggested_unasked():
         ("Add up the numbers in ab.txt", False, False, ["ab.txt"]),
         ("Удали a.txt", False, True, []),
         ("sort a.txt", False, False, []),
+        ("Please add x to the list", False, True, []),
+        ("Add 2 to 3", False, False, []),
+        ("Write a haiku", False, False, []),
+        ("Change directory to src", False, False, []),
+        ("Make sure the tests exist", False, False, []),
     ],
 )
 def test_what_a_task_asks_for(task, question, change, named):

@@ -5,7 +5,7 @@ import pytest
 from devbuddy.consent.request import Deny
 from devbuddy.masking.masker import Masker
 from devbuddy.project.surroundings import Surroundings
-from devbuddy.session.folder_listing import folder_listing, readable_text
+from devbuddy.session.folder_listing import folder_listing, named_paths, readable_text
 from tests.support.window import run
 
 
@@ -56,6 +56,21 @@ def test_a_named_table_is_shown_with_its_columns_numbered(project, form):
         *("a.CSV starts with:", "day,sum", "1,2", "3,4"),
         "Its columns: $1 is day, $2 is sum",
     ]
+
+
+@pytest.mark.parametrize(
+    ("task", "named"),
+    [
+        ("Pack site into site.tar.gz", ["site/"]),
+        ("Empty ./site/.", ["site/"]),
+        ("Read site/a.txt", ["site/a.txt"]),
+        ("Pack site-old", ["site-old/"]),
+        ("Pack the website", []),
+    ],
+)
+def test_the_paths_that_a_task_names(project, task, named):
+    put(project, {"site/a.txt": "", "site-old/b.txt": ""})
+    assert named_paths(task, Surroundings(project, project)) == named
 
 
 def test_only_what_read_file_gives_unasked_is_shown(project, home):

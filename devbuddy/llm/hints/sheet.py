@@ -16,7 +16,10 @@ _LEAST_LIKENESS, _LEAST_FOR_THE_REST = 0.35, 0.55
 # A wrong entry does more harm than none: most of its wording must be in the task.
 _LEAST_COVERED = 0.58
 _SHARE_OF_BEST = 0.8
-_VERBS = "add change copy count create delete extract move pack rename replace save sort"
+# An entry that is worded with one of these is only for a task that has it too.
+_DECISIVE = """
+add change copy count create delete extract move pack rename replace save sort linewise spelled
+"""
 _VAGUE = "print file folder text all not line 0"
 _SAVING = re.compile(r"(?<=sed) -i(?: '')?| -o FILE| > (?:NEW|FILE.tmp && mv FILE.tmp FILE)$")
 
@@ -37,7 +40,7 @@ class Sheet:
         self.entries = entries
         uses = Counter(term for entry in entries for term in Terms().union(*entry.phrasings))
         self._weights = {term: math.log(len(entries) / count) for term, count in uses.items()}
-        self._verbs, self._vague = terms(_VERBS), terms(_VAGUE)
+        self._decisive, self._vague = terms(_DECISIVE), terms(_VAGUE)
 
     def nearest(self, task: str) -> list[Entry]:
         """The likest, and one more for what the first of them leaves out."""
@@ -61,7 +64,7 @@ class Sheet:
     def _likeness(self, phrasing: Terms, wanted: Terms, asked: Terms) -> float:
         """`wanted` is the part of what is `asked` that an entry is sought for."""
         # A command that deletes must never be put beside a task that does not ask for that.
-        if (phrasing & self._verbs) - asked or not (shared := self._weight(phrasing & wanted)):
+        if (phrasing & self._decisive) - asked or not (shared := self._weight(phrasing & wanted)):
             return 0
         if self._weight(phrasing & asked) < _LEAST_COVERED * self._weight(phrasing):
             return 0

@@ -19,7 +19,15 @@ _QUESTION = re.compile(
     re.IGNORECASE,
 )
 _WRITING = "save delete move rename"
-_CHANGES = "append change copy create delete move pack prepend rename replace save add"
+# Not "add", "change" or "write" alone: one can add numbers, change folder or write a poem.
+_ORDER = re.compile(
+    r"(?:(?:please|now|then|also|just|\w+ly),? )?"
+    r"(?:(?:append|copy|delete|remove|move|prepend|rename|replace)\b(?! (?:the )?string)"
+    r"|(?:add|insert|create|save)\b.*\b(?:to|as|into|file|folder|directory)\b.*[a-z]"
+    r"|удали|скопируй|перемести|переименуй|замени|删除|复制|移动|重命名)",
+    re.IGNORECASE,
+)
+_INSIDE = re.compile(r"(?:\b(?:from|in|of|из|в) (?:the )?(?:file )?|从 ?)\S+\.\w", re.IGNORECASE)
 _VALUE = re.compile(
     r"""(?<!\w)["'`]([\w .-]+)["'`](?!\w)|(?<=[a-z] )([A-Z][a-z]+)\b(?<!Python)(?<!Unix)"""
     r"|(?<![\w/.])(\.[a-z]\w{0,4}) files|\b([\w-]{2,}\.[a-z]{2,4})\b"
@@ -27,14 +35,18 @@ _VALUE = re.compile(
 _KINDS = (
     (r"^empty\b|\b(?:truncate|wipe|clear)\b", " delete contents "),
     (r"""(?<!\w)(?:'[^']+'|"[^"]+"|`[^`]+`)(?!\w)""", " text "),
+    (r"\b(?:each|every|all)(?: the)? lines?\b|кажд\S+ строк|每一?行", " linewise all line "),
+    (r"'s\b", ""),
     (r"\d ?[*^+] ?\d", " calculate "),
+    (r"(?<= with )#", " comment "),
     (r"\b\d{4}-\d\d-\d\d\b", " date "),
-    (r"\.\w+ (?:extension|suffix)", " extension ending "),
+    (r"\.\w+ (?:extension|suffix)", " extension spelled "),
     (r"(?<![\w*])\*?\.(?!gz\b|tar\b)[a-z]\w{0,4}\b", " extension "),
     (rf"\b(?:{_TYPES})(?:(?<!log)s\b| (?=files|scripts|文件))", " extension "),
     (r"[\w./-]*\.tar\.\w+", " tar "),
     (rf"[\w./-]*\.({_TELLING})\b", r" \1 file "),
     (r"[\w./-]+\.[a-z]\w{0,4}\b", " file "),
+    (r"\b\d+(?: to | through |-)\d+\b", " range 0 "),
     (r"\b(?:\d+(?:st|nd|rd|th)|second|third|fourth|fifth|tenth)\b", " nth "),
     (r"\b(?:\d+(?:\.\d+)?|three|four|five|ten)(?=[kmg]i?b\b|\b)", " 0 "),
     (r"(?<=in the )current (?=folder|dir)", " "),
@@ -54,15 +66,18 @@ def terms(text: str) -> frozenset[str]:
 
 def is_question(task: str) -> bool:
     """Whether it only asks to be told or shown something."""
-    return bool(_QUESTION.search(task[:_ONE_LINE].strip())) and not terms(task[:_ONE_LINE]) & terms(
-        _WRITING
-    )
+    start = task[:_ONE_LINE].strip()
+    return bool(_QUESTION.search(start)) and not terms(start) & terms(_WRITING)
 
 
 def asks_for_change(task: str) -> bool:
     """Whether it opens with a verb that can only mean a change to files."""
-    opening = " ".join(task[:_ONE_LINE].split()[:2])
-    return not is_question(task) and bool(terms(opening) & terms(_CHANGES))
+    return bool(_ORDER.match(task.strip()))
+
+
+def works_inside_a_file(task: str) -> bool:
+    """As in "remove the word from a.txt", which is no wish to remove the file."""
+    return bool(_INSIDE.search(task))
 
 
 def values(task: str) -> list[str]:
