@@ -22,14 +22,22 @@ tar -czf FILE.tar.gz PATH; python3 -m zipfile -c FILE.zip PATH
 git init -q --template=; git add -A; git commit -qm one; git branch OLD; git tag v1
 echo 2 > two; git add two; git commit -qm two; echo more >> FILE; sha256sum FILE > LIST
 """
-# A program that is not installed, a file that the sample has already, and chatter.
-EXCUSED = re.compile(r"command not found|already exists|Switched to|Cannot index array")
+# A program or user that is not there, a file that the sample has already, and chatter.
+EXCUSED = re.compile(
+    r"command not found|already exists|Switched to|Cannot index array|invalid [ug]"
+)
+
+
+def commands_of(sheet):
+    """Each entry, and each of the tests of `find` in a command of its own."""
+    plain = [entry.narrowed([], frozenset()).command for entry in sheet.entries]
+    return plain + [f"find DIR {condition.command}" for condition in sheet.conditions]
 
 
 @needs_sandbox
 @pytest.mark.parametrize("share", range(6))
 def test_every_command_runs_as_it_is_written(share):
-    commands = [entry.command for entry in cheat_sheet(gnu=True).entries][share::6]
+    commands = commands_of(cheat_sheet(gnu=True))[share::6]
     script = "".join(
         f"cp -a start {number}; (cd {number}; eval {shlex.quote(command)}) 2>&1 >/dev/null"
         f" | sed 's/^/{number} /'\n"
@@ -45,7 +53,7 @@ def test_every_command_runs_as_it_is_written(share):
 
 @needs_sandbox
 def test_no_command_for_a_question_changes_a_file():
-    commands = [entry.command for entry in cheat_sheet(gnu=True, only_reading=True).entries]
+    commands = commands_of(cheat_sheet(gnu=True, only_reading=True))
     script = "".join(f"(eval {shlex.quote(command)}) &>/dev/null\n" for command in commands)
     state = "find . -path ./.git/index -o -type d -print -o -printf '%p %m %s %T@\\n' | sort"
     with prepared(Task("sheet", "", FILES, "", "")) as sandbox:
@@ -56,7 +64,7 @@ def test_no_command_for_a_question_changes_a_file():
 
 
 def test_the_commands_for_bsd_parse_and_avoid_what_only_gnu_has():
-    commands = [entry.command for entry in cheat_sheet(gnu=False).entries]
+    commands = commands_of(cheat_sheet(gnu=False))
     assert subprocess.run(["bash", "-n"], input="\n".join(commands), text=True).returncode == 0
     only_gnu = re.compile(r"sed -i (?!'')|-printf|stat -c|date (-u )?-d|\btac\b|sum\b(?<!cksum)")
     assert [c for c in commands if only_gnu.search(c) and "shasum" not in c] == []
@@ -122,6 +130,26 @@ def test_talk_and_long_tasks_get_none(task):
 def test_a_path_is_filled_in_only_if_it_is_plain_and_beyond_doubt(monkeypatch, task, named, first):
     monkeypatch.setattr("devbuddy.llm.prompts.system_name", lambda: "Linux")
     assert hints.commands_for(task, named)[0][1] == first
+
+
+@pytest.mark.parametrize(
+    ("task", "first"),
+    [
+        ("find all .txt files in /testbed", "find DIR -type f -name '*.c'"),
+        ("find .log files larger than 10MB", "find DIR -type f -name '*.c' -size +5M"),
+        ("how many files are older than 30 days", "find DIR -type f -mtime +30 | wc -l"),
+        ("find files that are not .txt files", "find DIR -type f ! -name '*.c'"),
+        ("delete the empty files but not the folders", "find DIR -type f -empty -delete"),
+        ("remove all .DS_Store files", "find DIR -type f -name 'NAME' -delete"),
+        ("count files in /testbed/dir1", "find DIR -type f | wc -l"),
+        ("count the lines with ERROR in app.log", "grep -c 'TEXT' FILE"),
+        ("append a.txt to b.txt", "cat OTHER >> FILE"),
+        ("remove every .log file except app.log", None),
+    ],
+)
+def test_the_first_command_is_the_whole_task_or_there_is_none(monkeypatch, task, first):
+    monkeypatch.setattr("devbuddy.llm.prompts.system_name", lambda: "Linux")
+    assert next((command for _, command in hints.commands_for(task)), None) == first
 
 
 def test_a_change_to_each_line_is_suggested_only_when_asked_for():

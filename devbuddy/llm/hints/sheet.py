@@ -11,16 +11,20 @@ from devbuddy.llm.hints.terms import data_lines, terms
 
 Terms = frozenset[str]
 
-_MOST = 3
-_LEAST_LIKENESS, _LEAST_FOR_THE_REST = 0.35, 0.55
+_LEAST_LIKENESS, _LEAST_FOR_THE_REST = 0.45, 0.6
 # A wrong entry does more harm than none: most of its wording must be in the task.
-_LEAST_COVERED = 0.58
-_SHARE_OF_BEST = 0.8
-# An entry that is worded with one of these is only for a task that has it too.
-_DECISIVE = """
-add change copy count create delete extract move pack rename replace save sort linewise spelled
+_LEAST_COVERED = 0.7
+_SHARE_OF_BEST = 0.97
+_VERBS = "add change copy count create delete extract move pack rename replace save sort"
+# With one of these it is another command, so a phrasing fits only a task that has it too.
+_DECISIVE = f"""
+{_VERBS} not except files extension spelled line linewise column csv json tar zip gzip commit
 """
-_VAGUE = "print file folder text all not line 0"
+_VAGUE = "print file files folder subfolder text all line 0"
+_BARE = "print file files folder all delete current time"
+# Words that a request may have or lack and mean the same.
+_LIGHT, _LIGHT_SHARE = "print all subfolder text", 0.4
+_ON_FILES = re.compile(r"FILE|DIR|NEW|NAME|PATH|LINK|LIST|git")
 _SAVING = re.compile(r"(?<=sed) -i(?: '')?| -o FILE| > (?:NEW|FILE.tmp && mv FILE.tmp FILE)$")
 
 
@@ -32,32 +36,75 @@ class Entry(NamedTuple):
     phrasings: tuple[Terms, ...]
     writes: bool
 
+    @property
+    def vocabulary(self) -> Terms:
+        return Terms().union(*self.phrasings)
+
+    def narrowed(self, conditions: list["Entry"], said: Terms) -> "Entry":
+        """With these tests of `find` in place of TESTS. `said` is how the task asked for them."""
+        if " TESTS" not in self.command:
+            return self
+        which = "".join(f" {condition.title}" for condition in conditions)
+        tests = "".join(f" {condition.command}" for condition in conditions)
+        return self._replace(
+            title=self.title.replace("files", f"files{which}", 1),
+            command=self.command.replace(" TESTS", tests),
+            phrasings=tuple(phrasing | said for phrasing in self.phrasings),
+        )
+
 
 class Sheet:
     """Entries, found by the cosine of their terms and a task's. A rare term weighs more."""
 
     def __init__(self, entries: list[Entry]) -> None:
-        self.entries = entries
-        uses = Counter(term for entry in entries for term in Terms().union(*entry.phrasings))
+        self.conditions = [entry for entry in entries if entry.command.startswith(("-", "!", "\\"))]
+        self.entries = [entry for entry in entries if entry not in self.conditions]
+        uses = Counter(term for entry in entries for term in entry.vocabulary)
         self._weights = {term: math.log(len(entries) / count) for term, count in uses.items()}
-        self._decisive, self._vague = terms(_DECISIVE), terms(_VAGUE)
+        for term in terms(_LIGHT):
+            self._weights[term] *= _LIGHT_SHARE
+        self._verbs, self._decisive, self._vague, self._bare = (
+            Terms().union(*map(terms, words.split()))
+            for words in (_VERBS, _DECISIVE, _VAGUE, _BARE)
+        )
 
     def nearest(self, task: str) -> list[Entry]:
-        """The likest, and one more for what the first of them leaves out."""
-        asked = terms(task).intersection(self._weights)
-        if not (found := self._likest(asked, asked, _LEAST_LIKENESS)):
+        """The likest, one as like if there is one, and one for what the first leaves out."""
+        asked = terms(task)
+        conditions, said = self._conditions(asked)
+        entries = [entry.narrowed(conditions, said) for entry in self.entries]
+        doing = [entry for entry in entries if self._can_answer(entry, asked)]
+        known = asked.intersection(self._weights)
+        if not (found := self._likest(doing, known, asked, _LEAST_LIKENESS)):
             return []
-        rest = asked.difference(self._vague, *found[0].phrasings)
-        fitting = self._likest(rest, asked, _LEAST_FOR_THE_REST)
-        more = [entry for entry in fitting if any(len(p & rest) > 1 for p in entry.phrasings)][:1]
-        return list(dict.fromkeys(found[: _MOST - len(more)] + more))
+        rest = known - self._vague - found[0].vocabulary
+        others = [e for e in entries if any(p <= asked and len(p & rest) > 1 for p in e.phrasings)]
+        more = self._likest(others, rest, asked, _LEAST_FOR_THE_REST)
+        return list({entry.command: entry for entry in found[:2] + more[:1]}.values())
 
-    def _likest(self, wanted: Terms, asked: Terms, least: float) -> list[Entry]:
+    def _can_answer(self, entry: Entry, asked: Terms) -> bool:
+        # Listing the files is no answer to a task that counts them, or that leaves some out.
+        verbs, exception = asked & self._verbs, asked & {"except"}
+        if (verbs and not verbs & entry.vocabulary) or exception - entry.vocabulary:
+            return False
+        return "file" not in asked or bool(_ON_FILES.search(entry.command))
+
+    def _conditions(self, asked: Terms) -> tuple[list[Entry], Terms]:
+        """What the task says of the files that it means, and the terms that say it."""
+        met = {
+            condition: Terms().union(*(p for p in condition.phrasings if p <= asked))
+            for condition in self.conditions
+        }
+        # "Not empty" holds "empty", and only the longer one is meant.
+        meant = [c for c, said in met.items() if said and not any(said < s for s in met.values())]
+        return meant, Terms().union(*met.values())
+
+    def _likest(self, among: list[Entry], wanted: Terms, asked: Terms, least: float) -> list[Entry]:
         scores = {
             entry: max(self._likeness(phrasing, wanted, asked) for phrasing in entry.phrasings)
-            for entry in self.entries
+            for entry in among
         }
-        least = max(least, _SHARE_OF_BEST * max(scores.values()))
+        least = max(least, _SHARE_OF_BEST * max(scores.values(), default=0))
         likest = (entry for entry, score in scores.items() if score >= least)
         return sorted(likest, key=scores.__getitem__, reverse=True)
 
@@ -68,7 +115,8 @@ class Sheet:
             return 0
         if self._weight(phrasing & asked) < _LEAST_COVERED * self._weight(phrasing):
             return 0
-        if phrasing & asked <= self._vague and not phrasing <= asked:
+        # "Delete a file" is in "delete the digits from a file", and is not what that asks.
+        if phrasing & asked <= self._bare and not phrasing <= asked <= phrasing | self._bare:
             return 0
         return shared / math.sqrt(self._weight(phrasing - (asked - wanted)) * self._weight(wanted))
 
