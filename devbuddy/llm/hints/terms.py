@@ -98,8 +98,7 @@ def terms(text: str) -> frozenset[str]:
     text = text.lower()
     for pattern, kind in _KINDS:
         text = re.sub(pattern, kind, text, flags=re.ASCII)
-    synonyms, meanings = _synonyms()
-    text = synonyms.sub(lambda found: f" {meanings[(found.lastindex or 1) - 1]} ", text)
+    text = _any_synonym().sub(lambda found: f" {_meaning(found[0])} ", text)
     return frozenset(map(_stem, set(re.findall(r"[a-z0-9]+", text)) - set(_FILLER.split())))
 
 
@@ -131,12 +130,23 @@ def data_lines(name: str) -> list[str]:
 
 
 @cache
-def _synonyms() -> tuple[re.Pattern[str], list[str]]:
-    """A group for each word, the longest first, and the term that each group stands for."""
+def _synonyms() -> dict[str, str]:
+    """Each word, the longest first, and the term that it stands for."""
     groups = [line.split(", ") for line in data_lines("words.txt")]
     meanings = {word: group[0] for group in groups for word in group}
-    words = sorted(meanings, key=len, reverse=True)
-    return re.compile("|".join(f"({_pattern(w)})" for w in words)), [meanings[w] for w in words]
+    return {word: meanings[word] for word in sorted(meanings, key=len, reverse=True)}
+
+
+@cache
+def _any_synonym() -> re.Pattern[str]:
+    # A group for each word would tell which one matched, but makes the search many times slower.
+    return re.compile("|".join(map(_pattern, _synonyms())))
+
+
+@cache
+def _meaning(found: str) -> str:
+    words = (word for word in _synonyms() if found.startswith(word.removesuffix("*")))
+    return next(_synonyms()[word] for word in words if re.fullmatch(_pattern(word), found))
 
 
 def _pattern(word: str) -> str:
