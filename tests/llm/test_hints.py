@@ -171,6 +171,11 @@ def test_deleting_from_a_file_is_never_taken_for_deleting_files(task):
         assert not re.search(r"\brm\b|-delete", command)
 
 
+@pytest.mark.parametrize("task", ['Remove all "*.pyc" files', "delete all the broken files in a"])
+def test_files_are_never_deleted_without_a_condition(task):
+    assert not any("-type f -delete" in command for _, command in hints.commands_for(task))
+
+
 def test_nothing_that_deletes_is_suggested_unasked():
     words = {word for line in data_lines("commands.txt") if line[0] == "#" for word in line.split()}
     innocent = sorted(word for word in words if "delet" not in terms(word))

@@ -72,7 +72,9 @@ class Sheet:
         """The likest, one as like if there is one, and one for what the first leaves out."""
         asked = terms(task)
         conditions, said = self._conditions(asked)
-        entries = [entry.narrowed(conditions, said) for entry in self.entries]
+        # The task may have a condition that was not understood, so nothing is deleted without one.
+        safe = (e for e in self.entries if conditions or "TESTS -delete" not in e.command)
+        entries = [entry.narrowed(conditions, said) for entry in safe]
         doing = [entry for entry in entries if self._can_answer(entry, asked)]
         known = asked.intersection(self._weights)
         if not (found := self._likest(doing, known, asked, _LEAST_LIKENESS)):
