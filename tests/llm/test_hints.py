@@ -84,6 +84,7 @@ def test_the_commands_for_bsd_parse_and_avoid_what_only_gnu_has():
         ("哪个文件最大？", "Linux", "sort -rn"),
         ("print a.txt sorted", "Linux", "sort FILE"),
         ("sum the 2nd column of a.tsv", "Linux", "awk '{s += $2}"),
+        ("unzip data.gz", "Linux", "gunzip"),
         ("base64 decode aGk=", "Linux", "base64 -d"),
     ],
 )

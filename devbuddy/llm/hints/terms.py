@@ -37,7 +37,7 @@ _KINDS = (
     (r"""["'](\*\.\w+)["']""", r"\1"),
     (r"\b0x[0-9a-f]+\b", " hex "),
     (r"\bfile ?names\b", " names of files "),
-    (r"\bunzip\b(?! \S+\.gz)", " extract zip "),
+    (r"\bunzip\b(?! \S*gz\b)", " extract zip "),
     (r"""(?<!\w)(?:'[^']+'|"[^"]+"|`[^`]+`)(?!\w)""", " text "),
     (r"\b(?:each|every|all)(?: the)? lines?\b|кажд\S+ строк|每一?行", " linewise all line "),
     (r"'s\b", ""),
