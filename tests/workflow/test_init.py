@@ -216,4 +216,4 @@ def test_init_says_which_workflow_it_hides(project):
 def test_devbuddys_own_polish_is_valid():
     workflow = load_valid(Path(__file__).parents[2], "polish")
     assert validate(workflow) == []
-    assert sum(state.check for state in workflow.states.values()) == 5
+    assert sum(state.check is True for state in workflow.states.values()) == 5
