@@ -6,7 +6,7 @@ one form, and a conversation can cross from one protocol to the other.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from shutil import which
 from typing import Literal
@@ -84,12 +84,16 @@ class Protocol(ABC):
         """It changes when `setup` has to be made again."""
         return None if self.native else tuple(tool.usage for tool in self._offered().values())
 
-    def write(self, messages: Sequence[Message]) -> list[Message]:
-        """The conversation, less what only another model could use."""
-        blind = not sees_images(self._model)
-        own = ("", self._model.name)
-        messages = [m if m.author in own else _unsigned(m) for m in messages]
-        return [m.without_images(prompts.NO_SIGHT) if blind else m for m in messages]
+    def write(self, messages: Sequence[Message], authors: Set[str]) -> Sequence[Message]:
+        """The conversation, less what only another model could use.
+
+        Knowing its `authors` spares most steps a pass over all of it.
+        """
+        if others := authors - {"", self._model.name}:
+            messages = [_unsigned(m) if m.author in others else m for m in messages]
+        if not sees_images(self._model):
+            messages = [m.without_images(prompts.NO_SIGHT) for m in messages]
+        return messages
 
     def _offered(self) -> dict[str, Tool]:
         small = is_small(self._model)
@@ -134,9 +138,9 @@ class TextProtocol(Protocol):
     def repair(self, problem: str) -> str:
         return text_prompts.repair(problem)
 
-    def write(self, messages: Sequence[Message]) -> list[Message]:
+    def write(self, messages: Sequence[Message], authors: Set[str]) -> Sequence[Message]:
         written: list[Message] = []
-        for message in super().write(messages):
+        for message in super().write(messages, authors):
             if message.of(Result):
                 written += self._one_by_one(written.pop(), message)
             elif message.of(Thinking):

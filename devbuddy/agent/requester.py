@@ -169,7 +169,7 @@ class Requester:
         for news in self.context.news():
             self.record(Noted(self._safe(news)))
         live = LiveReply(self.emit, protocol)
-        messages = [*examples, *protocol.write(self.transcript.messages)]
+        messages = [*examples, *protocol.write(self.transcript.messages, self.transcript.authors)]
         declared = self._refusals.adjusted(protocol.declarations())
         reply = self._request(system, messages, declared, live.feed)
         for warning in self._refusals.confirm():

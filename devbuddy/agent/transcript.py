@@ -77,7 +77,8 @@ class Transcript:
         self.size = 0
         # The last task stopped before the model had its say.
         self.unanswered = False
-        # The models that have made a native call, and the ids that have been used.
+        # The models that have replied, those that made a native call, and the ids that were used.
+        self.authors: set[str] = set()
         self.callers: set[str] = set()
         self.call_ids: set[str] = set()
         self._open: list[Call] = []
@@ -155,6 +156,7 @@ class Transcript:
                 self._add(Message("user", prompts.GO_ON))
             self._open = list(entry.calls)
             self.call_ids.update(call.id for call in entry.calls)
+            self.authors.add(entry.model)
             self.callers.update([entry.model] if entry.calls else [])
         self._add(_message(entry))
 
